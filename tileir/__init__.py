@@ -1,0 +1,1 @@
+"""Python kernels for NVIDIA GPUs, in which views carry the indexing and the bounds."""

@@ -1,0 +1,44 @@
+"""What a binary may assume of its arguments, and the options that it is compiled with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ArrayFacts:
+    """The defaults assume nothing. Strides count bytes; those of axes with one element or none say nothing."""
+
+    align: int = 1
+    """A power of two, at most 16, that divides the base address and every stride but `unit_axis`'s."""
+    unit_axis: int = -1
+    """An axis whose elements are adjacent, or -1."""
+    whole_vectors: bool = False
+    """The extent of `unit_axis` is a multiple of 16 bytes."""
+    merges: tuple[int, ...] = ()
+    """The axes `i` with `strides[i] == shape[i + 1] * strides[i + 1]`."""
+    forward: bool = False
+    """Every stride is positive and below TMA's limit."""
+    nonempty: bool = False
+    small: bool = False
+    """Every extent, and the number of elements, is at most `target.TMA_MAX_EXTENT`."""
+    alias_group: int = 0
+    """Arrays of different groups share no memory, or are both read-only."""
+
+
+@dataclass(frozen=True)
+class IntFacts:
+    divisor: int = 1
+    """A power of two that divides the value."""
+    small: bool = False
+    """The value fits a signed 32-bit integer."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """`None` leaves the choice to the compiler."""
+
+    warps: int | None = None
+    stages: int | None = None
+    cluster: int | None = None
+    target: str = "sm_90a"

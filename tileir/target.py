@@ -1,0 +1,46 @@
+"""Limits of the hardware and of the compiler. The passes, the launcher and the messages all read them here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+WARP = 32
+WARPGROUP_WARPS = 4
+MAX_WARPS = 32
+REGISTERS_PER_SM = 65536
+VECTOR_BYTES = 16
+MAX_GRID = (2**31 - 1, 65535, 65535)
+
+TMA_ALIGN = 16
+TMA_SHARED_ALIGN = 128
+TMA_MAX_RANK = 5
+TMA_MAX_BOX = 256
+TMA_MAX_EXTENT = 2**31 - 2**20  # below the hardware's 2**31, so that a box clamped past the end still fits 32 bits
+TMA_MAX_STRIDE = 2**40
+TENSOR_MAP_BYTES = 128
+MAX_ARRIVALS = 2**20 - 1
+
+WGMMA_M = 64
+WGMMA_MAX_N = 256
+WGMMA_K_BYTES = 32
+
+MAX_RANK = 12
+MAX_TILE_ELEMENTS = 2**18
+MAX_THREAD_ELEMENTS = 2**11
+MAX_BLOCKS = 2**40
+MAX_EXTENT = 2**48
+MAX_STAGES = 16
+CLUSTER_SIZES = (1, 2, 4)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A chip that kernels are compiled for. The CPU runs a model of the same chip."""
+
+    name: str
+    ptx_feature: str
+    shared_bytes: int
+
+
+HOPPER = Target("sm_90a", "+ptx80", 227 * 1024)
+TARGETS = {HOPPER.name: HOPPER}
