@@ -1,0 +1,132 @@
+"""The `device` fixture, which runs a test once on the CPU model and once on a GPU."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.lib.array_utils import byte_bounds
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# `python -m pytest` puts the checkout first on the path. Without its native part, test the installed package.
+if not any((ROOT / "tileir" / "runtime").glob("_native*.so")):
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_dir(tmp_path_factory):
+    """Keep the tests out of the user's disk cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILEIR_CACHE_DIR", os.fspath(folder := tmp_path_factory.mktemp("cache")))
+        yield folder
+
+
+class Cpu:
+    name = "cpu"
+
+    def run(self, launch, /, *args, **constants):
+        launch(*args, **constants)
+
+    def put(self, array):
+        return array
+
+    def get(self, array):
+        return np.array(array)
+
+
+class Mirror:
+    """A copy on the GPU of the whole allocation under a NumPy array, at the same alignment."""
+
+    ALIGNMENT = 256
+
+    def __init__(self, base):
+        from tileir.runtime import cuda
+
+        self.base = base
+        self.start, end = byte_bounds(base) if base.size else (base.ctypes.data,) * 2
+        self.size = end - self.start
+        self.memory = cuda.Allocation(cuda.gpu(0), self.size + self.ALIGNMENT)
+        self.offset = (self.start - self.memory.address) % self.ALIGNMENT
+
+    def upload(self):
+        self.memory.upload(self.start, self.size, self.offset)
+
+    def download(self):
+        if self.base.flags.writeable:
+            self.memory.download(self.start, self.size, self.offset)
+
+    def twin(self, array):
+        from tileir.arrays import Array, as_array
+
+        host = as_array(array)
+        address = self.memory.address + self.offset + host.address - self.start
+        return Array(address, host.shape, host.strides, host.dtype, 0, host.writable, owner=(self, array))
+
+
+def base_of(array):
+    """The array that owns the memory. `as_strided` puts an object that is no array in the chain."""
+    base = link = array
+    while (link := getattr(link, "base", None)) is not None:
+        if isinstance(link, np.ndarray):
+            base = link
+    return base
+
+
+class Cuda:
+    name = "cuda"
+
+    def __init__(self):
+        self._kept = {}
+
+    def run(self, launch, /, *args, **constants):
+        """Launch on twins of the NumPy arguments, wait, and bring back every byte, guards included."""
+        import tileir.runtime
+
+        mirrors = dict(self._kept)
+        twins = [self._twin(arg, mirrors) if isinstance(arg, np.ndarray) else arg for arg in args]
+        try:
+            launch(*twins, **constants)
+            tileir.runtime.synchronize()
+        finally:
+            for mirror in mirrors.values():
+                mirror.download()
+
+    def put(self, array):
+        """The twin of `array`, to build views on. Each `run` copies it back."""
+        return self._twin(array, self._kept)
+
+    def get(self, array):
+        if isinstance(array, np.ndarray):
+            return np.array(array)
+        if hasattr(array, "numpy"):
+            return array.numpy()
+        mirror, host = array.owner
+        mirror.download()
+        return np.array(host)
+
+    @staticmethod
+    def _twin(array, mirrors):
+        base = base_of(array)
+        if id(base) not in mirrors:
+            mirrors[id(base)] = Mirror(base)
+        mirrors[id(base)].upload()
+        return mirrors[id(base)].twin(array)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Has `name`, `run(kernel[grid], *args, **constants)`, `put(numpy_array)` and `get(device_array)`."""
+    if request.param == "cpu":
+        return Cpu()
+    from tileir.errors import LaunchError
+    from tileir.runtime import cuda
+
+    try:
+        cuda.gpu(0).require_target()
+    except LaunchError as error:
+        pytest.skip(f"no usable GPU: {error.message}")
+    return Cuda()

@@ -1,0 +1,226 @@
+"""One description of an array's memory, whichever framework owns it. Nothing here copies."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from typing import Any
+
+import numpy as np
+
+from tileir import dtypes
+from tileir.dtypes import DType
+from tileir.errors import LaunchError
+
+_BY_NUMPY_NAME = {dtype.numpy_name: dtype for dtype in dtypes.ALL}
+_BY_FRAMEWORK_DTYPE: dict[object, DType] = {}
+
+_DLPACK_KINDS = {"signed": 0, "unsigned": 1, "float": 2, "bool": 6}
+_DLPACK_SPECIAL_CODES = {dtypes.bf16: 4, dtypes.e4m3: 10, dtypes.e5m2: 12, dtypes.e8m0: 14}
+DLPACK_ELEMENTS = {(_DLPACK_SPECIAL_CODES.get(t, _DLPACK_KINDS[t.kind]), 8 * t.itemsize): t for t in dtypes.ALL}
+"""Element types by DLPack's type code and width in bits."""
+
+_DLPACK_HOST_DEVICES = (1, 3)  # pageable and pinned
+_DLPACK_CUDA_DEVICES = (2, 13)  # device and managed
+_DLPACK_READ_ONLY = 1
+_DLPACK_LEGACY_STREAM, _DLPACK_NO_SYNC = 1, -1
+
+
+class Array:
+    """Strided memory. `strides` count bytes, `device` is a CUDA ordinal or `None`, and `owner` keeps it alive."""
+
+    __slots__ = ("_export", "address", "device", "dtype", "owner", "shape", "strides", "writable")
+
+    def __init__(
+        self,
+        address: int,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        dtype: DType,
+        device: int | None = None,
+        writable: bool = True,
+        owner: object = None,
+    ) -> None:
+        if len(shape) != len(strides):
+            raise LaunchError(f"an array of shape {tuple(shape)} needs {len(shape)} strides, not {len(strides)}")
+        self.address = address
+        self.shape = tuple(shape)
+        self.strides = tuple(strides)
+        self.dtype = dtype
+        self.device = device
+        self.writable = writable
+        self.owner = owner
+        self._export: object = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        place = device_name(self.device)
+        return f"{type(self).__name__}({self.dtype}, shape={self.shape}, strides={self.strides}, {place})"
+
+
+def device_name(device: int | None) -> str:
+    return "cpu" if device is None else f"cuda:{device}"
+
+
+def is_array(obj: object) -> bool:
+    """Whether `obj` is a kind of object that `as_array` reads. Its element or device may still be refused."""
+    return isinstance(obj, (Array, np.ndarray)) or hasattr(type(obj), "__dlpack__")
+
+
+def as_array(obj: object) -> Array:
+    """Describe a NumPy array, a torch tensor or any DLPack producer."""
+    if isinstance(obj, Array):
+        return obj
+    if isinstance(obj, np.ndarray):
+        return _from_numpy(obj)
+    if _is_instance(obj, "torch", "Tensor"):
+        return _from_torch(obj)
+    if is_array(obj):
+        return _from_dlpack(obj)
+    raise LaunchError(f"expected a NumPy array or a DLPack producer, not {type(obj).__name__}")
+
+
+def current_stream(array: Array) -> int | None:
+    """The handle of the current CUDA stream of the array's framework, or `None` if it shows none."""
+    owner = array.owner
+    while isinstance(owner, Array):
+        owner = owner.owner
+    if _is_instance(owner, "torch", "Tensor"):
+        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    if _is_instance(owner, "cupy", "ndarray"):
+        return int(sys.modules["cupy"].cuda.get_current_stream(array.device).ptr)
+    return None
+
+
+def _is_instance(obj: object, module: str, name: str) -> bool:
+    """`isinstance` that imports nothing: an object cannot come from a framework that is not loaded."""
+    return isinstance(obj, getattr(sys.modules.get(module), name, ()))
+
+
+def _unsupported_element(name: object) -> LaunchError:
+    return LaunchError(f"arrays of {name} are not supported. Convert to one of: {', '.join(_BY_NUMPY_NAME)}.")
+
+
+def _element(framework_dtype: object) -> DType:
+    dtype = _BY_FRAMEWORK_DTYPE.get(framework_dtype)
+    if dtype is None:
+        dtype = _BY_NUMPY_NAME.get(str(framework_dtype).removeprefix("torch."))
+        if dtype is None:
+            raise _unsupported_element(framework_dtype)
+        _BY_FRAMEWORK_DTYPE[framework_dtype] = dtype
+    return dtype
+
+
+def _from_numpy(array: np.ndarray) -> Array:
+    if not array.dtype.isnative:
+        raise LaunchError(
+            f"the array's byte order ({array.dtype.str}) is not this machine's. "
+            "Convert it with x.astype(x.dtype.newbyteorder('='))."
+        )
+    address, read_only = array.__array_interface__["data"]
+    return Array(address, array.shape, array.strides, _element(array.dtype), None, not read_only, array)
+
+
+def _from_torch(tensor: Any) -> Array:
+    """Attributes cost less than `__dlpack__`, which also refuses tensors that require grad."""
+    dtype = _element(tensor.dtype)
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise LaunchError(f"tensors on {tensor.device} are not supported. Move it to the CPU or a CUDA device.")
+    if tensor.is_neg():
+        raise LaunchError("the tensor is lazily negated, so its memory does not hold its values. Call resolve_neg().")
+    try:
+        address, shape, strides = tensor.data_ptr(), tensor.shape, tensor.stride()
+    except RuntimeError as error:
+        raise LaunchError(f"the tensor has no strided memory: {error}") from None
+    device = tensor.get_device() if tensor.is_cuda else None
+    return Array(address, shape, tuple([s * dtype.itemsize for s in strides]), dtype, device, True, tensor)
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _DLVersionedTensor(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _DLTensor),
+    )
+
+
+_capsule_is = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _export(producer: Any) -> object:
+    """The producer's capsule, with its pending work ordered before the stream that the launch will use."""
+    try:
+        device_type = int(producer.__dlpack_device__()[0])
+        keywords = {}
+        if device_type in _DLPACK_CUDA_DEVICES:
+            keywords["stream"] = _DLPACK_NO_SYNC if _is_instance(producer, "cupy", "ndarray") else _DLPACK_LEGACY_STREAM
+        elif device_type not in _DLPACK_HOST_DEVICES:
+            raise LaunchError(f"DLPack device type {device_type} is not supported. Use host or CUDA memory.")
+        try:
+            return producer.__dlpack__(max_version=(1, 1), **keywords)
+        except TypeError:  # a producer from before DLPack 1.0
+            return producer.__dlpack__(**keywords)
+    except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise LaunchError(f"the {type(producer).__name__} cannot be shared through DLPack: {error}") from None
+
+
+def _from_dlpack(producer: object) -> Array:
+    capsule = _export(producer)
+    writable = not _is_instance(producer, "jax", "Array")
+    if _capsule_is(capsule, b"dltensor_versioned"):
+        managed = _DLVersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+        if managed.major != 1:
+            raise LaunchError(f"the array uses DLPack {managed.major}.{managed.minor}, and tileir reads 1.x")
+        tensor, writable = managed.tensor, writable and not managed.flags & _DLPACK_READ_ONLY
+    elif _capsule_is(capsule, b"dltensor"):
+        tensor = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    else:
+        raise LaunchError(f"{type(producer).__name__}.__dlpack__ did not return a DLPack capsule")
+
+    dtype = DLPACK_ELEMENTS.get((tensor.code, tensor.bits)) if tensor.lanes == 1 else None
+    if dtype is None:
+        raise _unsupported_element(f"DLPack type code {tensor.code} with {tensor.lanes} x {tensor.bits} bits")
+    shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
+    if tensor.strides:
+        # CuPy divides a negative byte stride as if unsigned. Wrapping the product to 64 bits restores it.
+        strides = tuple(ctypes.c_int64(tensor.strides[axis] * dtype.itemsize).value for axis in range(tensor.ndim))
+    else:
+        strides = _row_major_strides(shape, dtype.itemsize)
+    device = tensor.device_id if tensor.device_type in _DLPACK_CUDA_DEVICES else None
+    array = Array((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, device, writable, producer)
+    array._export = capsule  # left unconsumed, so that its own destructor releases the export
+    return array
+
+
+def _row_major_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= extent
+    return tuple(reversed(strides))
