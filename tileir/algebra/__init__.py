@@ -1,0 +1,1 @@
+"""Index expressions and layouts. Nothing here knows MLIR."""

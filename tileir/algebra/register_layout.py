@@ -1,0 +1,163 @@
+"""Which thread holds which element of a tile, and in which register.
+
+Each bit of the register, lane and warp numbers either gives one bit of one coordinate, or nothing, in which case the
+threads that differ in it hold copies. For a 4x8 tile, `registers=((1, 0),)` and `lanes=((1, 1), (1, 2), (0, 0),
+(0, 1), None)` put two neighbours of a row in each lane, and make lanes 16 to 31 copies of lanes 0 to 15. That is a
+linear map over GF(2) onto the shape rounded up to powers of two. What falls outside the true shape is padding, and a
+register that is padding in every thread does not exist.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tileir import target
+from tileir.algebra.linear import LinearMap, ceil_log2, is_pow2
+
+Bit = tuple[int, int]
+"""An axis, and a bit of the coordinate on it."""
+Shape = tuple[int, ...]
+LANE_BITS = ceil_log2(target.WARP)
+
+
+def _bits(shape: Shape, axis: int) -> list[Bit]:
+    return [(axis, bit) for bit in range(ceil_log2(shape[axis]))]
+
+
+def _all_bits(shape: Shape) -> list[Bit]:
+    return [bit for axis in range(len(shape)) for bit in _bits(shape, axis)]
+
+
+@dataclass(frozen=True)
+class RegisterLayout:
+    shape: Shape
+    registers: tuple[Bit | None, ...]
+    lanes: tuple[Bit | None, ...]
+    warps: tuple[Bit | None, ...]
+
+    def __post_init__(self) -> None:
+        given = sorted(bit for part in self.parts for bit in part if bit)
+        if given != _all_bits(self.shape) or len(self.lanes) != LANE_BITS or None in self.registers:
+            raise ValueError(f"not a register layout: {self}")
+
+    @staticmethod
+    def of_threads(shape: Shape, threads: Sequence[Bit | None]) -> RegisterLayout:
+        """Lanes and warps take `threads`, and registers the rest. Equal layouts then compare equal."""
+        needed = _all_bits(shape)
+        threads = [bit if bit in needed else None for bit in threads]
+        registers = sorted(set(needed) - set(threads), key=lambda bit: (-bit[0], bit[1]))
+        return RegisterLayout(shape, tuple(registers), tuple(threads[:LANE_BITS]), tuple(threads[LANE_BITS:]))
+
+    @staticmethod
+    def blocked(shape: Shape, warps: int, axis: int = -1, vector: int = 1) -> RegisterLayout:
+        """`vector` neighbours along `axis` to a thread, and neighbouring threads next to each other: it coalesces."""
+        axis %= len(shape)
+        count = LANE_BITS + ceil_log2(warps)
+        along = _bits(shape, axis)[ceil_log2(vector) :]
+        others = [bit for other in reversed(range(len(shape))) if other != axis for bit in _bits(shape, other)]
+        return RegisterLayout.of_threads(shape, [*along, *others, *[None] * count][:count])
+
+    @staticmethod
+    def warp_local(shape: Shape, warps: int, axis: int, span: int) -> RegisterLayout:
+        """Each aligned run of `span` elements along `axis` lies within one warp."""
+        inside = _bits(shape, axis)[: ceil_log2(span)]
+        rest = sorted(set(_all_bits(shape)) - set(inside), key=lambda bit: (-bit[0], bit[1]))
+        order = [*inside[-LANE_BITS:], *rest, *[None] * (LANE_BITS + ceil_log2(warps))]
+        return RegisterLayout.of_threads(shape, order[: LANE_BITS + ceil_log2(warps)])
+
+    @staticmethod
+    def wgmma(shape: Shape, warps: int) -> RegisterLayout:
+        """The accumulator of `wgmma`. Warpgroups share out the rows, then the columns, and else hold copies."""
+        rows, columns = shape
+        wide = is_pow2(columns)
+        groups = _bits(shape, 0)[6:] + [bit for bit in reversed(_bits(shape, 1)[6:]) if wide]
+        count = ceil_log2(warps // target.WARPGROUP_WARPS)
+        within = [(1, 1), (1, 2), (0, 0), (0, 1), (0, 2), (0, 4), (0, 5)]
+        assert rows >= target.WGMMA_M and columns >= 8, "smaller products are padded first"
+        return RegisterLayout.of_threads(shape, [*within, *[*groups, *[None] * count][:count]])
+
+    @property
+    def parts(self) -> tuple[tuple[Bit | None, ...], ...]:
+        return self.registers, self.lanes, self.warps
+
+    @property
+    def threads(self) -> tuple[Bit | None, ...]:
+        return self.lanes + self.warps
+
+    @functools.cached_property
+    def offsets(self) -> tuple[Shape, ...]:
+        """One for each register: its element's coordinates in thread 0. Other threads add their own coordinates."""
+        per_axis = []
+        for axis, extent in enumerate(self.shape):
+            to_axis = LinearMap(tuple(1 << bit[1] for bit in sorted(filter(None, self.registers)) if bit[0] == axis))
+            per_axis.append([at for i in range(1 << len(to_axis.images)) if (at := to_axis(i)) < extent])
+        return tuple(itertools.product(*per_axis))
+
+    def thread_map(self, axis: int) -> LinearMap:
+        """From the thread's number to its coordinate on `axis`."""
+        return LinearMap(tuple(1 << bit[1] if bit and bit[0] == axis else 0 for bit in self.threads))
+
+    def thread_mask(self, axis: int) -> int:
+        """The bits of the coordinate on `axis` that the thread's number gives."""
+        return sum(self.thread_map(axis).images)
+
+    @property
+    def copy_mask(self) -> int:
+        """The bits of the thread's number that choose among copies."""
+        return sum(1 << index for index, bit in enumerate(self.threads) if bit is None)
+
+    def contiguous(self, axis: int) -> int:
+        """The length of the aligned runs along `axis` that lie in one thread, with no padding inside."""
+        limits = self.thread_mask(axis) | self.shape[axis]
+        return limits & -limits
+
+    def moved(self, shape: Shape, move: Callable[[Bit], Bit | None]) -> RegisterLayout:
+        return RegisterLayout.of_threads(shape, [bit and move(bit) for bit in self.threads])
+
+    def resized(self, shape: Shape) -> RegisterLayout:
+        """The same threads for the bits that remain: the layout of a broadcast's operand, or of a leading slice."""
+        return self.moved(shape, lambda bit: bit)
+
+    def permuted(self, axes: Sequence[int]) -> RegisterLayout:
+        return self.moved(tuple(self.shape[axis] for axis in axes), lambda bit: (axes.index(bit[0]), bit[1]))
+
+    def reshaped(self, shape: Shape) -> RegisterLayout | None:
+        """The layout in which a reshape moves no data, if there is one."""
+        renamed: dict[Bit, Bit] = {}
+        for old, new in _reshape_groups(self.shape, shape):
+            if not all(map(is_pow2, [self.shape[axis] for axis in old[1:]] + [shape[axis] for axis in new[1:]])):
+                return None
+            old_bits = [bit for axis in reversed(old) for bit in _bits(self.shape, axis)]
+            renamed.update(zip(old_bits, [bit for axis in reversed(new) for bit in _bits(shape, axis)]))
+        return self.moved(shape, renamed.get)
+
+    def reduced_in_warps(self, axis: int) -> RegisterLayout:
+        """The layout of a reduction's partial results, one for each warp along `axis` that holds more than padding."""
+        across = sorted(bit for bit in self.warps if bit and bit[0] == axis)
+        first = LinearMap(tuple(1 << bit for _, bit in across))
+        extent = sum(first(warp) < self.shape[axis] for warp in range(1 << len(across)))
+        shape = (*self.shape[:axis], extent, *self.shape[axis + 1 :])
+        return self.moved(shape, lambda bit: (axis, across.index(bit)) if bit in across else None if bit[0] == axis else bit)
+
+    def splits_at(self, axis: int, start: int, extent: int) -> bool:
+        """Whether the `extent` elements from `start` are the same registers in every thread, laid out as `resized`."""
+        span = 1 << self.thread_mask(axis).bit_length()
+        if extent == self.shape[axis] or ceil_log2(span) <= ceil_log2(extent):
+            return start % span == 0
+        return False
+
+
+def _reshape_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The shortest runs of axes that hold the same elements before and after. Axes of extent 1 are left out."""
+    left, right = ([axis for axis, extent in enumerate(shape) if extent > 1] for shape in (old, new))
+    groups = []
+    while left:
+        a, b = [left.pop(0)], [right.pop(0)]
+        while (size := math.prod(old[axis] for axis in a)) != (other := math.prod(new[axis] for axis in b)):
+            a.append(left.pop(0)) if size < other else b.append(right.pop(0))
+        groups.append((a, b))
+    return groups

@@ -1,0 +1,82 @@
+"""Where the cells of a shared buffer lie, in the forms that TMA and wgmma understand."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tileir import target
+from tileir.algebra.expr import Expr
+from tileir.algebra.linear import LinearMap, round_up
+
+SWIZZLES = (128, 64, 32)
+Index = TypeVar("Index", int, Expr)
+
+
+@dataclass(frozen=True)
+class SharedLayout:
+    """The `inner` axis is cut into panels of `panel` elements, which lie one after another.
+
+    A panel is row-major over the other axes, at their `padded` extents. If `swizzle` is not 0 it is a panel row's
+    bytes, and the 16-byte pieces of each row are permuted so that eight rows' pieces fall in different banks.
+    """
+
+    padded: tuple[int, ...]
+    itemsize: int
+    inner: int
+    panel: int
+    swizzle: int
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.inner < len(self.padded) and self.panel > 0 and self.swizzle in (0, self.row_bytes)):
+            raise ValueError(f"not a shared layout: {self}")
+
+    @staticmethod
+    def of(padded: Sequence[int], itemsize: int, inner: int = -1) -> SharedLayout:
+        """The widest swizzle that divides a row; without one, panels that a TMA box can hold."""
+        inner %= len(padded)
+        extent = padded[inner]
+        swizzle = next((width for width in SWIZZLES if extent * itemsize % width == 0 and len(padded) > 1), 0)
+        step = target.TMA_ALIGN // itemsize
+        boxes = [panel for panel in range(step, target.TMA_MAX_BOX + 1, step) if extent % panel == 0]
+        if len(padded) == 1:  # panels that abut keep a vector's addresses linear
+            boxes = [panel for panel in boxes if panel * itemsize % target.TMA_SHARED_ALIGN == 0] or boxes
+        panel = swizzle // itemsize or max(boxes, default=extent)
+        return SharedLayout(tuple(padded), itemsize, inner, panel, swizzle)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.panel * self.itemsize
+
+    @property
+    def alignment(self) -> int:
+        """Also the period of the swizzle."""
+        if self.swizzle:
+            return 8 * self.swizzle
+        return target.TMA_SHARED_ALIGN if self.row_bytes % target.TMA_ALIGN == 0 else target.VECTOR_BYTES
+
+    @property
+    def panel_bytes(self) -> int:
+        return round_up(math.prod(self.padded) // self.padded[self.inner] * self.row_bytes, self.alignment)
+
+    @property
+    def size(self) -> int:
+        return self.padded[self.inner] // self.panel * self.panel_bytes
+
+    @property
+    def swizzle_map(self) -> LinearMap:
+        """What to XOR into an offset, as a map of that offset: bits 7 and up, moved down to bit 4."""
+        return LinearMap((0,) * 7 + tuple(16 << bit for bit in range(max(self.swizzle // 32, 0).bit_length())))
+
+    def offset(self, coords: Sequence[Index]) -> Index:
+        """In bytes, before the swizzle."""
+        column = coords[self.inner]
+        row = column * 0
+        for axis, (coord, extent) in enumerate(zip(coords, self.padded)):
+            if axis != self.inner:
+                row = row * extent + coord
+        if self.panel == self.padded[self.inner] or self.panel_bytes == self.row_bytes:
+            return row * self.row_bytes + column * self.itemsize
+        return column // self.panel * self.panel_bytes + row * self.row_bytes + column % self.panel * self.itemsize

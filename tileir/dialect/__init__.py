@@ -1,0 +1,119 @@
+"""The `tile` dialect: its types, and a class and a builder function for each op that a program is written with.
+
+The ops that only passes make are in `folded_ops` and `thread_ops`.
+"""
+
+from tileir.dialect import folded_ops, thread_ops  # noqa: F401 (declaring an op registers it)
+from tileir.dialect.access_ops import (
+    ArriveOp,
+    AtomicOp,
+    BarrierOp,
+    FreeOp,
+    InBoundsOp,
+    ReadMaskedOp,
+    ReadOp,
+    SharedOp,
+    StoreWaitOp,
+    TensorMapLoadOp,
+    TensorMapStoreOp,
+    WaitOp,
+    WriteOp,
+)
+from tileir.dialect.context import new_context, register_dialect
+from tileir.dialect.declaration import builder as _builder
+from tileir.dialect.tile_ops import (
+    ApproximateOp,
+    AssumeOp,
+    BlockIdOp,
+    BroadcastOp,
+    ConcatenateOp,
+    ConvertOp,
+    DotOp,
+    ExtractOp,
+    FloorDivOp,
+    FloorModOp,
+    GridSizeOp,
+    IotaOp,
+    PermuteOp,
+    PrintOp,
+    ReduceOp,
+    ReshapeOp,
+    ScanOp,
+    SliceOp,
+)
+from tileir.dialect.types import ViewType, barrier_type, scalar_type, tile_type, view_type
+from tileir.dialect.verifier import verify
+from tileir.dialect.view_ops import (
+    CaptureOp,
+    ComputedOp,
+    DecodedOp,
+    DimOp,
+    Im2colOp,
+    MapOp,
+    OnWriteOp,
+    RelayoutOp,
+    ReshapedOp,
+    SinkOp,
+    StridedOp,
+    TiledOp,
+    WindowOp,
+)
+
+approximate = _builder(ApproximateOp)
+arrive = _builder(ArriveOp)
+assume = _builder(AssumeOp)
+atomic = _builder(AtomicOp)
+barrier = _builder(BarrierOp)
+block_id = _builder(BlockIdOp)
+broadcast = _builder(BroadcastOp)
+capture = _builder(CaptureOp)
+computed = _builder(ComputedOp)
+concatenate = _builder(ConcatenateOp)
+convert = _builder(ConvertOp)
+decoded = _builder(DecodedOp)
+dim = _builder(DimOp)
+dot = _builder(DotOp)
+extract = _builder(ExtractOp)
+floor_div = _builder(FloorDivOp)
+floor_mod = _builder(FloorModOp)
+free = _builder(FreeOp)
+grid_size = _builder(GridSizeOp)
+im2col = _builder(Im2colOp)
+in_bounds = _builder(InBoundsOp)
+iota = _builder(IotaOp)
+map = _builder(MapOp)
+on_write = _builder(OnWriteOp)
+permute = _builder(PermuteOp)
+print = _builder(PrintOp)
+read_masked = _builder(ReadMaskedOp)
+read = _builder(ReadOp)
+reduce = _builder(ReduceOp)
+relayout = _builder(RelayoutOp)
+reshape = _builder(ReshapeOp)
+reshaped = _builder(ReshapedOp)
+scan = _builder(ScanOp)
+shared = _builder(SharedOp)
+sink = _builder(SinkOp)
+slice = _builder(SliceOp)
+store_wait = _builder(StoreWaitOp)
+strided = _builder(StridedOp)
+tensor_map_load = _builder(TensorMapLoadOp)
+tensor_map_store = _builder(TensorMapStoreOp)
+tiled = _builder(TiledOp)
+wait = _builder(WaitOp)
+window = _builder(WindowOp)
+write = _builder(WriteOp)
+
+__all__ = [
+    "ViewType", "barrier_type", "new_context", "register_dialect", "scalar_type", "tile_type", "verify",
+    "view_type", "ApproximateOp", "ArriveOp", "AssumeOp", "AtomicOp", "BarrierOp", "BlockIdOp", "BroadcastOp",
+    "CaptureOp", "ComputedOp", "ConcatenateOp", "ConvertOp", "DecodedOp", "DimOp", "DotOp", "ExtractOp",
+    "FloorDivOp", "FloorModOp", "FreeOp", "GridSizeOp", "Im2colOp", "InBoundsOp", "IotaOp", "MapOp", "OnWriteOp",
+    "PermuteOp", "PrintOp", "ReadMaskedOp", "ReadOp", "ReduceOp", "RelayoutOp", "ReshapeOp", "ReshapedOp", "ScanOp",
+    "SharedOp", "SinkOp", "SliceOp", "StoreWaitOp", "StridedOp", "TensorMapLoadOp", "TensorMapStoreOp", "TiledOp",
+    "WaitOp", "WindowOp", "WriteOp", "approximate", "arrive", "assume", "atomic", "barrier", "block_id",
+    "broadcast", "capture", "computed", "concatenate", "convert", "decoded", "dim", "dot", "extract", "floor_div",
+    "floor_mod", "free", "grid_size", "im2col", "in_bounds", "iota", "map", "on_write", "permute", "print",
+    "read_masked", "read", "reduce", "relayout", "reshape", "reshaped", "scan", "shared", "sink", "slice",
+    "store_wait", "strided", "tensor_map_load", "tensor_map_store", "tiled", "wait", "window", "write",
+]  # fmt: skip

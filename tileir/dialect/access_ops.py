@@ -1,0 +1,205 @@
+"""Reads and writes of views, as a program states them, and the hardware that it may drive by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from tileir import target
+from tileir.dialect.declaration import FLAG, INT, TEXT, Effect, Op, attribute, one_of, operand, operands, result
+from tileir.dialect.types import (
+    BARRIER,
+    BUFFER,
+    INDEX,
+    INDICES,
+    MASK,
+    SCALAR,
+    VALUE,
+    VIEW,
+    ViewType,
+    element_of,
+    is_tile,
+    scalar_type,
+    shape_of,
+)
+
+MODE = one_of("checked", "reporting", "unchecked")
+ATOMIC_KIND = one_of("add", "max", "min", "exchange", "cas")
+ORDER = one_of("relaxed", "acquire", "release", "acq_rel")
+
+
+class AccessOp(Op):
+    """`pos` has one entry for each axis of `view`.
+
+    Scalars are the first corner of a tile that covers the view's last axes, or the position of one scalar. Tiles, of
+    the accessed shape, give each element its own position.
+    """
+
+    def check_access(self, accessed: ir.Type, *, writes: bool = False) -> None:
+        view, shape = ViewType.of(self.view), shape_of(accessed)
+        self.expect("the length of `pos` to be", view.rank, len(self.pos))
+        self.expect("the element", scalar_type(view.dtype), element_of(accessed))
+        self.require(not writes or view.access != "const", "the view is read-only")
+        if self.pos and is_tile(self.pos[0].type):
+            self.expect("positions of shape", shape, shape_of(self.pos[0].type))
+        else:
+            self.require(len(shape) <= view.rank, f"a tile of rank {len(shape)} exceeds the view's rank {view.rank}")
+
+
+class ReadOp(AccessOp, mnemonic="read"):
+    """Out of bounds, `checked` gives 0, `reporting` gives 0 and fails the launch, and `unchecked` is undefined."""
+
+    effect = Effect.READ
+    result_type: ir.Type = result(VALUE)
+    view: ir.Value = operand(VIEW)
+    pos: Sequence[ir.Value] = operands(INDICES)
+    mode: str = attribute(MODE, default="checked")
+
+    def check(self) -> None:
+        self.check_access(self.result_type)
+
+
+class ReadMaskedOp(AccessOp, mnemonic="read_masked"):
+    """Gives `fill` out of bounds, whichever layer refused."""
+
+    effect = Effect.READ
+    result_type: ir.Type = result(VALUE)
+    view: ir.Value = operand(VIEW)
+    fill: ir.Value = operand(SCALAR)
+    pos: Sequence[ir.Value] = operands(INDICES)
+
+    def check(self) -> None:
+        self.check_access(self.result_type)
+        self.expect("a fill of type", element_of(self.result_type), self.fill.type)
+
+
+class WriteOp(AccessOp, mnemonic="write"):
+    """Out of bounds, `checked` drops the element, `reporting` also fails the launch, and `unchecked` is undefined."""
+
+    effect = Effect.WRITE
+    view: ir.Value = operand(VIEW)
+    value: ir.Value = operand(VALUE)
+    pos: Sequence[ir.Value] = operands(INDICES)
+    mode: str = attribute(MODE, default="checked")
+
+    def check(self) -> None:
+        self.check_access(self.value.type, writes=True)
+
+
+class AtomicOp(AccessOp, mnemonic="atomic"):
+    """Gives the old values, and 0 out of bounds. `cas` stores `value` where the bits equal those of `expected`."""
+
+    effect = Effect.WRITE
+    result_type: ir.Type = result(VALUE)
+    view: ir.Value = operand(VIEW)
+    value: ir.Value = operand(VALUE)
+    pos: Sequence[ir.Value] = operands(INDICES)
+    kind: str = attribute(ATOMIC_KIND)
+    order: str = attribute(ORDER, default="relaxed")
+    expected: ir.Value | None = operand(VALUE, default=None)
+
+    def check(self) -> None:
+        self.check_access(self.value.type, writes=True)
+        self.expect("a result of type", self.value.type, self.result_type)
+        dtype = ViewType.of(self.view).dtype
+        self.require(dtype.is_integer or dtype.bits >= 16, f"there are no atomics on {dtype}")
+        given = None if self.expected is None else self.expected.type
+        self.expect("`expected` to have the type", self.value.type if self.kind == "cas" else None, given)
+
+
+class InBoundsOp(Op, mnemonic="in_bounds"):
+    """Whether every layer accepts `pos`."""
+
+    effect = Effect.READ
+    result_type: ir.Type = result(MASK)
+    view: ir.Value = operand(VIEW)
+    pos: Sequence[ir.Value] = operands(INDICES)
+
+    def check(self) -> None:
+        self.expect("the length of `pos` to be", ViewType.of(self.view).rank, len(self.pos))
+        self.expect("a result of shape", shape_of(self.pos[0].type) if self.pos else (), shape_of(self.result_type))
+
+
+class SharedOp(Op, mnemonic="shared"):
+    """A buffer in shared memory, at `offset` in the block's arena once that is known. `purpose` names it in errors."""
+
+    result_type: ir.Type = result(BUFFER)
+    purpose: str = attribute(TEXT, default="buffer")
+    offset: int | None = attribute(INT, default=None)
+
+
+class FreeOp(Op, mnemonic="free"):
+    """Ends the life of the shared buffer under `view`."""
+
+    effect = Effect.WRITE
+    view: ir.Value = operand(VIEW)
+
+
+class BarrierOp(Op, mnemonic="new_barrier"):
+    """An mbarrier whose phase completes after `arrivals` arrivals, and the bytes that they announced."""
+
+    result_type: ir.Type = result(BARRIER, init=False)
+    arrivals: int = attribute(INT, default=1)
+    offset: int | None = attribute(INT, default=None)
+
+    def check(self) -> None:
+        limit = target.MAX_ARRIVALS
+        self.require(0 < self.arrivals <= limit, f"`arrivals` must be from 1 to {limit}, got {self.arrivals}")
+
+
+class ArriveOp(Op, mnemonic="arrive"):
+    """One arrival for the whole block; with `each_thread`, one for each thread, after its own shared writes."""
+
+    effect = Effect.WRITE
+    barrier: ir.Value = operand(BARRIER)
+    each_thread: bool = attribute(FLAG, default=False)
+
+
+class WaitOp(Op, mnemonic="wait"):
+    """Waits for the barrier's next phase."""
+
+    effect = Effect.WRITE
+    barrier: ir.Value = operand(BARRIER)
+
+
+class TensorMapOp(Op):
+    effect = Effect.WRITE
+
+    def check_copy(self, *, to_view: bool) -> None:
+        view, buffer = ViewType.of(self.view), ViewType.of(self.buffer)
+        self.expect("the length of `pos` to be", view.rank, len(self.pos))
+        self.expect("a buffer of", view.dtype, buffer.dtype)
+        self.require(all(buffer.shape) and buffer.rank, "the buffer must have a static, positive shape")
+        self.require(buffer.rank <= view.rank, f"a buffer of rank {buffer.rank} exceeds the view's rank {view.rank}")
+        self.require((view if to_view else buffer).access != "const", "the destination is read-only")
+
+
+class TensorMapLoadOp(TensorMapOp, mnemonic="tensor_map_load"):
+    """Starts a TMA copy of the box at `pos` into `buffer`, as one arrival on `barrier`. Refused cells read 0."""
+
+    view: ir.Value = operand(VIEW)
+    barrier: ir.Value = operand(BARRIER)
+    buffer: ir.Value = operand(VIEW)
+    pos: Sequence[ir.Value] = operands(INDEX)
+
+    def check(self) -> None:
+        self.check_copy(to_view=False)
+
+
+class TensorMapStoreOp(TensorMapOp, mnemonic="tensor_map_store"):
+    """Starts a TMA copy of `buffer` to the box at `pos`. Refused cells are dropped."""
+
+    view: ir.Value = operand(VIEW)
+    buffer: ir.Value = operand(VIEW)
+    pos: Sequence[ir.Value] = operands(INDEX)
+
+    def check(self) -> None:
+        self.check_copy(to_view=True)
+
+
+class StoreWaitOp(Op, mnemonic="store_wait"):
+    """Waits for the block's TMA stores. With `buffers_only`, just until they have read their buffers."""
+
+    effect = Effect.WRITE
+    buffers_only: bool = attribute(FLAG, default=False)

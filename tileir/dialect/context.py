@@ -1,0 +1,34 @@
+"""MLIR contexts that know the tile dialect."""
+
+from __future__ import annotations
+
+import functools
+
+from mlir import ir
+from mlir.dialects import irdl
+
+from tileir.dialect import types
+from tileir.dialect.declaration import OPS
+
+_UPSTREAM = ["arith", "math", "scf", "func", "ub", "memref", "vector", "gpu", "nvgpu", "nvvm", "llvm", "irdl"]
+
+
+@functools.cache
+def definition() -> str:
+    """The dialect in IRDL, which stock `mlir-opt --irdl-file` can load too."""
+    return "\n  ".join(["irdl.dialect @tile {", *types.IRDL, *(op.irdl() for op in OPS.values())]) + "\n}"
+
+
+def register_dialect(context: ir.Context | None = None) -> None:
+    """Add the tile dialect to `context`, or to the current one."""
+    context = context or ir.Context.current
+    if not context.is_registered_operation("tile.dim"):
+        irdl.load_dialects(ir.Module.parse(definition(), context))
+
+
+def new_context() -> ir.Context:
+    """A context with the tile dialect and those that it lowers to."""
+    context = ir.Context(load_on_create_dialects=_UPSTREAM)
+    context.enable_multithreading(False)
+    register_dialect(context)
+    return context

@@ -1,0 +1,295 @@
+"""How an op is declared: one annotated class, which gives its IRDL, its builder and its accessors."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, ParamSpec, Self, dataclass_transform
+
+from mlir import ir
+from mlir.dialects._ods_common import _cext
+
+from tileir.dialect.types import Constraint
+from tileir.errors import CompileError, SourceLine
+
+_REQUIRED: Any = object()
+_SEGMENTS = "operandSegmentSizes"
+OPS: dict[str, type[Op]] = {}
+
+
+@_cext.register_dialect
+class _Dialect(ir.Dialect):
+    DIALECT_NAMESPACE = "tile"
+
+
+class Effect(enum.Enum):
+    """IRDL ops have no traits, so the passes read effects from here."""
+
+    NONE = "none"
+    READ = "reads memory"
+    WRITE = "writes memory or synchronises"
+
+
+def source_line(op: ir.OpView) -> SourceLine | None:
+    location = op.location
+    return SourceLine(location.filename, location.start_line) if location.is_a_file() else None
+
+
+def error(op: ir.OpView, message: str) -> CompileError:
+    return CompileError(message, source_line(op))
+
+
+@dataclass(frozen=True)
+class Codec:
+    """How a Python value is stored as an attribute."""
+
+    summary: str
+    encode: Callable[[Any], ir.Attribute]
+    decode: Callable[[Any], Any]
+
+
+def _integer(value: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+
+
+def list_of(item: Codec) -> Codec:
+    return Codec(
+        f"an array, each {item.summary}",
+        lambda values: ir.ArrayAttr.get([item.encode(value) for value in values]),
+        lambda array: tuple(item.decode(value) for value in ir.ArrayAttr(array)),
+    )
+
+
+def one_of(*words: str) -> Codec:
+    return Codec(f"one of {', '.join(words)}", ir.StringAttr.get, lambda a: words[words.index(ir.StringAttr(a).value)])
+
+
+INT = Codec("an integer", _integer, lambda a: ir.IntegerAttr(a).value)
+INTS = list_of(INT)
+FLAG = Codec("true or false", ir.BoolAttr.get, lambda a: ir.BoolAttr(a).value)
+TEXT = Codec("a string", ir.StringAttr.get, lambda a: ir.StringAttr(a).value)
+SYMBOL = Codec("a symbol", ir.FlatSymbolRefAttr.get, lambda a: ir.FlatSymbolRefAttr(a).value)
+TYPES = list_of(Codec("a type", ir.TypeAttr.get, lambda a: ir.TypeAttr(a).value))
+
+
+class Field:
+    name: str
+    keyword_only: bool
+    default: Any = _REQUIRED
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+
+@dataclass(eq=False)
+class OperandField(Field):
+    constraint: Constraint
+    arity: str = "single"
+    default: Any = _REQUIRED
+
+    def __get__(self, op: Op | None, owner: type) -> Any:
+        if op is None:
+            return self
+        start, size = op.operand_spans()[self.name]
+        values = [op.operands[i] for i in range(start, start + size)]
+        return values if self.arity == "variadic" else values[0] if values else None
+
+    def __set__(self, op: Op, value: ir.Value) -> None:
+        start, size = op.operand_spans()[self.name]
+        assert size == 1, "use `replace` to add or drop an operand"
+        op.operands[start] = value
+
+
+@dataclass(eq=False)
+class ResultField(Field):
+    constraint: Constraint
+    arity: str = "single"
+    fixed: bool = False
+
+    def __get__(self, op: Op | None, owner: type) -> Any:
+        if op is None:
+            return self
+        return list(op.results.types) if self.arity == "variadic" else op.result.type
+
+
+@dataclass(eq=False)
+class AttributeField(Field):
+    codec: Codec
+    default: Any = _REQUIRED
+
+    @property
+    def required(self) -> bool:
+        return self.default is _REQUIRED
+
+    def __get__(self, op: Op | None, owner: type) -> Any:
+        if op is None:
+            return self
+        return self.codec.decode(op.attributes[self.name]) if self.name in op.attributes else self.default
+
+    def __set__(self, op: Op, value: Any) -> None:
+        if value != self.default:
+            op.attributes[self.name] = self.codec.encode(value)
+        elif self.name in op.attributes:
+            del op.attributes[self.name]
+
+
+def operand(constraint: Constraint, *, default: None = _REQUIRED) -> Any:
+    """An operand; `default=None` makes it optional."""
+    return OperandField(constraint, "single" if default is _REQUIRED else "optional", default)
+
+
+def operands(constraint: Constraint, *, default: tuple[()] = _REQUIRED) -> Any:
+    """Any number of operands. IRDL gives them all one type."""
+    return OperandField(constraint, "variadic", default)
+
+
+def result(constraint: Constraint, *, init: bool = True) -> Any:
+    """The result's type. With `init=False` the constraint fixes it, and the builder does not take it."""
+    return ResultField(constraint, fixed=not init)
+
+
+def results(constraint: Constraint) -> Any:
+    return ResultField(constraint, "variadic")
+
+
+def attribute(codec: Codec, *, default: Any = _REQUIRED) -> Any:
+    """An attribute. One that has its default value is left out of the IR."""
+    return AttributeField(codec, default)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(operand, operands, result, results, attribute))
+class _Declared(ir.OpView):
+    pass
+
+
+class Op(_Declared):
+    """An op of the dialect. The constructor takes the fields in order, then `loc=` and `ip=`, and inserts the op."""
+
+    OPERATION_NAME: ClassVar[str]
+    effect: ClassVar[Effect] = Effect.NONE
+    fields: ClassVar[dict[str, Field]]
+    operand_fields: ClassVar[list[OperandField]]
+    segmented: ClassVar[bool]
+
+    def __init_subclass__(cls, mnemonic: str | None = None, kw_only: bool = False) -> None:
+        for field in vars(cls).values():
+            if isinstance(field, Field):
+                field.keyword_only = kw_only
+        found = {name: f for base in reversed(cls.__mro__) for name, f in vars(base).items() if isinstance(f, Field)}
+        cls.fields = dict(sorted(found.items(), key=lambda item: item[1].keyword_only))
+        cls.operand_fields = [field for field in cls.fields.values() if isinstance(field, OperandField)]
+        cls.segmented = sum(field.arity != "single" for field in cls.operand_fields) > 1
+        if mnemonic:
+            cls.OPERATION_NAME = f"tile.{mnemonic}"
+            OPS[cls.OPERATION_NAME] = _cext.register_operation(_Dialect)(cls)
+
+    def __init__(self, *args: Any, loc: ir.Location = None, ip: ir.InsertionPoint = None, **given: Any) -> None:
+        taken = [name for name, field in self.fields.items() if not getattr(field, "fixed", False)]
+        if len(args) > len(taken) or not given.keys() <= set(taken[len(args) :]):
+            raise TypeError(f"{type(self).__name__} takes ({', '.join(taken)})")
+        given.update(zip(taken, args))
+        types: list[ir.Type] = []
+        groups: list[Sequence[ir.Value]] = []
+        attributes = {}
+        for name, field in self.fields.items():
+            if isinstance(field, ResultField) and field.fixed:
+                types.append(ir.Type.parse(field.constraint.spelling))
+                continue
+            value = given.get(name, field.default)
+            if value is _REQUIRED:
+                raise TypeError(f"{type(self).__name__} needs `{name}`")
+            if isinstance(field, ResultField):
+                types += value if field.arity == "variadic" else [value]
+            elif isinstance(field, OperandField):
+                groups.append(value if field.arity == "variadic" else [] if value is None else [value])
+            elif isinstance(field, AttributeField) and value != field.default:
+                attributes[name] = field.codec.encode(value)
+        if self.segmented:
+            attributes[_SEGMENTS] = ir.DenseI32ArrayAttr.get([len(group) for group in groups])
+        values = [value.result if isinstance(value, ir.OpView) else value for group in groups for value in group]
+        super().__init__(ir.Operation.create(self.OPERATION_NAME, types, values, attributes, loc=loc, ip=ip).operation)
+
+    def operand_spans(self) -> dict[str, tuple[int, int]]:
+        """Where each operand field starts, and how many operands it has."""
+        if self.segmented:
+            sizes = list(ir.DenseI32ArrayAttr(self.attributes[_SEGMENTS]))
+        else:
+            spare = len(self.operands) - len(self.operand_fields)
+            sizes = [1 if field.arity == "single" else 1 + spare for field in self.operand_fields]
+        spans, start = {}, 0
+        for field, size in zip(self.operand_fields, sizes):
+            spans[field.name] = start, size
+            start += size
+        return spans
+
+    def replace(self, **changes: Any) -> Self:
+        """Put a copy with some fields changed in this op's place, and erase this one."""
+        kept = {name: getattr(self, name) for name, field in self.fields.items() if not getattr(field, "fixed", False)}
+        with ir.InsertionPoint(self), self.location:
+            copy = type(self)(**kept | changes)
+        for old, new in zip(self.results, copy.results):
+            old.replace_all_uses_with(new)
+        self.erase()
+        return copy
+
+    def require(self, holds: object, message: str) -> None:
+        if not holds:
+            raise error(self, f"{self.OPERATION_NAME}: {message}")
+
+    def expect(self, what: str, expected: object, actual: object) -> None:
+        if expected != actual:
+            self.require(False, f"expected {what} {expected}, got {actual}")
+
+    def check_fields(self) -> None:
+        """Check each field by itself, where IRDL cannot say enough."""
+        for name, field in self.fields.items():
+            if isinstance(field, AttributeField):
+                try:
+                    getattr(self, name)
+                except (ValueError, TypeError):
+                    self.require(False, f"`{name}` must be {field.codec.summary}, got {self.attributes[name]}")
+            elif isinstance(field, (OperandField, ResultField)):
+                value = getattr(self, name)
+                for item in value if field.arity == "variadic" else [] if value is None else [value]:
+                    kind = item.type if isinstance(field, OperandField) else item
+                    if not field.constraint.accepts(kind):
+                        what = f"`{name}`" if isinstance(field, OperandField) else "the result"
+                        self.require(False, f"{what} must be {field.constraint.summary}, got {kind}")
+        for name in self.attributes:
+            self.require(name in self.fields or name == _SEGMENTS or "." in name, f"unknown attribute `{name}`")
+
+    def check(self) -> None:
+        """Check how the fields fit together. The fields themselves are valid."""
+
+    @classmethod
+    def irdl(cls) -> str:
+        lines, operand_list, result_list, attribute_list = [], [], [], []
+        for name, field in cls.fields.items():
+            if isinstance(field, (OperandField, ResultField)):
+                lines.append(f"%{name} = {field.constraint.irdl}")
+                (operand_list if isinstance(field, OperandField) else result_list).append(
+                    f"{name}: {field.arity} %{name}"
+                )
+            elif isinstance(field, AttributeField) and field.required:
+                lines.append(f"%{name} = irdl.any")
+                attribute_list.append(f'"{name}" = %{name}')
+        lines += [f"irdl.operands({', '.join(operand_list)})", f"irdl.results({', '.join(result_list)})"]
+        if attribute_list:
+            lines.append(f"irdl.attributes {{{', '.join(attribute_list)}}}")
+        return f"irdl.operation @{cls.OPERATION_NAME.removeprefix('tile.')} {{ {' '.join(lines)} }}"
+
+
+P = ParamSpec("P")
+
+
+def builder(op_class: Callable[P, Op]) -> Callable[P, ir.Value]:
+    """The function form of a constructor. Like upstream's, it gives the result, the results or else the op."""
+
+    @functools.wraps(op_class, updated=())
+    def build(*args: P.args, **kwargs: P.kwargs) -> ir.Value:
+        op = op_class(*args, **kwargs)
+        return op.result if len(op.results) == 1 else list(op.results) or op
+
+    return build

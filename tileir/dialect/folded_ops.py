@@ -1,0 +1,322 @@
+"""The ops that passes make of a program's accesses and products. They may change between releases."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from tileir.dialect.access_ops import ATOMIC_KIND, ORDER
+from tileir.dialect.declaration import (
+    FLAG,
+    INT,
+    INTS,
+    TEXT,
+    TYPES,
+    Effect,
+    Op,
+    attribute,
+    one_of,
+    operand,
+    operands,
+    result,
+)
+from tileir.dialect.tile_ops import RearrangeOp
+from tileir.dialect.types import (
+    ACCUMULATOR,
+    BARRIER,
+    BOOL,
+    BUFFER,
+    INDEX,
+    INDICES,
+    MASK,
+    PIPE,
+    TILE,
+    VALUE,
+    VIEW,
+    ViewType,
+    element_of,
+    is_tile,
+    scalar_type,
+    shape_of,
+)
+
+PATH = one_of("tma", "async", "vector", "scalar")
+
+
+class Traced(Op, kw_only=True):
+    """An op that does the work of one of the source's accesses, for `explain()`."""
+
+    access: str = attribute(TEXT, default="")
+    """A number that the ops of one access share, a space, and the access's name."""
+    reason: str = attribute(TEXT, default="")
+    proved: bool = attribute(FLAG, default=False)
+
+    @property
+    def trace(self) -> dict[str, object]:
+        return {"access": self.access, "reason": self.reason, "proved": self.proved}
+
+
+class Masked(Op, kw_only=True):
+    """An op on the lanes that `mask` accepts. Where the scalar `inside` holds, the mask accepts them all."""
+
+    mask: ir.Value | None = operand(MASK, default=None)
+    inside: ir.Value | None = operand(BOOL, default=None)
+
+    @property
+    def lane_type(self) -> ir.Type:
+        """A tile type that has the op's shape and layout."""
+        return self.result.type if len(self.results) else self.coords[0].type
+
+    def check(self) -> None:
+        self.require(is_tile(self.lane_type), f"expected a tile, got {self.lane_type}")
+        for value in filter(lambda value: is_tile(value.type), self.operands):
+            self.expect("tiles of shape", shape_of(self.lane_type), shape_of(value.type))
+
+
+class MemoryOp(Masked, Traced, kw_only=True):
+    """An access to an argument or a shared buffer, with one tile of coordinates for each of its axes."""
+
+    path: str | None = attribute(PATH, default=None)
+    axis: int = attribute(INT, default=-1)
+    """The tile's axis along which addresses are closest."""
+    vector: int = attribute(INT, default=1)
+    """How many elements along `axis` one instruction may move."""
+
+    def check(self) -> None:
+        super().check()
+        array = ViewType.of(self.array)
+        self.expect("the length of `coords` to be", array.rank, len(self.coords))
+        if not isinstance(self, AsyncCopyOp):
+            self.expect("the element", scalar_type(array.dtype), element_of(self.lane_type))
+
+
+class LoadOp(MemoryOp, mnemonic="load"):
+    """Refused lanes touch no memory, and give `fill` or 0."""
+
+    effect = Effect.READ
+    result_type: ir.Type = result(TILE)
+    array: ir.Value = operand(VIEW)
+    coords: Sequence[ir.Value] = operands(INDICES)
+    fill: ir.Value | None = operand(VALUE, default=None)
+
+
+class StoreOp(MemoryOp, mnemonic="store"):
+    """Of the threads that hold copies of an element, one stores it."""
+
+    effect = Effect.WRITE
+    array: ir.Value = operand(VIEW)
+    value: ir.Value = operand(TILE)
+    coords: Sequence[ir.Value] = operands(INDICES)
+
+    @property
+    def lane_type(self) -> ir.Type:
+        return self.value.type
+
+
+class UpdateOp(MemoryOp, mnemonic="update"):
+    """An atomic. Of the threads that hold copies of an element, only the one that applies it gets the old value."""
+
+    effect = Effect.WRITE
+    result_type: ir.Type = result(TILE)
+    array: ir.Value = operand(VIEW)
+    value: ir.Value = operand(TILE)
+    coords: Sequence[ir.Value] = operands(INDICES)
+    kind: str = attribute(ATOMIC_KIND)
+    order: str = attribute(ORDER, default="relaxed")
+    expected: ir.Value | None = operand(TILE, default=None)
+
+
+class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
+    """`cp.async` from `array` to the cells `to` of `buffer`, which `barrier` then waits for. Refused lanes write 0."""
+
+    effect = Effect.WRITE
+    array: ir.Value = operand(VIEW)
+    coords: Sequence[ir.Value] = operands(INDICES)
+    buffer: ir.Value = operand(BUFFER)
+    to: Sequence[ir.Value] = operands(INDICES)
+    barrier: ir.Value = operand(BARRIER)
+
+
+class RefillOp(Masked, mnemonic="refill"):
+    """`value`, with `fill` in the refused lanes."""
+
+    result_type: ir.Type = result(TILE)
+    value: ir.Value = operand(TILE)
+    fill: ir.Value = operand(VALUE)
+
+
+class ReportOp(Masked, mnemonic="report"):
+    """Fails the launch if a lane is refused. `message` is formatted with that lane's `coords`, then `values`."""
+
+    effect = Effect.WRITE
+    coords: Sequence[ir.Value] = operands(INDICES)
+    values: Sequence[ir.Value] = operands(INDEX)
+    message: str = attribute(TEXT)
+
+    @property
+    def lane_type(self) -> ir.Type:
+        return self.mask.type if self.mask is not None else self.coords[0].type
+
+
+class FillOp(Op, mnemonic="fill"):
+    """Writes a whole buffer by the best path that `value` allows, and zeros in the padding along `zero_axis`.
+
+    With `barrier` the write may finish later, and is one arrival. `explicit` marks a user's `tensor_map_load`.
+    """
+
+    effect = Effect.WRITE
+    buffer: ir.Value = operand(BUFFER)
+    value: ir.Value = operand(TILE)
+    barrier: ir.Value | None = operand(BARRIER, default=None)
+    zero_axis: int | None = attribute(INT, default=None)
+    explicit: bool = attribute(FLAG, default=False)
+
+    def check(self) -> None:
+        self.expect("a tile of shape", ViewType.of(self.buffer).shape, shape_of(self.value.type))
+
+
+class TmaOp(Traced):
+    """Copies between a whole buffer and the box at `origin`. Axis `i` of the buffer runs along `axes[i]` of `array`."""
+
+    effect = Effect.WRITE
+    array: ir.Value = operand(VIEW)
+    buffer: ir.Value = operand(BUFFER)
+    origin: Sequence[ir.Value] = operands(INDEX)
+    axes: tuple[int, ...] = attribute(INTS)
+
+    def check(self) -> None:
+        self.expect("the length of `origin` to be", ViewType.of(self.array).rank, len(self.origin))
+        self.expect("the length of `axes` to be", ViewType.of(self.buffer).rank, len(self.axes))
+        self.require(ViewType.of(self.buffer).layout, "the buffer has no layout")
+
+
+class TmaLoadOp(TmaOp, mnemonic="tma_load"):
+    """One arrival on `barrier`. With `multicast`, the blocks of a cluster each fetch a share for all."""
+
+    barrier: ir.Value = operand(BARRIER)
+    multicast: bool = attribute(FLAG, default=False)
+
+
+class TmaStoreOp(TmaOp, mnemonic="tma_store"):
+    """Leaves out the last bytes of rows that do not end on 16, because the hardware would write past them."""
+
+
+class NewPipeOp(Op, mnemonic="new_pipe"):
+    """A ring of stages that the producer fills and the other warps read. A stage holds one of each of `buffers`.
+
+    `stages` is an upper bound, which shared memory may lower, unless it is `fixed`.
+    """
+
+    result_type: ir.Type = result(PIPE, init=False)
+    buffers: tuple[ir.Type, ...] = attribute(TYPES)
+    stages: int = attribute(INT)
+    fixed: bool = attribute(FLAG, default=False)
+    arrivals: int = attribute(INT, default=1)
+    multicast: bool = attribute(FLAG, default=False)
+    offset: int | None = attribute(INT, default=None)
+
+    def check(self) -> None:
+        self.require(self.stages > 0, f"`stages` must be positive, got {self.stages}")
+        laid_out = all(BUFFER.accepts(kind) and ViewType.of(kind).layout for kind in self.buffers)
+        self.require(laid_out and self.buffers, "`buffers` must be shared buffers with layouts")
+
+
+class PipeOp(Op):
+    effect = Effect.WRITE
+    pipe: ir.Value = operand(PIPE)
+
+    def check(self) -> None:
+        self.require(isinstance(self.pipe.owner, NewPipeOp), "`pipe` must come from tile.new_pipe")
+
+
+class AcquireOp(PipeOp, mnemonic="acquire"):
+    """The producer moves to the next stage, waits until it is free, and gets the barrier that its fills arrive on."""
+
+    result_type: ir.Type = result(BARRIER, init=False)
+
+
+class ReceiveOp(PipeOp, mnemonic="receive"):
+    """The readers move to the next stage, and wait until it is full."""
+
+
+class StageOp(PipeOp, mnemonic="stage"):
+    """Buffer `index` of the stage that these warps last moved to."""
+
+    effect = Effect.READ
+    result_type: ir.Type = result(BUFFER)
+    index: int = attribute(INT)
+
+
+class ReleaseOp(PipeOp, mnemonic="release"):
+    """Hands back the oldest stage, if the readers hold more than `keep`."""
+
+    keep: int = attribute(INT, default=0)
+
+
+class IsProducerOp(Op, mnemonic="is_producer"):
+    """The condition of the `scf.if` that splits the block: the producer's warps take its first branch."""
+
+    result_type: ir.Type = result(BOOL, init=False)
+
+
+class HardwareIdOp(Op, mnemonic="hardware_id"):
+    """Where this block runs. `origin` is the place in the launch's grid of the hardware's block 0."""
+
+    result_type: ir.Type = result(INDEX, init=False)
+    which: str = attribute(one_of("block", "blocks", "origin"))
+    axis: int = attribute(INT, default=0)
+
+
+class NewAccumulatorOp(Op, mnemonic="new_accumulator"):
+    """Registers that `wgmma` may update while the program goes on."""
+
+    result_type: ir.Type = result(ACCUMULATOR, init=False)
+    value: ir.Value = operand(TILE)
+
+
+class AccumulatorOp(Op):
+    accumulator: ir.Value = operand(ACCUMULATOR)
+
+    def check(self) -> None:
+        made_here = isinstance(self.accumulator.owner, NewAccumulatorOp)
+        self.require(made_here, "`accumulator` must come from tile.new_accumulator")
+
+
+class MmaOp(AccumulatorOp, mnemonic="mma"):
+    """Starts adding the product of two buffers, over the range `k` of the summed axis, as one group.
+
+    `k_axes` names that axis in each buffer.
+    """
+
+    effect = Effect.WRITE
+    a: ir.Value = operand(BUFFER)
+    b: ir.Value = operand(BUFFER)
+    k: tuple[int, ...] = attribute(INTS)
+    k_axes: tuple[int, ...] = attribute(INTS, default=(1, 0))
+    unsigned: bool = attribute(FLAG, default=False)
+
+
+class MmaWaitOp(Op, mnemonic="mma_wait"):
+    """Waits until at most `pending` groups are unfinished."""
+
+    effect = Effect.WRITE
+    pending: int = attribute(INT, default=0)
+
+
+class AccumulatedOp(AccumulatorOp, mnemonic="accumulated"):
+    """The sums, once they have been waited for."""
+
+    effect = Effect.READ
+    result_type: ir.Type = result(TILE)
+
+
+class PlaceOp(RearrangeOp, mnemonic="place"):
+    """Evaluates a tile that has no layout, because it depends on coordinates and scalars alone, in the result's."""
+
+
+class SyncOp(Op, mnemonic="sync"):
+    """A barrier over these warps. `fence` first shows their ordinary writes to TMA and wgmma."""
+
+    effect = Effect.WRITE
+    fence: str | None = attribute(one_of("shared", "all"), default=None)

@@ -1,0 +1,109 @@
+"""Kernels, and the functions that ops name where another dialect would give them a region."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir import target
+from tileir.dialect.declaration import FLAG, INT, INTS, TEXT, Codec, Op, error
+from tileir.dialect.types import is_view
+from tileir.facts import ArrayFacts, IntFacts, Options
+
+FORMAT_VERSION = 1
+"""Of tile IR as text. A module without `tile.version` is version 1."""
+
+_CODECS: dict[str, Codec] = {"int": INT, "int | None": INT, "bool": FLAG, "str": TEXT, "tuple[int, ...]": INTS}
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """What the passes decided about a kernel as a whole."""
+
+    warps: int = 0
+    """The warps that run the user's program."""
+    producer_warps: int = 0
+    producer_registers: int = 0
+    persistent: bool = False
+    cluster: int = 1
+    shared_bytes: int = 0
+
+
+Record = ArrayFacts | IntFacts | Options | Schedule
+
+
+def _encode(record: Record) -> ir.Attribute:
+    fields = [field for field in dataclasses.fields(record) if getattr(record, field.name) != field.default]
+    return ir.DictAttr.get({f.name: _CODECS[str(f.type)].encode(getattr(record, f.name)) for f in fields})
+
+
+def _decode(kernel: func.FuncOp, record: type, attributes: ir.DictAttr, key: str) -> Record:
+    if key not in attributes:
+        return record()
+    codecs = {field.name: _CODECS[str(field.type)] for field in dataclasses.fields(record)}
+    try:
+        return record(**{entry.name: codecs[entry.name].decode(entry.attr) for entry in ir.DictAttr(attributes[key])})
+    except (KeyError, ValueError, TypeError):
+        fields = ", ".join(f"{name} ({codec.summary})" for name, codec in codecs.items())
+        raise error(kernel, f"`{key}` is a dictionary of {fields}; got {attributes[key]}") from None
+
+
+def functions(module: ir.Operation) -> list[func.FuncOp]:
+    return [op for op in module.regions[0].blocks[0] if isinstance(op, func.FuncOp)]
+
+
+def kernels(module: ir.Operation) -> list[func.FuncOp]:
+    """Every public function is a kernel."""
+    return [op for op in functions(module) if op.sym_visibility is None or op.sym_visibility.value == "public"]
+
+
+def callee(op: Op, symbol: str) -> func.FuncOp:
+    module = op.operation
+    while module.name != "builtin.module":
+        module = module.parent.operation
+    found = [f for f in functions(module) if f.sym_name.value == symbol and not f.is_external]
+    op.require(found, f"no function is named @{symbol}")
+    return found[0]
+
+
+def options_of(kernel: func.FuncOp) -> Options:
+    options = _decode(kernel, Options, kernel.attributes, "tile.options")
+    assert isinstance(options, Options)
+    return options
+
+
+def target_of(kernel: func.FuncOp) -> target.Target:
+    return target.TARGETS[options_of(kernel).target]
+
+
+def schedule_of(kernel: func.FuncOp) -> Schedule:
+    schedule = _decode(kernel, Schedule, kernel.attributes, "tile.schedule")
+    assert isinstance(schedule, Schedule)
+    return schedule
+
+
+def update_schedule(kernel: func.FuncOp, **changes: int) -> None:
+    changed = dataclasses.replace(schedule_of(kernel), **changes)  # type: ignore[arg-type]
+    kernel.attributes["tile.schedule"] = _encode(changed)
+
+
+def facts_of(kernel: func.FuncOp) -> list[ArrayFacts | IntFacts]:
+    """The facts of each argument. One that has none gets those that assume nothing."""
+    given = kernel.attributes["arg_attrs"] if "arg_attrs" in kernel.attributes else [{}] * len(kernel.arguments)  # noqa: SIM401
+    return [
+        _decode(kernel, ArrayFacts if is_view(argument.type) else IntFacts, attributes, "tile.facts")  # type: ignore[misc]
+        for argument, attributes in zip(kernel.arguments, given)
+    ]
+
+
+def specialise(kernel: func.FuncOp, facts: Sequence[ArrayFacts | IntFacts | None], options: Options) -> None:
+    """Record what a launch knows of the arguments. Options that it leaves open keep the kernel's own values."""
+    if facts:
+        kernel.attributes["arg_attrs"] = ir.ArrayAttr.get(
+            [ir.DictAttr.get({} if known is None else {"tile.facts": _encode(known)}) for known in facts]
+        )
+    chosen = {name: value for name, value in vars(options).items() if value is not None}
+    kernel.attributes["tile.options"] = _encode(dataclasses.replace(options_of(kernel), **chosen))

@@ -1,0 +1,95 @@
+"""Checks a module: MLIR's own rules, each op's, and those of a kernel as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir import target
+from tileir.algebra.linear import is_pow2
+from tileir.dialect import functions
+from tileir.dialect.declaration import Op, error
+from tileir.dialect.types import VALUE, ViewType, is_scalar, is_tile, is_view
+from tileir.errors import CompileError, SourceLine
+from tileir.facts import ArrayFacts
+
+
+def walk(op: ir.OpView | ir.Operation) -> Iterator[ir.OpView]:
+    """The ops inside `op`, each before its own contents. The op just given may be erased or replaced."""
+    for region in op.regions:
+        for block in region.blocks:
+            for inner in list(block.operations):
+                nested = len(inner.regions)
+                yield inner
+                if nested:
+                    yield from walk(inner)
+
+
+def from_mlir(failure: ir.MLIRError) -> CompileError:
+    """MLIR's first complaint, without its dump of the IR."""
+    if not failure.error_diagnostics:
+        return CompileError(failure.message)
+    first = failure.error_diagnostics[0]
+    at = first.location
+    return CompileError(first.message, SourceLine(at.filename, at.start_line) if at.is_a_file() else None)
+
+
+def verify(module: ir.Module | ir.Operation) -> None:
+    """Raise a `CompileError` at the first op that breaks a rule."""
+    root = module.operation
+    try:
+        root.verify()
+    except ir.MLIRError as failure:
+        raise from_mlir(failure) from None
+    with root.context, root.location:
+        _check_version(root)
+        for op in walk(root):
+            if isinstance(op, Op):
+                op.check_fields()
+                op.check()
+            else:
+                _check_tile_types(op)
+        for kernel in functions.kernels(root):
+            _check_kernel(kernel)
+
+
+def _check_version(module: ir.Operation) -> None:
+    if "tile.version" in module.attributes:
+        version = module.attributes["tile.version"]
+        if not isinstance(version, ir.IntegerAttr) or not 0 < version.value <= functions.FORMAT_VERSION:
+            known = functions.FORMAT_VERSION
+            raise error(module, f"this is tile IR of version {version}, and this release reads {known}. Upgrade tileir.")
+
+
+def _check_tile_types(op: ir.OpView) -> None:
+    for value in op.results:
+        if is_tile(value.type) and not VALUE.accepts(value.type):
+            raise error(op, f"{op.operation.name}: the result must be {VALUE.summary}, got {value.type}")
+
+
+def _check_kernel(kernel: func.FuncOp) -> None:
+    if kernel.is_external or len(kernel.body.blocks) != 1 or kernel.type.results:
+        raise error(kernel, "a kernel has one block and no results. Make other functions private.")
+    for argument, facts in zip(kernel.arguments, functions.facts_of(kernel)):
+        kind, number = argument.type, argument.arg_number
+        if not (is_scalar(kind) or (is_view(kind) and ViewType.of(kind).access != "shared")):
+            raise error(kernel, f"argument {number} must be a scalar or a const or mut view, got {kind}")
+        if isinstance(facts, ArrayFacts):
+            rank = ViewType.of(kind).rank
+            axes_exist = -1 <= facts.unit_axis < rank and all(0 <= axis < rank - 1 for axis in facts.merges)
+            valid = axes_exist and is_pow2(facts.align) and facts.align <= target.VECTOR_BYTES
+        else:
+            valid = is_pow2(facts.divisor)
+        if not valid:
+            raise error(kernel, f"argument {number} has facts that cannot hold of {kind}: {facts}")
+    options = functions.options_of(kernel)
+    for name, allowed in (
+        ("warps", [2**n for n in range(target.MAX_WARPS.bit_length())]),
+        ("stages", list(range(1, target.MAX_STAGES + 1))),
+        ("cluster", list(target.CLUSTER_SIZES)),
+        ("target", list(target.TARGETS)),
+    ):
+        if (value := getattr(options, name)) is not None and value not in allowed:
+            raise error(kernel, f"the option `{name}` must be one of {allowed}, got {value}")
