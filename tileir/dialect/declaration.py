@@ -9,19 +9,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, ParamSpec, Self, dataclass_transform
 
 from mlir import ir
-from mlir.dialects._ods_common import _cext
 
+from tileir.dialect.tile import register_operation
 from tileir.dialect.types import Constraint
 from tileir.errors import CompileError, SourceLine
 
 _REQUIRED: Any = object()
 _SEGMENTS = "operandSegmentSizes"
 OPS: dict[str, type[Op]] = {}
-
-
-@_cext.register_dialect
-class _Dialect(ir.Dialect):
-    DIALECT_NAMESPACE = "tile"
 
 
 class Effect(enum.Enum):
@@ -183,7 +178,7 @@ class Op(_Declared):
         cls.segmented = sum(field.arity != "single" for field in cls.operand_fields) > 1
         if mnemonic:
             cls.OPERATION_NAME = f"tile.{mnemonic}"
-            OPS[cls.OPERATION_NAME] = _cext.register_operation(_Dialect)(cls)
+            OPS[cls.OPERATION_NAME] = register_operation(cls)
 
     def __init__(self, *args: Any, loc: ir.Location = None, ip: ir.InsertionPoint = None, **given: Any) -> None:
         taken = [name for name, field in self.fields.items() if not getattr(field, "fixed", False)]

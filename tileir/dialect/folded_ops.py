@@ -57,7 +57,7 @@ class Traced(Op, kw_only=True):
         return {"access": self.access, "reason": self.reason, "proved": self.proved}
 
 
-class Masked(Op, kw_only=True):
+class Masked(Traced, kw_only=True):
     """An op on the lanes that `mask` accepts. Where the scalar `inside` holds, the mask accepts them all."""
 
     mask: ir.Value | None = operand(MASK, default=None)
@@ -74,7 +74,7 @@ class Masked(Op, kw_only=True):
             self.expect("tiles of shape", shape_of(self.lane_type), shape_of(value.type))
 
 
-class MemoryOp(Masked, Traced, kw_only=True):
+class MemoryOp(Masked, kw_only=True):
     """An access to an argument or a shared buffer, with one tile of coordinates for each of its axes."""
 
     path: str | None = attribute(PATH, default=None)

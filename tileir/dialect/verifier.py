@@ -17,7 +17,7 @@ from tileir.facts import ArrayFacts
 
 
 def walk(op: ir.OpView | ir.Operation) -> Iterator[ir.OpView]:
-    """The ops inside `op`, each before its own contents. The op just given may be erased or replaced."""
+    """The ops inside `op`, each before its own contents. One without regions may be erased once given."""
     for region in op.regions:
         for block in region.blocks:
             for inner in list(block.operations):
