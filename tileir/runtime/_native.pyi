@@ -1,0 +1,60 @@
+"""The launcher and the CPU model, built from native/."""
+
+from collections.abc import Callable, Container, Sequence
+
+from tileir.arrays import Array
+from tileir.launch_plan import LaunchPlan
+
+class Facts:
+    """The fields of `ArrayFacts`, with `merges` as a bit mask. An int's divisor is in `align`."""
+
+    align: int
+    unit_axis: int
+    whole_vectors: bool
+    merges: int
+    forward: bool
+    nonempty: bool
+    small: bool
+
+class Arguments:
+    """Leaves packed into slots. `fine` indexes the ints that keep their whole power-of-two divisor up to 16."""
+
+    def __init__(self, leaves: Sequence[Array | int | float | bool], fine: Container[int], /) -> None: ...
+    slots: list[int]
+    facts: list[Facts]
+    overlaps: list[tuple[int, int]]
+    key: bytes
+    """Equal for leaves that agree in type, device, writability, facts and overlaps."""
+
+class Launcher:
+    def launch(self, grid: tuple[int, int, int] | list[int], arguments: Arguments, stream: int, /) -> None: ...
+
+class HostLauncher(Launcher):
+    """`report` gets the status words and the model's fault (class name, message, site), and raises."""
+
+    def __init__(
+        self,
+        plan: LaunchPlan,
+        entry: int,
+        keepalive: object,
+        report: Callable[[list[int], tuple[str, str, int] | None], None],
+        /,
+    ) -> None: ...
+
+class CudaLauncher(Launcher):
+    def __init__(
+        self, plan: LaunchPlan, context: int, function: int, sm_count: int, status: int, status_tag: int, /
+    ) -> None: ...
+
+class WarmLaunches:
+    """Repeats plain calls without Python. `launch` returns False, having done nothing, for any other."""
+
+    def __init__(self, array_type: type[Array], stream: int | None, /) -> None: ...
+    def launch(self, grid: object, args: tuple, constants: dict[str, object], /) -> bool: ...
+    def remember(self, args: tuple, constants: dict[str, object], packed: Arguments, launcher: Launcher, /) -> None: ...
+    @staticmethod
+    def is_plain_constant(value: object, /) -> bool: ...
+
+def read_grid(grid: object, /) -> list[int]: ...
+def host_threads() -> int: ...
+def model_symbols() -> dict[str, int]: ...

@@ -1,0 +1,82 @@
+"""The run-time arguments of one call: their checks, and the facts that they give the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import NamedTuple
+
+from tileir.arrays import Array, device_name
+from tileir.errors import LaunchError
+from tileir.facts import ArrayFacts, IntFacts
+from tileir.runtime import _native
+
+Leaf = Array | int | float | bool
+Facts = ArrayFacts | IntFacts | None
+
+
+class Call(NamedTuple):
+    """A call, bound to a kernel's parameters. Views are taken apart into `leaves`, and `structure` is the rest."""
+
+    structure: Hashable
+    leaves: Sequence[Leaf]
+    packed: _native.Arguments
+    constants: dict[str, object]
+    constants_key: Hashable
+    leaf_name: Callable[[int], str]
+
+
+def common_device(call: Call) -> int | None:
+    """The one device of the call's arrays. A call with no arrays runs on the CPU."""
+    arrays = [(index, leaf) for index, leaf in enumerate(call.leaves) if isinstance(leaf, Array)]
+    if not arrays:
+        return None
+    first_index, first = arrays[0]
+    for index, array in arrays:
+        if array.device != first.device:
+            raise LaunchError(
+                f"{call.leaf_name(first_index)} is on {device_name(first.device)} and {call.leaf_name(index)} is on "
+                f"{device_name(array.device)}. Move all arrays of a launch to one device."
+            )
+    return first.device
+
+
+def check_writable(call: Call, written: Collection[int]) -> None:
+    for index in sorted(written):
+        leaf = call.leaves[index]
+        if isinstance(leaf, Array) and not leaf.writable:
+            raise LaunchError(
+                f"{call.leaf_name(index)} is a read-only array, and the kernel takes it as a ViewMut. "
+                "Pass a writable array."
+            )
+
+
+def facts_of(leaves: Sequence[Leaf], packed: _native.Arguments, written: Collection[int]) -> tuple[Facts, ...]:
+    groups = _alias_groups(len(leaves), packed.overlaps, written)
+    facts: list[Facts] = []
+    for leaf, found, group in zip(leaves, packed.facts, groups):
+        if isinstance(leaf, Array):
+            facts.append(
+                ArrayFacts(
+                    align=found.align,
+                    unit_axis=found.unit_axis,
+                    whole_vectors=found.whole_vectors,
+                    merges=tuple(axis for axis in range(leaf.ndim) if found.merges >> axis & 1),
+                    forward=found.forward,
+                    nonempty=found.nonempty,
+                    small=found.small,
+                    alias_group=group,
+                )
+            )
+        else:
+            facts.append(IntFacts(found.align, found.small) if type(leaf) is int else None)
+    return tuple(facts)
+
+
+def _alias_groups(count: int, overlaps: list[tuple[int, int]], written: Collection[int]) -> list[int]:
+    """Names each group by its first leaf. An overlap joins two groups unless both arrays are only read."""
+    groups = list(range(count))
+    for a, b in overlaps:
+        if a in written or b in written:
+            kept, dropped = sorted((groups[a], groups[b]))
+            groups = [kept if group == dropped else group for group in groups]
+    return groups

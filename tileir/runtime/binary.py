@@ -1,0 +1,36 @@
+"""Specialised tile IR to code for one kind of device, by way of the disk cache."""
+
+from __future__ import annotations
+
+import platform
+from typing import Literal, NamedTuple
+
+from tileir.launch_plan import LaunchPlan
+from tileir.runtime import disk_cache
+
+DeviceKind = Literal["cpu", "cuda"]
+
+
+class Binary(NamedTuple):
+    code: bytes
+    """PTX for a GPU, and LLVM-dialect bytecode for the CPU."""
+    plan: LaunchPlan
+
+
+def build(tile_ir: str, kind: DeviceKind) -> Binary:
+    key = disk_cache.make_key(kind, platform.machine(), tile_ir)
+    if (entry := disk_cache.load(key)) is not None:
+        plan_json, _, code = entry.partition(b"\n")
+        return Binary(code, LaunchPlan.from_json(plan_json.decode()))
+    binary = _compile(tile_ir, kind)
+    disk_cache.store(key, binary.plan.to_json().encode() + b"\n" + binary.code)
+    return binary
+
+
+def _compile(tile_ir: str, kind: DeviceKind) -> Binary:
+    from tileir import pipeline
+
+    if kind == "cpu":
+        return Binary(*pipeline.compile_host(tile_ir))
+    ptx, plan = pipeline.compile_gpu(tile_ir)
+    return Binary(ptx.encode(), plan)

@@ -1,0 +1,142 @@
+"""Keys for compile-time constants. Two constants share a key only if they have the same type and value."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import hashlib
+import struct
+import types
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+
+from tileir.arrays import is_array
+from tileir.dtypes import DType
+from tileir.errors import LaunchError
+
+_ATOMS = frozenset((int, bool, str, bytes, type(None), DType, range))
+_OWN_PACKAGE = __name__.partition(".")[0]
+
+
+class _Identity:
+    """Compares by address, and keeps the object alive so that the address is not reused."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def constants_key(constants: dict[str, object]) -> Hashable:
+    keys = []
+    for name, value in constants.items():
+        try:
+            keys.append((name, _Keys().of(value)))
+        except RecursionError:
+            raise LaunchError(f"the constant {name} is nested too deeply to be compared by value") from None
+    return tuple(keys)
+
+
+class _Keys:
+    """One walk over a constant. Keys are snapshots, so changing a list later does not change its key."""
+
+    def __init__(self) -> None:
+        self._open: list[int] = []
+        self._functions: dict[object, int] = {}
+
+    def of(self, value: object) -> tuple[object, object]:
+        kind = type(value)
+        if kind in _ATOMS:
+            return kind, value
+        if isinstance(value, (float, complex)):  # by bits, since 0.0 == -0.0 and nan != nan
+            return kind, struct.pack("dd", value.real, value.imag)
+        if id(value) in self._open:
+            return "cycle", self._open.index(id(value))
+        self._open.append(id(value))
+        key = kind, self._contents(value)
+        self._open.pop()
+        return key
+
+    def _each(self, values: Iterable[object]) -> Hashable:
+        return tuple([self.of(value) for value in values])
+
+    def _contents(self, value: object) -> Hashable:
+        match value:
+            case tuple() | list():
+                return self._each(value)
+            case dict():
+                return self._each(value), self._each(value.values())
+            case set() | frozenset():
+                return frozenset([self.of(item) for item in value])
+            case slice():
+                return self._each((value.start, value.stop, value.step))
+            case np.ndarray() | np.generic():
+                data = self.of(value.tolist()) if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
+                return value.dtype, value.shape, data
+            case types.FunctionType():
+                return self._function(value)
+            case types.MethodType():
+                return self._each((value.__func__, value.__self__))
+            case functools.partial():
+                return self._each((value.func, value.args, value.keywords))
+            case type() | types.ModuleType() | enum.Enum() | np.ufunc():
+                return _Identity(value)
+        if dataclasses.is_dataclass(value):
+            return self._each(getattr(value, field.name, None) for field in dataclasses.fields(value))
+        if is_array(value):
+            return _Identity(value)
+        has_equality = type(value).__eq__ is not object.__eq__
+        if has_equality and _is_hashable(value):
+            return value
+        if hasattr(value, "__dict__") or hasattr(value, "__slots__"):
+            return self.of(object.__getstate__(value))
+        if has_equality:
+            raise LaunchError(f"a constant of type {type(value).__name__} cannot be compared by value. Pass a tuple.")
+        return _Identity(value)
+
+    def _function(self, function: types.FunctionType) -> Hashable:
+        if function in self._functions:
+            return self._functions[function]
+        self._functions[function] = len(self._functions)
+        code, scope = function.__code__, function.__globals__
+        cells = tuple([self._cell(cell) for cell in function.__closure__ or ()])
+        is_ours = str(scope.get("__name__")).partition(".")[0] == _OWN_PACKAGE
+        names = () if is_ours else _names_in(code)
+        read_globals = tuple([(name, self._global(scope[name], scope)) for name in names if name in scope])
+        return code, code.co_filename, cells, self._each((function.__defaults__, function.__kwdefaults__)), read_globals
+
+    def _cell(self, cell: types.CellType) -> Hashable:
+        try:
+            contents = cell.cell_contents
+        except ValueError:  # not assigned yet
+            return None
+        return self.of(contents)
+
+    def _global(self, value: object, scope: dict[str, object]) -> Hashable:
+        """Plain data and the module's own functions count by value. Following anything else could walk a library."""
+        is_data = isinstance(value, (int, float, complex, str, tuple, list, dict, np.generic))
+        is_helper = isinstance(value, types.FunctionType) and value.__globals__ is scope
+        return self.of(value) if is_data or is_helper or dataclasses.is_dataclass(value) else _Identity(value)
+
+
+def _is_hashable(value: object) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names_in(constant)

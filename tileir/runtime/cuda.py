@@ -1,0 +1,186 @@
+"""GPUs, through the CUDA driver: contexts, memory, loading and failures. Launches themselves are native."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from tileir.errors import CompileError, LaunchError
+from tileir.launch_plan import STATUS_WORDS, Site
+from tileir.runtime import _native, status
+from tileir.runtime.binary import Binary
+from tileir.target import TARGETS
+
+_OLDEST_DRIVER = 12000
+_LOG_BYTES = 4096
+
+_lock = threading.RLock()
+_gpus: dict[int, Gpu] = {}
+
+
+@functools.cache
+def _driver() -> Any:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise LaunchError("there is no NVIDIA driver. Install one, or pass host arrays to run on the CPU.") from None
+    try:
+        from cuda.bindings import driver
+
+        (result,) = driver.cuInit(0)
+    except (ImportError, RuntimeError) as error:
+        raise LaunchError(f"cuda-bindings cannot reach the driver: {error}") from None
+    if result != 0:
+        raise LaunchError(f"the NVIDIA driver finds no usable GPU ({result.name}). Pass host arrays to run on the CPU.")
+    if (version := driver.cuDriverGetVersion()[1]) < _OLDEST_DRIVER:
+        raise LaunchError(f"the NVIDIA driver is for CUDA {version // 1000}. Update it to one for CUDA 12 or later.")
+    return driver
+
+
+def _call(function: str, *args: object) -> Any:
+    result, *values = getattr(_driver(), function)(*args)
+    if result != 0:
+        raise LaunchError(f"{function} failed with {result.name}")
+    return values[0] if values else None
+
+
+def gpu(ordinal: int) -> Gpu:
+    with _lock:
+        if ordinal not in _gpus:
+            if not 0 <= ordinal < (count := _call("cuDeviceGetCount")):
+                raise LaunchError(f"there is no cuda:{ordinal}: the driver shows {count} GPUs")
+            _gpus[ordinal] = Gpu(ordinal)
+        return _gpus[ordinal]
+
+
+def gpus_in_use() -> list[Gpu]:
+    return [found for found in list(_gpus.values()) if found.in_use]
+
+
+class Gpu:
+    """One card. Work goes to its primary context, which the frameworks share, and which is not made until needed."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        self._device = _call("cuDeviceGet", ordinal)
+        self.sm_count = self._attribute("MULTIPROCESSOR_COUNT")
+        chip = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
+        self.target = f"{chip}a" if f"{chip}a" in TARGETS else chip
+        self._context: Any = None
+        self._status: Any = None
+        self._sites: list[tuple[Site, ...]] = [()]  # by status tag, of which 0 is not one
+
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(_driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_call("cuDeviceGetAttribute", attribute, self._device))
+
+    @property
+    def in_use(self) -> bool:
+        return self._context is not None
+
+    def require_target(self, wanted: str | None = None) -> None:
+        """Refuses a card that tileir has no code for, or that is not the `wanted` one."""
+        if self.target not in ([wanted] if wanted else TARGETS):
+            raise LaunchError(
+                f"cuda:{self.ordinal} is an {self.target} GPU, and the kernel needs {wanted or ' or '.join(TARGETS)}. "
+                "Pass host arrays to run on the CPU."
+            )
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        with _lock:
+            if self._context is None:
+                self._context = _call("cuDevicePrimaryCtxRetain", self._device)
+        _call("cuCtxPushCurrent", self._context)
+        try:
+            yield
+        finally:
+            _driver().cuCtxPopCurrent()
+
+    def load(self, binary: Binary) -> _native.Launcher:
+        """The module is never unloaded: a queued launch or a captured graph may still refer to it."""
+        plan = binary.plan
+        with self.current():
+            function = _call("cuModuleGetFunction", _load_module(binary.code), plan.entry.encode())
+            shared_limit = _driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call("cuFuncSetAttribute", function, shared_limit, plan.shared_bytes)
+            with _lock:
+                if self._status is None:
+                    self._status = _allocate_status()
+                tag = len(self._sites) * status.TAG_UNIT
+                self._sites.append(plan.sites)
+        words = ctypes.addressof(self._status)
+        return _native.CudaLauncher(plan, int(self._context), int(function), self.sm_count, words, tag)
+
+    def wait(self) -> None:
+        with self.current():
+            _call("cuCtxSynchronize")
+
+    def raise_failure(self) -> None:
+        """Raises what an earlier launch reported, once. Costs one read of host memory when nothing failed."""
+        if self._status is None or not self._status[0]:
+            return
+        self.wait()  # the failing thread writes its values after it claims the status
+        with _lock:
+            words = list(self._status)
+            self._status[:] = [0] * STATUS_WORDS
+        if words[0]:
+            tag = words[0] // status.TAG_UNIT
+            raise status.reported_error(self._sites[tag] if 0 <= tag < len(self._sites) else (), words)
+
+
+def _allocate_status() -> Any:
+    driver = _driver()
+    words = ctypes.c_int64 * STATUS_WORDS
+    flags = driver.CU_MEMHOSTALLOC_PORTABLE | driver.CU_MEMHOSTALLOC_DEVICEMAP
+    mapped = words.from_address(int(_call("cuMemHostAlloc", ctypes.sizeof(words), flags)))
+    mapped[:] = [0] * STATUS_WORDS
+    return mapped
+
+
+def _load_module(ptx: bytes) -> Any:
+    driver, image = _driver(), ptx + b"\0"
+    result, module = driver.cuModuleLoadData(image)
+    if result == 0:
+        return module
+    if result != driver.CUresult.CUDA_ERROR_INVALID_PTX:
+        raise LaunchError(f"the driver cannot load the kernel: {result.name}")
+    log, option = bytearray(_LOG_BYTES), driver.CUjit_option
+    options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    driver.cuModuleLoadDataEx(image, len(options), options, [log, len(log)])
+    reason = log.partition(b"\0")[0].decode(errors="replace").strip()
+    raise CompileError(f"the driver cannot assemble the kernel's PTX: {reason}")
+
+
+class Allocation:
+    """Device memory that lives as long as this object. Copies wait for all work on the card."""
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        self.gpu = gpu
+        with gpu.current():
+            self.address = int(_call("cuMemAlloc", max(size, 1)))
+        weakref.finalize(self, _free, gpu, self.address).atexit = False
+
+    def upload(self, host_address: int, size: int, offset: int = 0) -> None:
+        self._copy("cuMemcpyHtoD", self.address + offset, host_address, size)
+
+    def download(self, host_address: int, size: int, offset: int = 0) -> None:
+        self._copy("cuMemcpyDtoH", host_address, self.address + offset, size)
+
+    def _copy(self, function: str, destination: int, source: int, size: int) -> None:
+        # The copy is ordered only against blocking streams, and an upload may return before it lands.
+        self.gpu.wait()
+        if size:
+            with self.gpu.current():
+                _call(function, destination, source, size)
+            self.gpu.wait()
+
+
+def _free(gpu: Gpu, address: int) -> None:
+    with contextlib.suppress(LaunchError), gpu.current():  # a context that has died took its memory with it
+        _call("cuMemFree", address)

@@ -1,0 +1,76 @@
+"""What users ask of devices, and a minimal GPU array for programs that use no framework."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tileir.arrays import Array, as_array, device_name
+from tileir.errors import LaunchError
+from tileir.runtime import _native, cuda
+from tileir.target import HOPPER
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    """`"cpu"` or `"cuda:N"`."""
+    sm_count: int
+    """On the CPU, the number of host threads that run blocks."""
+    target: str
+
+
+def device(array: object) -> Device:
+    """The device that kernels run on when given `array`."""
+    ordinal = as_array(array).device
+    if ordinal is None:
+        return Device(device_name(None), _native.host_threads(), HOPPER.name)
+    gpu = cuda.gpu(ordinal)
+    return Device(device_name(ordinal), gpu.sm_count, gpu.target)
+
+
+def has_gpu() -> bool:
+    """Whether `cuda:0` exists and tileir can run kernels on it."""
+    try:
+        cuda.gpu(0).require_target()
+    except LaunchError:
+        return False
+    return True
+
+
+def synchronize() -> None:
+    """Wait for every GPU that tileir has used, and raise the first error that a kernel reported."""
+    gpus = cuda.gpus_in_use()
+    for gpu in gpus:
+        gpu.wait()
+    for gpu in gpus:
+        gpu.raise_failure()
+
+
+class DeviceArray(Array):
+    """A dense array on a GPU, made by `to_device`."""
+
+    __slots__ = ("_memory", "_numpy_dtype", "_size")
+
+    def __init__(self, dense: np.ndarray, gpu: cuda.Gpu) -> None:
+        host = as_array(dense)
+        self._numpy_dtype, self._size = dense.dtype, dense.nbytes
+        self._memory = cuda.Allocation(gpu, self._size)
+        self._memory.upload(host.address, self._size)
+        super().__init__(self._memory.address, host.shape, host.strides, host.dtype, gpu.ordinal, True, self._memory)
+
+    def numpy(self) -> np.ndarray:
+        """Wait for the GPU and copy the array back. Raises what `synchronize` would."""
+        buffer = np.empty(self._size, np.uint8)
+        self._memory.download(buffer.ctypes.data, self._size)
+        self._memory.gpu.raise_failure()
+        return np.ndarray(self.shape, self._numpy_dtype, buffer, strides=self.strides)
+
+
+def to_device(array: np.ndarray, ordinal: int = 0) -> DeviceArray:
+    """Copy a NumPy array to a GPU. The copy is dense, and keeps the order of the axes in memory."""
+    if not isinstance(array, np.ndarray):
+        raise LaunchError(f"to_device takes a NumPy array, not {type(array).__name__}")
+    dense = array if array.flags.c_contiguous or array.flags.f_contiguous else array.copy(order="K")
+    return DeviceArray(dense, cuda.gpu(ordinal))

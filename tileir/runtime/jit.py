@@ -1,0 +1,154 @@
+"""Kernels: from a call to a launch, compiling whatever the call is the first to need."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NoReturn, Self
+
+from tileir.arrays import Array, current_stream
+from tileir.errors import LaunchError
+from tileir.facts import Options
+from tileir.runtime import _native, cuda
+from tileir.runtime.arguments import Call, check_writable, common_device, facts_of
+from tileir.runtime.devices import DeviceArray
+from tileir.runtime.options import stream_handle, updated
+from tileir.runtime.programs import IrProgram, Program, PythonProgram, leaf_types
+from tileir.runtime.variant import Inspectable, Variant, compiling
+
+
+class Kernel:
+    """A kernel with its options. `kernel[grid](*args, **constants)` launches it.
+
+    A call looks in three caches, and stops at the first that knows it: `_warm` repeats plain calls natively,
+    `_launchers` knows any call by its raw key, and `_variants` knows it by what the compiler is told.
+    """
+
+    def __init__(
+        self, program: Program, options: Options, stream: int | None = None, base: Kernel | None = None
+    ) -> None:
+        self._program = program
+        self._options = options
+        self._stream = stream
+        self._warm = _native.WarmLaunches(DeviceArray, stream)
+        self._launchers: dict[Hashable, tuple[_native.Launcher, cuda.Gpu | None]] = {}
+        # These two are shared by all the kernels that `options` derives from one another.
+        self._variants: dict[Hashable, Variant] = base._variants if base else {}
+        self._relatives: dict[tuple[Options, int | None], Any] = base._relatives if base else {(options, stream): self}
+
+    def __repr__(self) -> str:
+        return f"<tileir kernel: {self._program.name}>"
+
+    def __call__(self, *args: object, **constants: object) -> NoReturn:
+        raise LaunchError(f"{self._program.name} needs a grid. Launch it as kernel[grid](...).")
+
+    def __getitem__(self, grid: int | tuple[int, ...]) -> Callable[..., None]:
+        def launch(*args: object, **constants: object) -> None:
+            if not self._warm.launch(grid, args, constants):
+                self._launch(grid, args, constants)
+
+        return launch
+
+    __iter__ = None  # or `__getitem__` would make an endless sequence of it
+
+    def options(
+        self,
+        *,
+        warps: int | None = None,
+        stages: int | None = None,
+        cluster: int | None = None,
+        target: str | None = None,
+        stream: object = None,
+        **unknown: NoReturn,
+    ) -> Self:
+        """This kernel with other options. Those left out keep their values."""
+        if unknown:
+            raise LaunchError(
+                f"there is no option {min(unknown)}. Choose from: warps, stages, cluster, target, stream."
+            )
+        options = updated(self._options, warps, stages, cluster, target)
+        key = options, self._stream if stream is None else stream_handle(stream)
+        if key not in self._relatives:
+            self._relatives.setdefault(key, type(self)(self._program, *key, base=self))
+        return self._relatives[key]
+
+    def compile(self, /, *args: object, target: str | None = None, **constants: object) -> CompiledKernel:
+        """Compile for a GPU as a launch with these arguments would, but launch nothing. Host arrays will do."""
+        kernel = self.options(target=target)
+        variant = kernel._variant(kernel._program.bind(args, constants))
+        variant.binary("cuda")
+        return CompiledKernel(kernel, constants, variant)
+
+    def _launch(self, grid: object, args: tuple, constants: dict[str, object]) -> None:
+        extents = _native.read_grid(grid)
+        call = self._program.bind(args, constants)
+        key = call.structure, call.packed.key, call.constants_key
+        if key not in self._launchers:
+            device = common_device(call)
+            check_writable(call, self._program.written_leaves(call))
+            if 0 in extents:
+                return
+            gpu = None if device is None else cuda.gpu(device)
+            self._launchers[key] = self._variant(call).launcher(device), gpu
+        launcher, gpu = self._launchers[key]
+        if self._program.can_repeat:
+            self._warm.remember(args, constants, call.packed, launcher)
+        if gpu is not None:
+            gpu.raise_failure()
+        launcher.launch(extents, call.packed, 0 if gpu is None else self._stream_for(call))
+
+    def _stream_for(self, call: Call) -> int:
+        if self._stream is not None:
+            return self._stream
+        streams = (current_stream(leaf) for leaf in call.leaves if isinstance(leaf, Array))
+        return next((stream for stream in streams if stream is not None), 0)
+
+    def _variant(self, call: Call) -> Variant:
+        facts = facts_of(call.leaves, call.packed, self._program.written_leaves(call))
+        key = call.structure, leaf_types(call), facts, call.constants_key
+        return self._cached_variant(key, lambda: self._program.tile_ir(call, facts, self._options))
+
+    def _cached_variant(self, key: Hashable, make_tile_ir: Callable[[], str]) -> Variant:
+        with compiling:
+            if (key, self._options) not in self._variants:
+                self._variants[key, self._options] = Variant(make_tile_ir(), self._options.target)
+            return self._variants[key, self._options]
+
+
+class CompiledKernel(Inspectable):
+    """The result of `Kernel.compile`. `result[grid](*args)` launches with the same constants."""
+
+    def __init__(self, kernel: Kernel, constants: dict[str, object], variant: Variant) -> None:
+        self._kernel = kernel
+        self._constants = constants
+        self._variant = variant
+
+    def __getitem__(self, grid: int | tuple[int, ...]) -> Callable[..., None]:
+        return functools.partial(self._kernel[grid], **self._constants)
+
+    __iter__ = None
+
+    def _inspected(self) -> Variant:
+        return self._variant
+
+
+class IrKernel(Kernel, Inspectable):
+    """A kernel made of tile IR. Its own `ir` and `ptx` assume nothing of the arguments; `compile` shows a launch's."""
+
+    _program: IrProgram
+
+    def _inspected(self) -> Variant:
+        return self._cached_variant(None, lambda: self._program.tile_ir(None, self._program.no_facts(), self._options))
+
+
+def kernel(function: Callable[..., object]) -> Kernel:
+    """Make a kernel of a Python function. Its keyword-only parameters are compile-time constants."""
+    result = Kernel(PythonProgram(function), Options())
+    functools.update_wrapper(result, function, updated=())
+    return result
+
+
+def compile(module_or_text: object) -> IrKernel:
+    """Make a kernel of tile IR, given as an `mlir.ir.Module` or as text."""
+    with compiling:
+        return IrKernel(IrProgram(module_or_text), Options())

@@ -1,0 +1,64 @@
+// The few CUDA driver calls of a launch. They are declared here and found at run time, so that tileir builds with
+// no CUDA headers and imports with no driver.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tileir::cuda {
+
+using Result = int;
+using Handle = void*;  // a context, a function or a stream
+
+// CUlaunchAttribute, holding CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION.
+struct alignas(8) ClusterAttribute {
+  int32_t id = 4;
+  int32_t padding = 0;
+  uint32_t blocks[3] = {1, 1, 1};
+  char unused[52] = {};
+};
+static_assert(sizeof(ClusterAttribute) == 72);
+
+// CUlaunchConfig.
+struct LaunchConfig {
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t shared_bytes;
+  Handle stream;
+  ClusterAttribute* attributes;
+  uint32_t attribute_count;
+};
+static_assert(sizeof(LaunchConfig) == 56);
+
+enum TensorMapType : int { kUint8 = 0, kUint16 = 1, kUint32 = 2, kUint64 = 4 };
+enum TensorMapSwizzle : int { kNoSwizzle, kSwizzle32, kSwizzle64, kSwizzle128 };
+constexpr int kNoInterleave = 0, kPromoteL2By256 = 3, kZeroFill = 0;
+
+struct Driver {
+  Result (*error_string)(Result, const char** text);
+  Result (*current_context)(Handle* context);
+  Result (*push_context)(Handle context);
+  Result (*pop_context)(Handle* context);
+  Result (*launch)(const LaunchConfig*, Handle function, void** parameters, void** extra);
+  Result (*blocks_per_sm)(int* blocks, Handle function, int threads, size_t shared_bytes);
+  Result (*active_clusters)(int* clusters, Handle function, const LaunchConfig*);
+  Result (*encode_tiled)(void* map, TensorMapType, uint32_t rank, void* base, const uint64_t* extents,
+                         const uint64_t* strides, const uint32_t* box, const uint32_t* element_strides,
+                         int interleave, TensorMapSwizzle, int l2_promotion, int fill);
+};
+
+const Driver& driver();
+void check(Result result, const char* action);
+
+// Makes a context current, and puts the caller's back afterwards.
+class ContextScope {
+ public:
+  explicit ContextScope(Handle context);
+  ContextScope(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  bool pushed_;
+};
+
+}  // namespace tileir::cuda

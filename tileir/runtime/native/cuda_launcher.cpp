@@ -1,0 +1,104 @@
+#include "cuda_launcher.h"
+
+#include <nanobind/nanobind.h>
+
+#include <algorithm>
+
+#include "failure.h"
+
+namespace tileir {
+namespace {
+
+constexpr int kMapCacheBits = 8;
+constexpr size_t kMaxTensorMaps = 32;  // these fill the 4 KiB that a kernel's parameters may take
+
+size_t cache_index(const TensorMap& map) {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  uint64_t hash = map.base * kGoldenRatio;
+  for (int axis = 0; axis < map.rank; ++axis) hash = (hash + map.extents[axis] + (map.box[axis] << 20)) * kGoldenRatio;
+  return hash >> (64 - kMapCacheBits);
+}
+
+}  // namespace
+
+CudaLauncher::CudaLauncher(Plan plan, cuda::Handle context, cuda::Handle function, int sm_count, Status status)
+    : Launcher(std::move(plan)), context_(context), function_(function), sm_count_(sm_count), status_(status) {
+  if (plan_.tensor_maps.size() > kMaxTensorMaps)
+    refuse_launch("the kernel has %zu tensor maps, and the limit is %zu", plan_.tensor_maps.size(), kMaxTensorMaps);
+  if (!plan_.tensor_maps.empty()) map_cache_.resize(size_t{1} << kMapCacheBits);
+}
+
+const EncodedTensorMap& CudaLauncher::encode(const TensorMap& map) {
+  CachedMap& cached = map_cache_[cache_index(map)];
+  if (cached.map == map) return cached.encoded;
+  map.validate();
+  uint64_t extents[kTensorMapRank], strides[kTensorMapRank];
+  uint32_t box[kTensorMapRank];
+  const uint32_t element_strides[kTensorMapRank] = {1, 1, 1, 1, 1};
+  std::copy_n(map.extents, kTensorMapRank, extents);
+  std::copy_n(map.strides, kTensorMapRank, strides);
+  std::copy_n(map.box, kTensorMapRank, box);
+  const int64_t size = map.itemsize();
+  const auto type = size == 1 ? cuda::kUint8 : size == 2 ? cuda::kUint16 : size == 4 ? cuda::kUint32 : cuda::kUint64;
+  const auto swizzle = map.swizzle == 128  ? cuda::kSwizzle128
+                       : map.swizzle == 64 ? cuda::kSwizzle64
+                       : map.swizzle == 32 ? cuda::kSwizzle32
+                                           : cuda::kNoSwizzle;
+  cached.map = {};
+  cuda::check(cuda::driver().encode_tiled(&cached.encoded, type, map.rank, reinterpret_cast<void*>(map.base), extents,
+                                          strides + 1, box, element_strides, cuda::kNoInterleave, swizzle,
+                                          cuda::kPromoteL2By256, cuda::kZeroFill),
+              "encode a tensor map");
+  cached.map = map;
+  return cached.encoded;
+}
+
+cuda::LaunchConfig CudaLauncher::configure(const Grid& grid, cuda::ClusterAttribute& cluster, uintptr_t stream) const {
+  return {{uint32_t(grid[0]), uint32_t(grid[1]), uint32_t(grid[2])},
+          {uint32_t(plan_.threads), 1, 1},
+          uint32_t(plan_.shared_bytes),
+          reinterpret_cast<cuda::Handle>(stream),
+          &cluster,
+          cluster.blocks[0] > 1};
+}
+
+int64_t CudaLauncher::resident_blocks(int cluster) {
+  int64_t& blocks = resident_blocks_[cluster > 1];
+  if (blocks) return blocks;
+  int fit = 0;
+  if (cluster > 1) {
+    cuda::ClusterAttribute attribute;
+    attribute.blocks[0] = cluster;
+    const cuda::LaunchConfig config = configure({int64_t{sm_count_} * cluster, 1, 1}, attribute, 0);
+    cuda::check(cuda::driver().active_clusters(&fit, function_, &config), "count the clusters that fit");
+  } else {
+    cuda::check(cuda::driver().blocks_per_sm(&fit, function_, plan_.threads, plan_.shared_bytes),
+                "count the blocks that fit");
+  }
+  if (fit < 1)
+    refuse_launch("the GPU has no room for a cluster of %d blocks with %d threads and %d bytes of shared memory each",
+                  cluster, plan_.threads, plan_.shared_bytes);
+  return blocks = int64_t{fit} * (cluster > 1 ? cluster : sm_count_);
+}
+
+void CudaLauncher::launch(const Grid& grid, Slots slots, uintptr_t stream) {
+  const cuda::ContextScope scope(context_);
+  for_each_piece(grid, slots, status_, [&](const Piece& piece) {
+    EncodedTensorMap maps[kMaxTensorMaps];  // copies, since the cache may change once the GIL is released
+    std::vector<void*> parameters;
+    parameters.reserve(plan_.tensor_maps.size() + piece.slots.size());
+    for (size_t i = 0; i < plan_.tensor_maps.size(); ++i) {
+      maps[i] = encode(tensor_map(i, piece.slots));
+      parameters.push_back(&maps[i]);
+    }
+    for (const int64_t& slot : piece.slots) parameters.push_back(const_cast<int64_t*>(&slot));
+
+    cuda::ClusterAttribute cluster;
+    cluster.blocks[0] = piece.cluster;
+    const cuda::LaunchConfig config = configure(piece.grid, cluster, stream);
+    const nanobind::gil_scoped_release release;  // the call blocks while the stream's queue is full
+    cuda::check(cuda::driver().launch(&config, function_, parameters.data(), nullptr), "launch the kernel");
+  });
+}
+
+}  // namespace tileir

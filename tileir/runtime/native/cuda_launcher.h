@@ -1,0 +1,35 @@
+// Launches a loaded kernel on a GPU, and does not wait for it.
+#pragma once
+
+#include "cuda_driver.h"
+#include "launcher.h"
+
+namespace tileir {
+
+class CudaLauncher final : public Launcher {
+ public:
+  // `status.words` is pinned memory, which has one address on the host and on the device.
+  CudaLauncher(Plan plan, cuda::Handle context, cuda::Handle function, int sm_count, Status status);
+
+  void launch(const Grid& grid, Slots slots, uintptr_t stream) override;
+  bool has_failure() const override { return status_.words[0] != 0; }
+
+ private:
+  struct CachedMap {
+    TensorMap map;
+    EncodedTensorMap encoded;
+  };
+
+  int64_t resident_blocks(int cluster) override;
+  const EncodedTensorMap& encode(const TensorMap& map);
+  cuda::LaunchConfig configure(const Grid& grid, cuda::ClusterAttribute& cluster, uintptr_t stream) const;
+
+  cuda::Handle context_, function_;
+  int sm_count_;
+  Status status_;
+  // The GIL guards both of these.
+  int64_t resident_blocks_[2] = {};  // without clusters, and with
+  std::vector<CachedMap> map_cache_;
+};
+
+}  // namespace tileir

@@ -1,0 +1,54 @@
+#include "host_launcher.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "target_limits.h"
+
+namespace nb = nanobind;
+
+namespace tileir {
+
+// The slots follow the maps in the same buffer, whose element type only gives it the maps' alignment.
+std::vector<EncodedTensorMap> HostLauncher::pack_parameters(const Slots& slots) const {
+  const size_t maps = plan_.tensor_maps.size(), slot_bytes = slots.size() * sizeof slots[0];
+  std::vector<EncodedTensorMap> parameters(maps + slot_bytes / sizeof(EncodedTensorMap) + 1);
+  for (size_t i = 0; i < maps; ++i) {
+    const TensorMap map = tensor_map(i, slots);
+    map.validate();
+    std::memcpy(parameters[i].bytes, &map, sizeof map);
+  }
+  std::memcpy(parameters.data() + maps, slots.data(), slot_bytes);
+  return parameters;
+}
+
+std::optional<Failure> HostLauncher::run(const Piece& piece) const {
+  const std::vector<EncodedTensorMap> parameters = pack_parameters(piece.slots);
+  const model::GridLaunch launch{
+      entry_, reinterpret_cast<const char*>(parameters.data()), piece.grid, plan_.threads, plan_.shared_bytes,
+      piece.cluster};
+  std::optional<Failure> fault;
+  bool interrupted = false;
+  {
+    nb::gil_scoped_release release;
+    fault = model::run_grid(launch, [&] {
+      nb::gil_scoped_acquire acquire;
+      return interrupted = PyErr_CheckSignals() != 0;
+    });
+  }
+  if (interrupted) throw nb::python_error();
+  return fault;
+}
+
+void HostLauncher::launch(const Grid& grid, Slots slots, uintptr_t) {
+  std::vector<int64_t> status(limits.status_words);
+  for_each_piece(grid, slots, {status.data(), int64_t{1} << 32}, [&](const Piece& piece) {
+    if (const std::optional<Failure> fault = run(piece))
+      report_(status, nb::make_tuple(fault->error, fault->message, fault->site));
+  });
+  if (status[0]) report_(status, nb::none());
+}
+
+}  // namespace tileir

@@ -1,0 +1,32 @@
+// Launches on the CPU model, and returns when the grid has run.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "launcher.h"
+#include "model/model.h"
+
+namespace tileir {
+
+class HostLauncher final : public Launcher {
+ public:
+  // `report(status_words, fault)` raises the error of a failed launch. `code` keeps `entry` loaded.
+  HostLauncher(Plan plan, uintptr_t entry, nanobind::object code, nanobind::callable report)
+      : Launcher(std::move(plan)),
+        entry_(reinterpret_cast<model::Entry>(entry)),
+        code_(std::move(code)),
+        report_(std::move(report)) {}
+
+  void launch(const Grid& grid, Slots slots, uintptr_t stream) override;
+
+ private:
+  int64_t resident_blocks(int cluster) override { return model::host_threads() * cluster; }
+  std::vector<EncodedTensorMap> pack_parameters(const Slots& slots) const;
+  std::optional<Failure> run(const Piece& piece) const;
+
+  model::Entry entry_;
+  nanobind::object code_;
+  nanobind::callable report_;
+};
+
+}  // namespace tileir

@@ -1,0 +1,73 @@
+#include "launcher.h"
+
+#include <algorithm>
+#include <bit>
+#include <cinttypes>
+
+#include "failure.h"
+#include "target_limits.h"
+
+namespace tileir {
+namespace {
+
+int64_t slot(const Slots& slots, int64_t index) {
+  if (index < 0 || index >= std::ssize(slots))
+    refuse_launch("the launch plan reads slot %" PRId64 ", and there are %zu", index, slots.size());
+  return slots[index];
+}
+
+int64_t floor_divide(int64_t a, int64_t b) {
+  if (b == 0) return 0;
+  if (b == -1) return -static_cast<uint64_t>(a);  // INT64_MIN / -1 would trap
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+int64_t evaluate(const Step& step, const Slots& slots) {
+  if (step.op == Step::kConst) return step.a;
+  const int64_t a = slot(slots, step.a);
+  if (step.op == Step::kShift || step.op == Step::kMultiplier) {
+    const uint64_t divisor = std::max<int64_t>(a, 1);
+    const int shift = 31 + std::bit_width(divisor - 1);
+    return step.op == Step::kShift ? shift : static_cast<int64_t>(((__int128{1} << shift) + divisor - 1) / divisor);
+  }
+  const int64_t b = slot(slots, step.b);
+  switch (step.op) {
+    case Step::kAdd: return static_cast<uint64_t>(a) + static_cast<uint64_t>(b);
+    case Step::kMul: return static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
+    case Step::kMin: return std::min(a, b);
+    case Step::kMax: return std::max(a, b);
+    default: return floor_divide(a, b);
+  }
+}
+
+}  // namespace
+
+Grid Launcher::piece_limit(int cluster) const {
+  return {limits.grid[0] / cluster * cluster, limits.grid[1], limits.grid[2]};
+}
+
+void Launcher::append_slots(Slots& slots, const Grid& grid, const Grid& origin, Status status) const {
+  slots.insert(slots.end(), {grid[0], grid[1], grid[2], origin[0], origin[1], origin[2],
+                             reinterpret_cast<intptr_t>(status.words), status.tag});
+  for (const Step& step : plan_.derived) slots.push_back(evaluate(step, slots));
+}
+
+TensorMap Launcher::tensor_map(size_t index, const Slots& slots) const {
+  const TensorMapPlan& plan = plan_.tensor_maps[index];
+  const size_t rank = plan.extents.size();
+  if (rank < 1 || rank > kTensorMapRank || plan.box.size() != rank || plan.strides.size() != rank - 1)
+    refuse_launch("a tensor map has %zu extents, %zu strides and %zu box edges, and TMA takes ranks 1 to 5", rank,
+                  plan.strides.size(), plan.box.size());
+  TensorMap map;
+  map.base = slot(slots, plan.base);
+  map.rank = rank;
+  map.swizzle = plan.swizzle;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    map.extents[axis] = slot(slots, plan.extents[axis]);
+    map.strides[axis] = axis ? slot(slots, plan.strides[axis - 1]) : plan.itemsize;
+    map.box[axis] = plan.box[axis];
+  }
+  return map;
+}
+
+}  // namespace tileir

@@ -1,0 +1,123 @@
+// Spreads the clusters of a grid over host threads.
+#include <sched.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "machine.h"
+
+namespace tileir::model {
+namespace {
+
+constexpr std::chrono::milliseconds kInterruptInterval{20};
+
+// Idle clusters keep their stacks, so that the next launch takes no page faults.
+class ClusterPool {
+ public:
+  std::unique_ptr<Cluster> take() {
+    std::lock_guard lock(mutex_);
+    if (idle_.empty()) return std::make_unique<Cluster>();
+    std::unique_ptr<Cluster> cluster = std::move(idle_.back());
+    idle_.pop_back();
+    return cluster;
+  }
+
+  void give_back(std::unique_ptr<Cluster> cluster) {
+    std::lock_guard lock(mutex_);
+    if (std::ssize(idle_) < host_threads()) idle_.push_back(std::move(cluster));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Cluster>> idle_;
+};
+
+// Never destroyed: a daemon thread may still be launching when the process exits.
+ClusterPool& pool = *new ClusterPool;
+
+// Host threads live for one launch, so that a forked child needs nothing rebuilt.
+class GridRun {
+ public:
+  explicit GridRun(const GridLaunch& launch)
+      : launch_(launch), blocks_(launch.grid[0] * launch.grid[1] * launch.grid[2]) {}
+
+  std::optional<Failure> run(const std::function<bool()>& interrupted) {
+    const size_t wanted = std::min<int64_t>(host_threads(), blocks_ / launch_.cluster_size);
+    std::vector<std::thread> workers;
+    workers.reserve(wanted);
+    try {
+      while (workers.size() < wanted) workers.emplace_back([this] { work(); });
+    } catch (const std::system_error& error) {
+      if (workers.empty()) refuse_launch("the CPU model cannot start a thread: %s", error.what());
+    }
+    while (!finishes_soon(workers.size()))
+      if (!stop_ && interrupted()) stop_ = true;
+    for (std::thread& worker : workers) worker.join();
+    return fault_;
+  }
+
+ private:
+  bool finishes_soon(size_t workers) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, kInterruptInterval, [&] { return finished_ == workers; });
+  }
+
+  void work() {
+    std::fesetenv(FE_DFL_ENV);  // some libraries leave flush-to-zero on in the thread that we inherit from
+    std::optional<Failure> fault;
+    try {
+      std::unique_ptr<Cluster> cluster = pool.take();
+      cluster->configure(launch_, stop_);
+      for (int64_t first; !fault && !stop_ && (first = next_block_.fetch_add(launch_.cluster_size)) < blocks_;)
+        fault = cluster->run(first);
+      pool.give_back(std::move(cluster));
+    } catch (const Failure& failure) {
+      fault = failure;
+    } catch (const std::bad_alloc&) {
+      fault = Failure{"LaunchError", "the CPU model ran out of memory"};
+    }
+    std::lock_guard lock(mutex_);
+    if (fault && !stop_.exchange(true)) fault_ = std::move(fault);
+    ++finished_;
+    changed_.notify_one();
+  }
+
+  const GridLaunch& launch_;
+  const int64_t blocks_;
+  alignas(64) std::atomic<bool> stop_ = false;  // read at every switch, so it has a cache line to itself
+  alignas(64) std::atomic<int64_t> next_block_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t finished_ = 0;
+  std::optional<Failure> fault_;
+};
+
+}  // namespace
+
+int host_threads() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1u, std::thread::hardware_concurrency());
+}
+
+std::optional<Failure> run_grid(const GridLaunch& launch, const std::function<bool()>& interrupted) {
+  if (launch.threads < kWarp || launch.threads > 1024 || launch.threads % kWarp)
+    refuse_launch("a block has %d threads, and must have a multiple of 32 up to 1024", launch.threads);
+  if (launch.shared_bytes < 0 || launch.shared_bytes > 227 * 1024)
+    refuse_launch("a block needs %d bytes of shared memory, and Hopper has %d", launch.shared_bytes, 227 * 1024);
+  if (launch.cluster_size < 1 || launch.cluster_size > 8)
+    refuse_launch("a cluster has %d blocks, and must have 1 to 8", launch.cluster_size);
+  std::optional<Failure> fault = GridRun(launch).run(interrupted);
+  std::fflush(stdout);  // kernels print through the C library
+  return fault;
+}
+
+}  // namespace tileir::model

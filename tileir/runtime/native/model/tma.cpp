@@ -1,0 +1,130 @@
+// TMA: boxes of a tensor map, copied to and from shared memory.
+#include <algorithm>
+
+#include "machine.h"
+
+using namespace tileir;
+using namespace tileir::model;
+
+namespace {
+
+constexpr int kChunk = 16;
+// Stores that have read their source wait for a full wait to land, but only this many a thread: it bounds memory.
+constexpr size_t kMaxHeldStores = 16;
+
+int64_t box_bytes(const TensorMap& map) {
+  int64_t bytes = map.itemsize();
+  for (int32_t edge : map.box) bytes *= edge;
+  return bytes;
+}
+
+TmaBox make_box(const Thread& thread, int site, const char* instruction, const char* shared, const char* encoded,
+                std::array<int32_t, kTensorMapRank> corner) {
+  const auto& map = *reinterpret_cast<const TensorMap*>(encoded);
+  TmaBox box{&map, shared_address(*thread.block, site, instruction, shared, box_bytes(map), 128), {}};
+  std::copy_n(corner.begin(), map.rank, box.corner);
+  if (corner[0] * map.itemsize() % kChunk)
+    fault("OutOfBoundsError", site, "%s starts at column %d of %d-byte elements, and needs a multiple of 16 bytes",
+          instruction, corner[0], static_cast<int>(map.itemsize()));
+  return box;
+}
+
+// Calls `visit(address, global, bytes)` for each 16-byte chunk of the box, in order. `address` is its place in shared
+// memory, and `bytes` counts how many of it lie in the tensor. `global` is null where none do.
+template <typename Visit>
+void for_each_chunk(const TmaBox& box, Visit visit) {
+  const TensorMap& map = *box.map;
+  const int64_t row_bytes = map.box[0] * map.itemsize(), rows = box_bytes(map) / row_bytes;
+  const int64_t first_column = box.corner[0] * map.itemsize(), end_column = map.extents[0] * map.itemsize();
+  const uint32_t swizzle = map.swizzle;
+  uint32_t address = box.address;
+  int32_t index[kTensorMapRank] = {};
+  for (int64_t row = 0; row < rows; ++row) {
+    bool inside = true;
+    int64_t start = map.base;
+    for (int axis = 1; axis < map.rank && inside; ++axis) {
+      const int64_t at = int64_t{box.corner[axis]} + index[axis];
+      inside = at >= 0 && at < map.extents[axis];
+      if (inside) start += at * map.strides[axis];
+    }
+    for (int64_t column = first_column; column < first_column + row_bytes; column += kChunk, address += kChunk) {
+      const int64_t bytes = inside && column >= 0 ? std::clamp<int64_t>(end_column - column, 0, kChunk) : 0;
+      visit(swizzled(address, swizzle), bytes ? reinterpret_cast<char*>(start + column) : nullptr, bytes);
+    }
+    for (int axis = 1; axis < map.rank && ++index[axis] == map.box[axis]; ++axis) index[axis] = 0;
+  }
+}
+
+void read_source(const Block& block, TmaStore& store) {
+  if (!store.data.empty()) return;
+  store.data.resize(box_bytes(*store.box.map));
+  for (uint32_t at = 0; at < store.data.size(); at += kChunk)
+    std::memcpy(&store.data[at], block.window + swizzled(store.box.address + at, store.box.map->swizzle), kChunk);
+}
+
+void start_load(Block& block, int site, const TmaBox& box, uint32_t mbarrier) {
+  find_mbarrier(block, site, mbarrier).in_flight.push_back(box);
+  // The old contents may go at any moment from now, so a thread that still needs them must get a wrong answer.
+  poison(block.window + box.address, box_bytes(*box.map));
+}
+
+}  // namespace
+
+namespace tileir::model {
+
+int64_t land_tma_load(Block& block, const TmaBox& box) {
+  char* window = block.window;
+  for_each_chunk(box, [window](uint32_t address, const char* global, int64_t bytes) {
+    if (bytes == kChunk) return void(std::memcpy(window + address, global, kChunk));
+    std::memset(window + address, 0, kChunk);
+    if (global) std::memcpy(window + address, global, bytes);
+  });
+  return box_bytes(*box.map);
+}
+
+void land_tma_stores(Thread& thread, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    TmaStore& store = thread.stores[i];
+    read_source(*thread.block, store);
+    const char* data = store.data.data();
+    for_each_chunk(store.box, [&data](uint32_t, char* global, int64_t) {
+      if (global) std::memcpy(global, data, kChunk);  // whole, even past the last column, as Hopper does
+      data += kChunk;
+    });
+  }
+  thread.stores.erase(thread.stores.begin(), thread.stores.begin() + count);
+}
+
+}  // namespace tileir::model
+
+void tileir_tma_load(int32_t site, char* dst, const char* map, char* mbarrier, int32_t multicast_mask, int32_t c0,
+                     int32_t c1, int32_t c2, int32_t c3, int32_t c4) {
+  Thread& thread = *running_thread;
+  const TmaBox box = make_box(thread, site, "a TMA load", dst, map, {c0, c1, c2, c3, c4});
+  const uint32_t signal = shared_address(*thread.block, site, "an mbarrier", mbarrier, 8, 8);
+  if (multicast_mask == 0) return start_load(*thread.block, site, box, signal);
+  for (int rank = 0; rank < 16; ++rank)
+    if (multicast_mask >> rank & 1) start_load(find_peer(thread, site, rank), site, box, signal);
+}
+
+void tileir_tma_store(int32_t site, char* src, const char* map, int32_t c0, int32_t c1, int32_t c2, int32_t c3,
+                      int32_t c4) {
+  Thread& thread = *running_thread;
+  const TmaBox box = make_box(thread, site, "a TMA store", src, map, {c0, c1, c2, c3, c4});
+  for (int32_t at : box.corner)
+    if (at < 0) fault("OutOfBoundsError", site, "a TMA store starts at coordinate %d, and none may be negative", at);
+  thread.stores.push_back({box, thread.bulk_groups, {}});
+}
+
+void tileir_bulk_commit(int32_t) { ++running_thread->bulk_groups; }
+
+void tileir_bulk_wait(int32_t, int32_t pending, int32_t read_only) {
+  Thread& thread = *running_thread;
+  size_t due = 0;
+  for (; due < thread.stores.size() && thread.stores[due].group + pending < thread.bulk_groups; ++due)
+    read_source(*thread.block, thread.stores[due]);
+  land_tma_stores(thread, read_only ? due - std::min(due, kMaxHeldStores) : due);
+}
+
+// The model has one copy of shared memory, so its proxies always agree.
+void tileir_fence_proxy_async(int32_t) {}

@@ -1,0 +1,129 @@
+// tileir.runtime._native. Its interface is described in ../_native.pyi.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "cuda_launcher.h"
+#include "host_launcher.h"
+#include "target_limits.h"
+#include "warm_launches.h"
+
+using namespace tileir;
+
+namespace {
+
+template <typename Value>
+Value field(nb::handle object, const char* name) {
+  return nb::cast<Value>(object.attr(name));
+}
+
+void import_limits() {
+  const nb::module_ target = nb::module_::import_("tileir.target");
+  limits = {field<int>(target, "MAX_RANK"),
+            field<int64_t>(target, "MAX_EXTENT"),
+            field<int64_t>(target, "MAX_BLOCKS"),
+            field<Grid>(target, "MAX_GRID"),
+            field<int64_t>(target, "TMA_MAX_EXTENT"),
+            field<int64_t>(target, "TMA_MAX_STRIDE"),
+            field<int>(nb::module_::import_("tileir.launch_plan"), "STATUS_WORDS")};
+  if (limits.rank > kRankCapacity) throw std::length_error("target.MAX_RANK exceeds the launcher's kRankCapacity");
+  set_elements(field<nb::dict>(nb::module_::import_("tileir.arrays"), "DLPACK_ELEMENTS"));
+}
+
+Plan read_plan(nb::handle plan) {
+  static const std::map<std::string, Step::Op> kOps = {
+      {"const", Step::kConst}, {"add", Step::kAdd}, {"mul", Step::kMul},     {"min", Step::kMin},
+      {"max", Step::kMax},     {"div", Step::kDiv}, {"shift", Step::kShift}, {"multiplier", Step::kMultiplier}};
+  Plan result{field<int>(plan, "threads"), field<int>(plan, "shared_bytes"), field<bool>(plan, "persistent"),
+              field<int>(plan, "cluster"), {}, {}};
+  if (result.cluster < 1) refuse_launch("the launch plan has a cluster of %d blocks", result.cluster);
+  for (nb::handle step : plan.attr("derived"))
+    result.derived.push_back(
+        {kOps.at(field<std::string>(step, "op")), field<int64_t>(step, "a"), field<int64_t>(step, "b")});
+  using Ints = std::vector<int>;
+  for (nb::handle map : plan.attr("tensor_maps"))
+    result.tensor_maps.push_back({field<int>(map, "itemsize"), field<int>(map, "base"), field<Ints>(map, "extents"),
+                                  field<Ints>(map, "strides"), field<Ints>(map, "box"), field<int>(map, "swizzle")});
+  return result;
+}
+
+void read_leaves(Arguments* self, nb::sequence leaves, nb::handle fine) {
+  Arguments arguments;
+  for (nb::handle leaf : leaves) {
+    const int is_fine = PySequence_Contains(fine.ptr(), nb::int_(arguments.facts.size()).ptr());
+    if (is_fine < 0) throw nb::python_error();
+    if (!add_scalar(arguments, leaf, is_fine)) add_array(arguments, leaf);
+  }
+  new (self) Arguments(std::move(arguments));
+}
+
+void raise_as_tile_error(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Failure& failure) {
+    const nb::object type = nb::module_::import_("tileir.errors").attr(failure.error);
+    const std::string& text = failure.message;
+    PyErr_SetObject(type.ptr(), type(nb::steal(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"))).ptr());
+  }
+}
+
+void bind_arguments(nb::module_& module) {
+  nb::class_<Facts>(module, "Facts")
+      .def_ro("align", &Facts::align)
+      .def_ro("unit_axis", &Facts::unit_axis)
+      .def_ro("whole_vectors", &Facts::whole_vectors)
+      .def_ro("merges", &Facts::merges)
+      .def_ro("forward", &Facts::forward)
+      .def_ro("nonempty", &Facts::nonempty)
+      .def_ro("small", &Facts::small);
+  nb::class_<Arguments>(module, "Arguments")
+      .def("__init__", read_leaves)
+      .def_ro("slots", &Arguments::slots)
+      .def_ro("facts", &Arguments::facts)
+      .def_ro("overlaps", &Arguments::overlaps)
+      .def_prop_ro("key", [](const Arguments& self) {
+        std::string key;
+        self.append_key(key);
+        return nb::bytes(key.data(), key.size());
+      });
+}
+
+void bind_launchers(nb::module_& module) {
+  nb::class_<Launcher>(module, "Launcher")
+      .def("launch", [](Launcher& self, const Grid& grid, const Arguments& arguments, uintptr_t stream) {
+        self.launch(grid, arguments.slots, stream);
+      });
+  nb::class_<HostLauncher, Launcher>(module, "HostLauncher")
+      .def("__init__", [](HostLauncher* self, nb::handle plan, uintptr_t entry, nb::handle code, nb::callable report) {
+        new (self) HostLauncher(read_plan(plan), entry, nb::borrow(code), std::move(report));
+      }, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  nb::class_<CudaLauncher, Launcher>(module, "CudaLauncher")
+      .def("__init__", [](CudaLauncher* self, nb::handle plan, uintptr_t context, uintptr_t function, int sm_count,
+                          uintptr_t status, int64_t tag) {
+        new (self) CudaLauncher(read_plan(plan), reinterpret_cast<cuda::Handle>(context),
+                                reinterpret_cast<cuda::Handle>(function), sm_count,
+                                {reinterpret_cast<int64_t*>(status), tag});
+      });
+  nb::class_<WarmLaunches>(module, "WarmLaunches")
+      .def(nb::init<nb::object, std::optional<uintptr_t>>(), nb::arg(), nb::arg().none())
+      .def("launch", &WarmLaunches::launch, nb::arg().none(), nb::arg(), nb::arg())
+      .def("remember", &WarmLaunches::remember)
+      .def_static("is_plain_constant", &WarmLaunches::is_plain_constant, nb::arg().none());
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // kernels are module globals, and often outlive this module
+  nb::register_exception_translator(raise_as_tile_error);
+  import_limits();
+  bind_arguments(module);
+  bind_launchers(module);
+  module.def("read_grid", read_grid, nb::arg().none());
+  module.def("host_threads", model::host_threads);
+  module.def("model_symbols", model::symbols);
+}

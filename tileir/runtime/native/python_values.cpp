@@ -1,0 +1,157 @@
+#include "python_values.h"
+
+#include <cinttypes>
+
+#include "failure.h"
+#include "target_limits.h"
+
+namespace tileir {
+namespace {
+
+struct Element {
+  nb::handle dtype;
+  int code, bits;
+};
+std::vector<Element> elements;
+
+struct TensorType {
+  nb::handle type;
+  const dlpack::ExchangeApi* api;
+  nb::handle is_neg;
+};
+
+// Subclasses of Tensor may hold no memory of their own, so only torch's two plain types are read directly.
+TensorType inspect_type(nb::handle type) {
+  TensorType found{type.inc_ref(), nullptr, {}};
+  const std::string name = nb::type_name(type).c_str();
+  if (name != "torch.Tensor" && name != "torch.nn.parameter.Parameter") return found;
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return found;
+  const auto* api = static_cast<dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  if (api->major != 1 || !api->describe || !api->current_stream) return found;
+  found.api = api;
+  found.is_neg = nb::getattr(type, "is_neg").release();
+  return found;
+}
+
+TensorType tensor_type(nb::handle type) {
+  static std::vector<TensorType> seen;
+  for (const TensorType& known : seen)
+    if (known.type.is(type)) return known;
+  const TensorType found = inspect_type(type);
+  return seen.emplace_back(found);
+}
+
+int64_t read_i64(nb::handle value, const char* role) {
+  int overflow;
+  const int64_t result = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (overflow) refuse_launch("%s does not fit a signed 64-bit integer", role);
+  if (result == -1 && PyErr_Occurred()) {
+    PyErr_Clear();
+    refuse_launch("%s must be an int, not %s", role, nb::inst_name(value).c_str());
+  }
+  return result;
+}
+
+int64_t read_grid_extent(nb::handle value) {
+  if (PyBool_Check(value.ptr())) refuse_launch("an extent of the grid must be an int, not bool");
+  const int64_t extent = read_i64(value, "an extent of the grid");
+  if (extent < 0) refuse_launch("an extent of the grid is %" PRId64 ", and must not be negative", extent);
+  return extent;
+}
+
+}  // namespace
+
+void set_elements(nb::dict by_dlpack_code) {
+  for (auto [key, dtype] : by_dlpack_code)
+    elements.push_back({dtype.inc_ref(), nb::cast<int>(key[0]), nb::cast<int>(key[1])});
+}
+
+int element_index(nb::handle dtype) {
+  for (size_t i = 0; i < elements.size(); ++i)
+    if (elements[i].dtype.is(dtype)) return i;
+  return -1;
+}
+
+Grid read_grid(nb::handle object) {
+  Grid grid{1, 1, 1};
+  if (PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) {
+    const size_t axes = nb::len(object);
+    if (axes < 1 || axes > grid.size()) refuse_launch("the grid has %zu axes, and must have 1 to 3", axes);
+    for (size_t axis = 0; axis < axes; ++axis) grid[axis] = read_grid_extent(nb::object(object[axis]));
+  } else {
+    grid[0] = read_grid_extent(object);
+  }
+  if (double(grid[0]) * double(grid[1]) * double(grid[2]) > double(limits.blocks))
+    refuse_launch("the grid is (%" PRId64 ", %" PRId64 ", %" PRId64 "), and the limit is %" PRId64 " blocks in all",
+                  grid[0], grid[1], grid[2], limits.blocks);
+  return grid;
+}
+
+void add_array(Arguments& arguments, nb::handle object) {
+  static const auto name = [](const char* text) { return nb::handle(PyUnicode_InternFromString(text)); };
+  static const nb::handle kAddress = name("address"), kShape = name("shape"), kStrides = name("strides"),
+                          kDtype = name("dtype"), kDevice = name("device"), kWritable = name("writable");
+  const auto shape = nb::cast<nb::tuple>(object.attr(kShape)), strides = nb::cast<nb::tuple>(object.attr(kStrides));
+  const nb::object dtype = object.attr(kDtype), device = object.attr(kDevice);
+  StridedArray array;
+  array.rank = shape.size();
+  if (array.rank > limits.rank) refuse_launch("an array has rank %d, and the limit is %d", array.rank, limits.rank);
+  if (strides.size() != shape.size()) refuse_launch("an array has %d axes and %zu strides", array.rank, strides.size());
+  array.element = element_index(dtype);
+  if (array.element < 0) refuse_launch("an array's dtype is %s, which is not one of tileir's", nb::repr(dtype).c_str());
+  array.itemsize = elements[array.element].bits / 8;
+  array.address = read_i64(object.attr(kAddress), "an array's address");
+  array.device = device.is_none() ? kHost : read_i64(device, "an array's device");
+  array.writable = static_cast<bool>(nb::bool_(object.attr(kWritable)));
+  for (int axis = 0; axis < array.rank; ++axis) {
+    array.shape[axis] = read_i64(shape[axis], "an array's extent");
+    array.strides[axis] = read_i64(strides[axis], "an array's stride");
+  }
+  arguments.add_array(array);
+}
+
+bool add_scalar(Arguments& arguments, nb::handle value, bool fine) {
+  if (PyLong_CheckExact(value.ptr()))
+    arguments.add_int(read_i64(value, "an int argument"), fine);
+  else if (PyFloat_CheckExact(value.ptr()))
+    arguments.add_float(PyFloat_AS_DOUBLE(value.ptr()));
+  else if (PyBool_Check(value.ptr()))
+    arguments.add_bool(value.ptr() == Py_True);
+  else
+    return false;
+  return true;
+}
+
+const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle object) {
+  const TensorType type = tensor_type(object.type());
+  if (!type.api) return nullptr;
+  const nb::object negated = nb::steal(PyObject_CallOneArg(type.is_neg.ptr(), object.ptr()));
+  dlpack::Tensor tensor;
+  if (negated.ptr() != Py_False || type.api->describe(object.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return nullptr;
+  }
+  if (tensor.device_type != dlpack::kCpu && tensor.device_type != dlpack::kCuda) return nullptr;
+  if (tensor.ndim > limits.rank || tensor.lanes != 1 || (tensor.ndim && !tensor.strides)) return nullptr;
+
+  StridedArray array;
+  array.element = -1;
+  for (size_t i = 0; i < elements.size(); ++i)
+    if (elements[i].code == tensor.code && elements[i].bits == tensor.bits) array.element = i;
+  if (array.element < 0) return nullptr;
+  array.itemsize = tensor.bits / 8;
+  array.address = reinterpret_cast<intptr_t>(tensor.data) + tensor.byte_offset;
+  array.rank = tensor.ndim;
+  array.device = tensor.device_type == dlpack::kCuda ? tensor.device_id : kHost;
+  array.writable = true;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    array.shape[axis] = tensor.shape[axis];
+    array.strides[axis] = tensor.strides[axis] * array.itemsize;
+  }
+  arguments.add_array(array);
+  if (!tensor.data && arguments.facts.back().nonempty) return nullptr;  // its storage was freed, or never existed
+  return type.api;
+}
+
+}  // namespace tileir

@@ -1,0 +1,28 @@
+// Reads grids and arguments out of Python objects.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "arguments.h"
+#include "dlpack.h"
+#include "launcher.h"
+
+namespace tileir {
+
+namespace nb = nanobind;
+
+// Takes `tileir.arrays.DLPACK_ELEMENTS`.
+void set_elements(nb::dict by_dlpack_code);
+// The index of a `DType` in that table, or -1 for any other object.
+int element_index(nb::handle dtype);
+
+Grid read_grid(nb::handle grid);
+
+// Adds a `tileir.arrays.Array`.
+void add_array(Arguments& arguments, nb::handle array);
+// Adds an exact bool, int or float. False for any other object.
+bool add_scalar(Arguments& arguments, nb::handle value, bool fine);
+// Adds a torch tensor through DLPack's C exchange API, and returns that API. Null where it cannot.
+const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle tensor);
+
+}  // namespace tileir

@@ -1,0 +1,30 @@
+// A tiled tensor map before it is encoded, and the rules that the hardware sets for one.
+#pragma once
+
+#include <cstdint>
+
+namespace tileir {
+
+constexpr int kTensorMapRank = 5;
+
+// Axes go innermost first. Those past `rank` have an extent and a box of 1.
+struct TensorMap {
+  int64_t base = 0;
+  int64_t extents[kTensorMapRank] = {1, 1, 1, 1, 1};
+  int64_t strides[kTensorMapRank] = {};  // in bytes; the first is the element size
+  int32_t box[kTensorMapRank] = {1, 1, 1, 1, 1};
+  int32_t rank = 0;
+  int32_t swizzle = 0;  // 0, 32, 64 or 128 bytes
+
+  int64_t itemsize() const { return strides[0]; }
+  bool operator==(const TensorMap&) const = default;
+  void validate() const;
+};
+
+// A kernel parameter: the driver's encoding on a GPU, and the `TensorMap` itself on the CPU.
+struct alignas(128) EncodedTensorMap {
+  char bytes[128];
+};
+static_assert(sizeof(TensorMap) <= sizeof(EncodedTensorMap));
+
+}  // namespace tileir

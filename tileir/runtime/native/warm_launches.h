@@ -1,0 +1,44 @@
+// Repeats launches that Python has already checked and compiled, without running any Python.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "python_values.h"
+
+namespace tileir {
+
+// It serves plain calls: torch tensors, arrays of `array_type`, scalars and None, with constants that are numbers,
+// strings, element types, None or tuples of those.
+class WarmLaunches {
+ public:
+  WarmLaunches(nb::object array_type, std::optional<uintptr_t> stream)
+      : array_type_(std::move(array_type)), stream_(stream) {}
+
+  // False, having done nothing, unless a call with the same facts and constants was remembered.
+  bool launch(nb::handle grid, nb::tuple args, nb::dict constants);
+  // Does nothing unless the call is plain, and reads here just as Python packed it.
+  void remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher);
+
+  static bool is_plain_constant(nb::handle value);
+
+ private:
+  struct Call {
+    Arguments arguments;
+    std::string key;
+    const dlpack::ExchangeApi* framework = nullptr;
+    int device = kHost;
+  };
+  struct Entry {
+    nb::object owner;
+    Launcher* launcher;
+  };
+
+  bool read(Call& call, nb::tuple args, nb::dict constants) const;
+
+  nb::object array_type_;
+  std::optional<uintptr_t> stream_;
+  std::unordered_map<std::string, Entry> entries_;
+};
+
+}  // namespace tileir

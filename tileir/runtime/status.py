@@ -1,0 +1,23 @@
+"""Turns what a failed kernel left behind into the error for the user's line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tileir import errors
+from tileir.launch_plan import Site
+
+TAG_UNIT = 2**32
+
+
+def reported_error(sites: Sequence[Site], words: Sequence[int]) -> errors.TileError:
+    """The error that a kernel wrote to its status words."""
+    index = words[0] % TAG_UNIT
+    if index >= len(sites):
+        return errors.TileError("a kernel's status was overwritten. Look for an unchecked write out of bounds.")
+    return error_at(sites, index, sites[index].error, sites[index].message.format(*words[1:]))
+
+
+def error_at(sites: Sequence[Site], index: int, class_name: str, message: str) -> errors.TileError:
+    where = errors.SourceLine(sites[index].file, sites[index].line) if 0 <= index < len(sites) else None
+    return getattr(errors, class_name, errors.TileError)(message, where)

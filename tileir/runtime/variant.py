@@ -1,0 +1,84 @@
+"""One specialisation of a kernel, and what has been built from it."""
+
+from __future__ import annotations
+
+import os
+import threading
+
+from tileir.errors import CompileError
+from tileir.launch_plan import Access
+from tileir.runtime import _native, cuda, host
+from tileir.runtime.binary import Binary, DeviceKind, build
+
+STAGES = ("tile", "gpu", "nvvm")
+
+compiling = threading.RLock()
+"""Held while tracing, compiling or loading, so that each happens once however many threads ask."""
+
+
+class Variant:
+    def __init__(self, tile_ir: str, target: str) -> None:
+        self._tile_ir = tile_ir
+        self._target = target
+        self._binaries: dict[DeviceKind, Binary] = {}
+        self._launchers: dict[int | None, _native.Launcher] = {}
+
+    def binary(self, kind: DeviceKind) -> Binary:
+        with compiling:
+            if kind not in self._binaries:
+                self._binaries[kind] = build(self._tile_ir, kind)
+            return self._binaries[kind]
+
+    def launcher(self, device: int | None) -> _native.Launcher:
+        with compiling:
+            if device not in self._launchers:
+                self._launchers[device] = self._load(device)
+            return self._launchers[device]
+
+    def _load(self, device: int | None) -> _native.Launcher:
+        if device is None:
+            return host.load(self.binary("cpu"))
+        gpu = cuda.gpu(device)
+        gpu.require_target(self._target)
+        return gpu.load(self.binary("cuda"))
+
+    def ir(self, stage: str) -> str:
+        from tileir import pipeline
+
+        if stage not in STAGES:
+            raise CompileError(f"there is no stage {stage!r}. Choose from: {', '.join(STAGES)}.")
+        with compiling:
+            return pipeline.lower(self._tile_ir, stage)
+
+
+class Inspectable:
+    """What a compiled kernel shows of itself. None of it needs a GPU."""
+
+    def _inspected(self) -> Variant:
+        raise NotImplementedError
+
+    def ir(self, stage: str = "tile") -> str:
+        """The IR at `"tile"`, `"gpu"` or `"nvvm"`."""
+        return self._inspected().ir(stage)
+
+    @property
+    def ptx(self) -> str:
+        return self._inspected().binary("cuda").code.decode()
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        """How each read and write was compiled, in source order."""
+        return self._inspected().binary("cuda").plan.accesses
+
+    def explain(self) -> str:
+        """`accesses` as a table, under a line on the kernel's use of the chip."""
+        plan = self._inspected().binary("cuda").plan
+        summary = f"{plan.threads} threads, {plan.shared_bytes} bytes of shared memory"
+        summary += ", persistent" * plan.persistent + f", clusters of {plan.cluster}" * (plan.cluster > 1)
+        rows = [("line", "access", "path", "edge path", "bounds", "why not faster")]
+        for access in plan.accesses:
+            line = f"{os.path.basename(access.file)}:{access.line}"
+            bounds = "proved" if access.proved else "tested"
+            rows.append((line, access.kind, access.path, access.edge_path or "-", bounds, access.reason))
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        return "\n".join([summary, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
