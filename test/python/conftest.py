@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
+import dataclasses
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,6 +27,16 @@ def cache_dir(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TILEIR_CACHE_DIR", os.fspath(folder := tmp_path_factory.mktemp("cache")))
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def child_import_path():
+    """Let child processes import the tileir under test, from whatever folder they run in."""
+    entries = [str(Path(entry).resolve()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    with pytest.MonkeyPatch.context() as patch:
+        if entries:
+            patch.setenv("PYTHONPATH", os.pathsep.join(entries))
+        yield
 
 
 class Cpu:
@@ -130,3 +144,41 @@ def device(request):
     except LaunchError as error:
         pytest.skip(f"no usable GPU: {error.message}")
     return Cuda()
+
+
+@pytest.fixture(scope="session")
+def build_library(tmp_path_factory):
+    """Compiles a C++ file of this folder to a shared library, in a folder of its own."""
+
+    def build(source, name, *flags):
+        if (compiler := shutil.which(os.environ.get("CXX", "c++"))) is None:
+            pytest.skip("no C++ compiler")
+        output = tmp_path_factory.mktemp("library") / name
+        command = [compiler, "-std=c++17", "-O1", "-shared", "-fPIC", *flags, Path(__file__).with_name(source)]
+        subprocess.run([*command, "-o", output], check=True)
+        return output
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def handwritten(build_library, tmp_path_factory):
+    """Launches a kernel of model_kernels.cpp: `handwritten(name, grid, *args, **fields_of_the_plan)`."""
+    from tileir.arrays import as_array, is_array
+    from tileir.launch_plan import LaunchPlan, Site
+    from tileir.runtime import _native, host
+
+    header = tmp_path_factory.mktemp("include") / "addresses.h"
+    lines = [f"#define {name} ((decltype(&{name})){at})\n" for name, at in _native.model_symbols().items()]
+    header.write_text((ROOT / "tileir/runtime/native/model/instructions.h").read_text() + "".join(lines))
+    library = ctypes.CDLL(build_library("model_kernels.cpp", "kernels.so", "-include", header))
+    sites = tuple(Site("kernel.py", 10 + index, "OutOfBoundsError", "position {} of {}") for index in range(3))
+    defaults = LaunchPlan("", 32, 1024, False, 1, (), (), sites, ())
+
+    def launch(name, grid, *args, **fields):
+        entry = ctypes.cast(getattr(library, name), ctypes.c_void_p).value
+        packed = _native.Arguments([as_array(arg) if is_array(arg) else arg for arg in args], ())
+        launcher = host.launcher_at(entry, library, dataclasses.replace(defaults, **fields))
+        launcher.launch(_native.read_grid(grid), packed, 0)
+
+    return launch

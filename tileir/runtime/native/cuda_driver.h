@@ -43,8 +43,8 @@ struct Driver {
   Result (*blocks_per_sm)(int* blocks, Handle function, int threads, size_t shared_bytes);
   Result (*active_clusters)(int* clusters, Handle function, const LaunchConfig*);
   Result (*encode_tiled)(void* map, TensorMapType, uint32_t rank, void* base, const uint64_t* extents,
-                         const uint64_t* strides, const uint32_t* box, const uint32_t* element_strides,
-                         int interleave, TensorMapSwizzle, int l2_promotion, int fill);
+                         const uint64_t* strides, const uint32_t* box, const uint32_t* element_strides, int interleave,
+                         TensorMapSwizzle, int l2_promotion, int fill);
 };
 
 const Driver& driver();

@@ -27,7 +27,7 @@ std::vector<EncodedTensorMap> HostLauncher::pack_parameters(const Slots& slots) 
 std::optional<Failure> HostLauncher::run(const Piece& piece) const {
   const std::vector<EncodedTensorMap> parameters = pack_parameters(piece.slots);
   const model::GridLaunch launch{
-      entry_, reinterpret_cast<const char*>(parameters.data()), piece.grid, plan_.threads, plan_.shared_bytes,
+      entry_,       reinterpret_cast<const char*>(parameters.data()), piece.grid, plan_.threads, plan_.shared_bytes,
       piece.cluster};
   std::optional<Failure> fault;
   bool interrupted = false;

@@ -38,8 +38,12 @@ Plan read_plan(nb::handle plan) {
   static const std::map<std::string, Step::Op> kOps = {
       {"const", Step::kConst}, {"add", Step::kAdd}, {"mul", Step::kMul},     {"min", Step::kMin},
       {"max", Step::kMax},     {"div", Step::kDiv}, {"shift", Step::kShift}, {"multiplier", Step::kMultiplier}};
-  Plan result{field<int>(plan, "threads"), field<int>(plan, "shared_bytes"), field<bool>(plan, "persistent"),
-              field<int>(plan, "cluster"), {}, {}};
+  Plan result{field<int>(plan, "threads"),
+              field<int>(plan, "shared_bytes"),
+              field<bool>(plan, "persistent"),
+              field<int>(plan, "cluster"),
+              {},
+              {}};
   if (result.cluster < 1) refuse_launch("the launch plan has a cluster of %d blocks", result.cluster);
   for (nb::handle step : plan.attr("derived"))
     result.derived.push_back(
@@ -98,15 +102,18 @@ void bind_launchers(nb::module_& module) {
         self.launch(grid, arguments.slots, stream);
       });
   nb::class_<HostLauncher, Launcher>(module, "HostLauncher")
-      .def("__init__", [](HostLauncher* self, nb::handle plan, uintptr_t entry, nb::handle code, nb::callable report) {
-        new (self) HostLauncher(read_plan(plan), entry, nb::borrow(code), std::move(report));
-      }, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+      .def(
+          "__init__",
+          [](HostLauncher* self, nb::handle plan, uintptr_t entry, nb::handle code, nb::callable report) {
+            new (self) HostLauncher(read_plan(plan), entry, nb::borrow(code), std::move(report));
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   nb::class_<CudaLauncher, Launcher>(module, "CudaLauncher")
       .def("__init__", [](CudaLauncher* self, nb::handle plan, uintptr_t context, uintptr_t function, int sm_count,
                           uintptr_t status, int64_t tag) {
-        new (self) CudaLauncher(read_plan(plan), reinterpret_cast<cuda::Handle>(context),
-                                reinterpret_cast<cuda::Handle>(function), sm_count,
-                                {reinterpret_cast<int64_t*>(status), tag});
+        new (self)
+            CudaLauncher(read_plan(plan), reinterpret_cast<cuda::Handle>(context),
+                         reinterpret_cast<cuda::Handle>(function), sm_count, {reinterpret_cast<int64_t*>(status), tag});
       });
   nb::class_<WarmLaunches>(module, "WarmLaunches")
       .def(nb::init<nb::object, std::optional<uintptr_t>>(), nb::arg(), nb::arg().none())

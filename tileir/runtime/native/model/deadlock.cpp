@@ -24,9 +24,9 @@ class Report {
   void consider(const Rendezvous& place, Suspicion suspicion) {
     if (!adopt(suspicion, place.waiting)) return;
     const Block& block = *place.waiting.front()->block;
-    failure.message += format("at a %s, which is owed %d of its %d threads. %d of the block's threads have exited.",
-                              place.instruction, place.expected - place.arrived, place.expected,
-                              static_cast<int>(block.threads.size()) - block.running);
+    failure.message +=
+        format("at a %s, which is owed %d of its %d threads. %d of the block's threads have exited.", place.instruction,
+               place.expected - place.arrived, place.expected, static_cast<int>(block.threads.size()) - block.running);
   }
 
   Failure failure{"DeadlockError", ""};

@@ -51,8 +51,8 @@ void tileir_wgmma(int32_t site, void* acc, uint64_t desc_a, const int32_t* a_reg
                   int32_t type, int32_t transpose_a, int32_t transpose_b, int32_t accumulate) {
   Thread& thread = *running_thread;
   Warpgroup& group = warpgroup_of(thread, site);
-  const WgmmaShape shape{a_registers ? 0 : desc_a, desc_b,           n, type, a_registers != nullptr,
-                         transpose_a != 0,         transpose_b != 0, accumulate != 0};
+  const WgmmaShape shape{a_registers ? 0 : desc_a, desc_b,         n, type, a_registers != nullptr, transpose_a != 0,
+                         transpose_b != 0,         accumulate != 0};
   const uint32_t index = thread.wgmmas++ - group.retired;
   if (index == group.in_flight.size()) {
     check_shape(*thread.block, site, shape);
@@ -76,8 +76,8 @@ void tileir_wgmma_wait(int32_t site, int32_t pending) {
   meet(group.meeting, thread, site, "wgmma wait", kWarpgroup, [&] {
     for (const Thread* other = group.meeting.waiting.front(); other; other = other->next)
       if (other->wgmmas != thread.wgmmas || other->wgmma_groups != thread.wgmma_groups)
-        fault("TileError", site, "threads %d and %d of one warpgroup have issued different wgmmas",
-              other->info.thread, thread.info.thread);
+        fault("TileError", site, "threads %d and %d of one warpgroup have issued different wgmmas", other->info.thread,
+              thread.info.thread);
     auto& queue = group.in_flight;
     size_t due = 0;
     while (due < queue.size() && queue[due].group + pending < thread.wgmma_groups) ++due;

@@ -22,7 +22,7 @@ using Halves = uint16_t __attribute__((vector_size(16)));
 
 struct Operands {
   alignas(64) float a[kMaxK][kM];
-  alignas(64) float b[std::max(kMaxK * kPitchN, kMaxN * kPitchK)];  // [k][n] when B is transposed, and else [n][k]
+  alignas(64) float b[std::max(kMaxK * kPitchN, kMaxN* kPitchK)];  // [k][n] when B is transposed, and else [n][k]
 };
 
 constexpr int elements_per_chunk(int type) { return type <= kBf16 ? 8 : type == kTf32 ? 4 : 16; }
@@ -32,8 +32,8 @@ float byte_value(int type, int code) {
   if (type == kU8) return code;
   const int fraction_bits = type == kE4m3 ? 3 : 2, bias = type == kE4m3 ? 7 : 15;
   const int exponent = (code & 0x7F) >> fraction_bits, fraction = code & ((1 << fraction_bits) - 1);
-  float value = std::ldexp(exponent ? fraction + (1 << fraction_bits) : fraction,
-                           std::max(exponent, 1) - bias - fraction_bits);
+  float value =
+      std::ldexp(exponent ? fraction + (1 << fraction_bits) : fraction, std::max(exponent, 1) - bias - fraction_bits);
   if (type == kE4m3 && (code & 0x7F) == 0x7F) value = NAN;
   if (type == kE5m2 && exponent == 31) value = fraction ? NAN : INFINITY;
   return code & 0x80 ? -value : value;

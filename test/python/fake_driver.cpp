@@ -1,0 +1,154 @@
+// A stand-in for libcuda.so.1, compiled against the real cuda.h, so that the CUDA launcher is tested without a GPU.
+// Device memory is host memory, and a launch only logs itself as a line of JSON.
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <vector>
+
+namespace {
+
+const CUcontext kPrimary = reinterpret_cast<CUcontext>(0xC0);
+thread_local std::vector<CUcontext> contexts;
+std::string events;
+
+template <typename T>
+std::string list(const T* values, size_t count) {
+  std::string text = "[";
+  for (size_t i = 0; i < count; ++i) text += (i ? "," : "") + std::to_string(values[i]);
+  return text + "]";
+}
+
+CUresult in_context() {
+  return !contexts.empty() && contexts.back() == kPrimary ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+unsigned cluster_of(const CUlaunchConfig* config) {
+  if (config->numAttrs == 0) return 0;
+  const CUlaunchAttribute& attribute = config->attrs[0];
+  const auto& size = attribute.value.clusterDim;
+  return attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ? size.x * size.y * size.z : -1;
+}
+
+// The "PTX" of a fake kernel is its numbers of tensor maps and of slots.
+struct Function {
+  int maps, slots, shared_limit;
+};
+
+}  // namespace
+
+extern "C" {
+
+const char* fake_take_events() {
+  static std::string taken;
+  taken = std::move(events);
+  events.clear();
+  return taken.c_str();
+}
+
+int fake_context_depth() { return contexts.size(); }
+
+CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t, CUdriverProcAddressQueryResult*) {
+  void* self = dlopen("libcuda.so.1", RTLD_NOW);
+  *function = dlsym(self, (std::string(name) + "_v2").c_str());
+  if (!*function) *function = dlsym(self, name);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult, const char** text) { return *text = "fake error", CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) { return *count = 1, CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  *value = attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT       ? 132
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+                                                                       : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return *context = kPrimary, CUDA_SUCCESS; }
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return *context = contexts.empty() ? nullptr : contexts.back(), CUDA_SUCCESS;
+}
+CUresult cuCtxPushCurrent(CUcontext context) { return contexts.push_back(context), CUDA_SUCCESS; }
+CUresult cuCtxPopCurrent(CUcontext* context) { return *context = contexts.back(), contexts.pop_back(), CUDA_SUCCESS; }
+CUresult cuCtxSynchronize() { return in_context(); }
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  return in_context();
+}
+CUresult cuMemFree(CUdeviceptr address) { return std::free(reinterpret_cast<void*>(address)), in_context(); }
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
+  *address = std::memset(std::malloc(bytes), 0xFF, bytes);
+  return flags & CU_MEMHOSTALLOC_DEVICEMAP ? in_context() : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return std::memcpy(reinterpret_cast<void*>(to), from, bytes), in_context();
+}
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return std::memcpy(to, reinterpret_cast<void*>(from), bytes), in_context();
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  Function function{};
+  if (std::sscanf(static_cast<const char*>(image), "%d %d", &function.maps, &function.slots) != 2)
+    return CUDA_ERROR_INVALID_PTX;
+  *module = reinterpret_cast<CUmodule>(new Function(function));
+  return in_context();
+}
+CUresult cuModuleLoadDataEx(CUmodule*, const void*, unsigned count, CUjit_option* options, void** values) {
+  for (unsigned i = 0; i < count; ++i)
+    if (options[i] == CU_JIT_ERROR_LOG_BUFFER) std::strcpy(static_cast<char*>(values[i]), "line 1: syntax error");
+  return CUDA_ERROR_INVALID_PTX;
+}
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
+  return *function = reinterpret_cast<CUfunction>(module), in_context();
+}
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    reinterpret_cast<Function*>(function)->shared_limit = value;
+  return in_context();
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int threads, size_t) {
+  return *blocks = 1024 / threads, in_context();
+}
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction, const CUlaunchConfig* config) {
+  return *clusters = 128 / cluster_of(config), in_context();
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* base,
+                                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* element_strides, CUtensorMapInterleave interleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                CUtensorMapFloatOOBfill fill) {
+  if (reinterpret_cast<uintptr_t>(map) % 64 || type != CU_TENSOR_MAP_DATA_TYPE_UINT16 ||
+      element_strides[rank - 1] != 1 || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
+      swizzle != CU_TENSOR_MAP_SWIZZLE_128B || promotion != CU_TENSOR_MAP_L2_PROMOTION_L2_256B ||
+      fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
+    return CUDA_ERROR_INVALID_VALUE;
+  map->opaque[0] = reinterpret_cast<uintptr_t>(base);
+  events += "{\"extents\":" + list(extents, rank) + ",\"strides\":" + list(strides, rank - 1) +
+            ",\"box\":" + list(box, rank) + "}\n";
+  return in_context();
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters, void**) {
+  const Function& function = *reinterpret_cast<Function*>(handle);
+  if (static_cast<int>(config->sharedMemBytes) > function.shared_limit) return CUDA_ERROR_INVALID_VALUE;
+  std::vector<int64_t> words;
+  for (int i = 0; i < function.maps + function.slots; ++i) words.push_back(*static_cast<int64_t*>(parameters[i]));
+  events += "{\"grid\":" + list(&config->gridDimX, 3) + ",\"block\":" + list(&config->blockDimX, 3) +
+            ",\"shared\":" + std::to_string(config->sharedMemBytes) +
+            ",\"stream\":" + std::to_string(reinterpret_cast<uintptr_t>(config->hStream)) +
+            ",\"cluster\":" + std::to_string(cluster_of(config)) + ",\"words\":" + list(words.data(), words.size()) +
+            "}\n";
+  return in_context();
+}
+}

@@ -1,0 +1,180 @@
+"""Launching: grids, arguments, options and what is refused."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tileir as ti
+from tileir.arrays import Array
+from tileir.runtime.programs import PythonProgram
+
+
+@ti.kernel
+def scale(x: ti.View, y: ti.ViewMut, factor, offset=None, *, block: int = 64):
+    at = ti.block_id(0) * block
+    value = x.read_checked((at,), (block,)) * factor
+    y.write_checked((at,), value if offset is None else value + offset)
+
+
+@ti.kernel
+def number_blocks(out: ti.ViewMut):
+    x, y, z = ti.block_id(0), ti.block_id(1), ti.block_id(2)
+    out.write((x, y, z), (x * ti.grid_size(1) + y) * ti.grid_size(2) + z)
+
+
+@ti.kernel
+def fetch(x: ti.View, out: ti.ViewMut, at):
+    out.write((0,), x.read((at,)))
+
+
+@pytest.fixture
+def xy():
+    return np.arange(100, dtype=np.float32), np.zeros(100, np.float32)
+
+
+def test_scalars_defaults_and_keywords(device, xy):
+    x, y = xy
+    device.run(scale[2], x, y, 3)
+    np.testing.assert_array_equal(y, 3 * x)
+    device.run(scale[4], x, y, 0.5, offset=7, block=32)
+    np.testing.assert_array_equal(y, x / 2 + 7)
+
+
+@pytest.mark.parametrize("grid", [(5, 1, 1), (2, 3, 4), (1, 70000, 1), (1, 2, 65537)])
+def test_grids(device, grid):
+    out = np.full(grid, -1, np.int64)
+    device.run(number_blocks[grid], out)
+    np.testing.assert_array_equal(out.ravel(), np.arange(out.size))
+
+
+def test_an_empty_grid_does_nothing(device, xy):
+    x, y = xy
+    device.run(scale[0], x, y, 1)
+    device.run(scale[np.int32(1)], x[:0], y[:0], 1)
+    device.run(scale[3, 0], x, y, 1)
+    assert not y.any()
+
+
+@pytest.mark.parametrize("warps", [1, 8])
+def test_options_change_no_result(device, xy, warps):
+    x, y = xy
+    assert scale.options(warps=warps) is scale.options(warps=warps)
+    device.run(scale.options(warps=warps)[2], x, y, 2)
+    np.testing.assert_array_equal(y, 2 * x)
+
+
+def test_a_failure_is_raised_once_at_its_line(device, xy):
+    x, y = xy
+    with pytest.raises(ti.OutOfBoundsError) as caught:
+        device.run(fetch[1], x, y, 100)
+    assert caught.value.where == (__file__, fetch.__wrapped__.__code__.co_firstlineno + 2)
+    device.run(fetch[1], x, y, 99)
+    assert y[0] == 99
+
+
+def test_compile_needs_no_gpu(xy):
+    x, y = xy
+    compiled = scale.compile(x, y, 2, target="sm_90a", block=128)
+    assert ".target sm_90a" in compiled.ptx
+    assert "tile." in compiled.ir("tile") and "gpu." in compiled.ir("gpu") and "nvvm." in compiled.ir("nvvm")
+    first = scale.__wrapped__.__code__.co_firstlineno
+    assert [access.line for access in compiled.accesses] == [first + 3, first + 4]
+    assert f"test_launch.py:{first + 3}" in compiled.explain()
+    compiled[1](x, y, 2)
+    np.testing.assert_array_equal(y, 2 * x)
+    with pytest.raises(ti.CompileError, match="no stage 'sass'"):
+        compiled.ir("sass")
+
+
+def test_threads_share_one_trace():
+    traces = []
+
+    @ti.kernel
+    def store(out: ti.ViewMut, value):
+        traces.append(1)
+        out.write((0,), value)
+
+    out = np.zeros((8, 4), np.float32)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda row: store[1](out[row], float(row)), range(8)))
+    assert out[:, 0].tolist() == list(range(8)) and len(traces) == 1
+
+
+def test_warm_torch_launches_skip_python(device, monkeypatch):
+    torch = pytest.importorskip("torch")
+    if device.name == "cuda" and not torch.cuda.is_available():
+        pytest.skip("torch has no CUDA")
+    x, y = (torch.arange(128.0, device=device.name) for _ in range(2))
+    scale[2](x, y, 2.0, block=64)
+    with monkeypatch.context() as patch:
+        if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+            patch.setattr(PythonProgram, "bind", None)
+        scale[1](x[64:], y[:64], 3.0, block=64)
+    assert y.tolist() == [3.0 * i for i in range(64, 128)] + [2.0 * i for i in range(64, 128)]
+    scale[2](x[1::2], y[1:65], 1.0, block=64)
+    assert y[1:65].tolist() == list(range(1, 128, 2))
+
+
+def test_launches_follow_torchs_stream():
+    torch = pytest.importorskip("torch")
+    if not (torch.cuda.is_available() and ti.has_gpu()):
+        pytest.skip("no usable GPU")
+    x, y = torch.ones(64, device="cuda"), torch.zeros(64, device="cuda")
+    scale[1](x, y, 1.0)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):  # a launch on any other stream would be left out of the graph
+        scale[1](x, y, 2.0)
+        scale[1](x=x[:32], y=y[:32], factor=3.0)
+    y.zero_()
+    graph.replay()
+    assert y.tolist() == [3] * 32 + [2] * 32
+
+
+def on_gpu(x):
+    return Array(4096, x.shape, x.strides, ti.f32, device=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x, y: scale(x, y, 1), "needs a grid"),
+        (lambda x, y: scale[1](x, y), "missing a required argument: 'factor'"),
+        (lambda x, y: scale[1](x, y, 1, 2, 64), r"takes 4 run-time arguments .* got 5.*by keyword: block"),
+        (lambda x, y: scale[1](x, y, 1, blocks=2), "unexpected keyword argument 'blocks'"),
+        (lambda x, y: scale[1](x, y, 2**63), "64-bit"),
+        (lambda x, y: scale[1](x.astype(complex), y, 1), "complex128"),
+        (lambda x, y: scale[1](x, np.broadcast_to(y, y.shape), 1), "y is a read-only array"),
+        (lambda x, y: scale[1](x, on_gpu(y), 1), "x is on cpu and y is on cuda:0"),
+        (lambda x, y: scale[-1](x, y, 1), "is -1"),
+        (lambda x, y: scale[1.0](x, y, 1), "must be an int, not float"),
+        (lambda x, y: scale[None](x, y, 1), "must be an int, not NoneType"),
+        (lambda x, y: scale[1, 1, 1, 1](x, y, 1), "4 axes"),
+        (lambda x, y: scale[2**30, 2**30](x, y, 1), "blocks in all"),
+        (lambda x, y: scale.options(warps=3), "power of two"),
+        (lambda x, y: scale.options(warps=64), "up to 32"),
+        (lambda x, y: scale.options(stages=0), "stages is 0"),
+        (lambda x, y: scale.options(cluster=3), "cluster is 3"),
+        (lambda x, y: scale.options(target="gfx942"), "sm_90a"),
+        (lambda x, y: scale.options(stream="main"), "stream is 'main'"),
+        (lambda x, y: scale.options(num_warps=4), "no option num_warps"),
+    ],
+)
+def test_bad_launches_name_the_users_line(xy, call, message):
+    with pytest.raises(ti.LaunchError, match=message) as caught:
+        call(*xy)
+    assert caught.value.where == (__file__, call.__code__.co_firstlineno)
+
+
+@pytest.mark.skipif(ti.has_gpu(), reason="there is a GPU")
+def test_without_a_gpu(xy):
+    with pytest.raises(ti.LaunchError, match=r"(?i)pass host arrays"):
+        scale[1](*map(on_gpu, xy), 1)
+    assert ti.device(xy[0]).name == "cpu"
+
+
+def test_the_runtime_imports_no_mlir(tmp_path):
+    code = "import sys, tileir.runtime; print('mlir' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "False\n"
