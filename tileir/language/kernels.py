@@ -1,0 +1,151 @@
+"""Traces a kernel's Python function into a module of tile IR."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import re
+import sysconfig
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir import dialect, dtypes, target
+from tileir.arrays import Array
+from tileir.dialect import functions
+from tileir.dtypes import DType
+from tileir.errors import CompileError, SourceLine, TileError, user_line
+from tileir.facts import ArrayFacts, IntFacts, Options
+from tileir.language import arguments, tracing
+from tileir.language.flow.rewrite import rewritten
+from tileir.language.parameters import Parameter, parameters
+from tileir.language.promotion import Strength
+from tileir.language.tile import Tile, describe, index_scalar
+from tileir.language.views.sources import Argument
+
+LeafType = tuple[DType, int] | type
+Facts = ArrayFacts | IntFacts | None
+
+_SCALARS: dict[type, DType] = {int: dtypes.i64, float: dtypes.f64, bool: dtypes.bool}
+_UNBOUND_VARIABLE = re.compile(r"variable '(\w+)'")
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def _read_only_reasons(declared: Sequence[Parameter], structure: Any) -> list[str | None]:
+    """For each leaf: why the kernel may not write it."""
+    reasons: list[str | None] = []
+    for parameter, node in zip(declared, structure):
+        for kind in arguments.leaf_kinds(node):
+            if not parameter.is_writable:
+                reasons.append(f"`{parameter.name}` is read-only. Annotate the parameter as ti.ViewMut")
+            else:
+                reasons.append(None if kind == arguments.ARRAY else f"this part of `{parameter.name}` is read-only")
+    return reasons
+
+
+def written_leaves(fn: Callable[..., Any], structure: Any) -> frozenset[int]:
+    """The arrays that the kernel may write: those under its `ViewMut` parameters, without their side inputs."""
+    reasons = _read_only_reasons(parameters(fn, len(structure)), structure)
+    return frozenset(index for index, reason in enumerate(reasons) if reason is None)
+
+
+def _leaf(value: ir.Value, leaf_type: LeafType, facts: Facts, read_only_reason: str | None) -> Argument | Tile:
+    if not isinstance(leaf_type, tuple):
+        scalar = Tile(value, _SCALARS[leaf_type], (), Strength.WEAK)
+        scalar._divisor = facts.divisor if isinstance(facts, IntFacts) else 1
+        return scalar
+    dtype, rank = leaf_type
+    known = facts if isinstance(facts, ArrayFacts) else ArrayFacts()
+    shape = [index_scalar(tracing.build(dialect.dim, value, axis)) for axis in range(rank)]
+    if known.whole_vectors and known.unit_axis >= 0:
+        shape[known.unit_axis]._divisor = target.VECTOR_BYTES // math.gcd(dtype.itemsize, target.VECTOR_BYTES)
+    array = Argument(value, dtype, shape, known)
+    array.read_only_reason = read_only_reason
+    return array
+
+
+def _run(
+    name: str,
+    declared: Sequence[Parameter],
+    structure: Any,
+    leaf_types: Sequence[LeafType],
+    facts: Sequence[Facts],
+    body: Callable[..., Any],
+) -> tuple[func.FuncOp, Any]:
+    """Adds a public function to the trace, whose ops are those that `body` makes of the arguments."""
+    trace, reasons = tracing.current(), _read_only_reasons(declared, structure)
+    types = [
+        dialect.view_type([None] * leaf[1], leaf[0], "const" if reason else "mut")
+        if isinstance(leaf, tuple)
+        else dialect.scalar_type(_SCALARS[leaf])
+        for leaf, reason in zip(leaf_types, reasons)
+    ]
+    kernel = func.FuncOp(name, ir.FunctionType.get(types, []), ip=ir.InsertionPoint(trace.module.body))
+    with tracing.Region(tracing.new_block(kernel.body, types), "the kernel") as region:
+        leaves = iter(list(map(_leaf, region.block.arguments, leaf_types, facts, reasons)))
+        try:
+            values = [arguments.rebuild(node, leaves.__next__) for node in structure]
+            result = body(*map(Parameter.admit, declared, values))
+        except TileError:
+            raise
+        except Exception as error:
+            raise _at_users_line(error, trace) from error
+        tracing.emit("func.return", None)
+    return kernel, result
+
+
+def _at_users_line(error: Exception, trace: tracing.Trace) -> CompileError:
+    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if not tracing.is_internal(frame)]
+    lines = [SourceLine(frame.f_code.co_filename, line) for frame, line in frames]
+    own = [line for line in lines if line.file == trace.where.file or not line.file.startswith(_LIBRARIES)]
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, RecursionError):
+        message = "the recursion does not end at compile time. Write it as a loop."
+    elif isinstance(error, NameError) and (match := _UNBOUND_VARIABLE.search(str(error))):
+        message = trace.lost.get(match[1], f"`{match[1]}` is used before it is assigned")
+    return CompileError(message, (own or lines or [trace.where])[-1])
+
+
+def trace(
+    fn: Callable[..., Any],
+    structure: Any,
+    leaf_types: Sequence[LeafType],
+    facts: Sequence[Facts],
+    constants: dict[str, Any],
+    options: Options,
+) -> str:
+    """The kernel as tile IR, with locations. The same inputs give the same text in any process."""
+    declared, code = parameters(fn, len(structure)), inspect.unwrap(fn).__code__
+    where = SourceLine(code.co_filename, code.co_firstlineno)
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise CompileError("a kernel is a plain function, and cannot use `yield` or `async`", where)
+    for leaf in leaf_types:
+        if isinstance(leaf, tuple) and leaf[1] > target.MAX_RANK:
+            raise CompileError(f"a view has at most {target.MAX_RANK} axes, and an argument has {leaf[1]}")
+    with tracing.Trace(where) as state:
+        version = ir.IntegerAttr.get(dialect.scalar_type(dtypes.i64), functions.FORMAT_VERSION)
+        state.module.operation.attributes["tile.version"] = version
+        name = tracing.printable(fn.__name__)
+        kernel, result = _run(
+            name, declared, structure, leaf_types, facts, lambda *args: rewritten(fn)(*args, **constants)
+        )
+        if result is not None:
+            raise CompileError(
+                f"a kernel returns nothing, and this one returns {describe(result)}. Write to a ti.ViewMut.", where
+            )
+        functions.specialise(kernel, facts, options)
+        return str(state.module.operation.get_asm(enable_debug_info=True))
+
+
+def leaf_types_of(leaves: Sequence[arguments.Leaf]) -> list[LeafType]:
+    return [(leaf.dtype, leaf.ndim) if isinstance(leaf, Array) else type(leaf) for leaf in leaves]
+
+
+def evaluate(argument: Any, question: Callable[[Any], Any]) -> Any:
+    """What `question` answers of a host view, were that passed to a kernel."""
+    structure, leaves, _ = arguments.flatten((argument,))
+    with tracing.Trace(user_line() or SourceLine("<host>", 0)):
+        return _run("host", [Parameter("view")], structure, leaf_types_of(leaves), [None] * len(leaves), question)[1]

@@ -1,0 +1,123 @@
+"""What the kinds of view share: the class of layers, and checks on the numbers that describe them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mlir import ir
+
+from tileir import dialect, dtypes, target
+from tileir.dtypes import DType
+from tileir.language import tracing
+from tileir.language.arithmetic import maximum
+from tileir.language.promotion import Strength, as_number
+from tileir.language.tile import Index, Tile, as_tuple, convert, describe, index_scalar, operand
+from tileir.language.tracing import refusal
+from tileir.language.views.view import Extents, View
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layer(View):
+    """A view that lies over another. By itself it changes nothing."""
+
+    source: View
+
+    def __post_init__(self) -> None:
+        self._set_shape(self._extents())
+        if self.ndim > target.MAX_RANK:
+            raise refusal(f"{self._name}: a view has at most {target.MAX_RANK} axes, and this one has {self.ndim}")
+        if any(not isinstance(extent, Tile) and extent > target.MAX_EXTENT for extent in self.shape):
+            raise refusal(f"{self._name}: an extent is at most {target.MAX_EXTENT}, and the shape is {self.shape}")
+
+    def _extents(self) -> Sequence[Index]:
+        return self.source.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.source.dtype
+
+    def _why_read_only(self) -> str | None:
+        return self.source._why_read_only()
+
+    def _type_taken(self, offered: DType) -> DType:
+        return self.source._type_taken(offered)
+
+    def _emit(self, written: DType | None = None) -> ir.Value:
+        source = self.source._emit(written)
+        return self._emit_over(self._type(dialect.ViewType.of(source).dtype, written is not None), source)
+
+    def _emit_over(self, result: ir.Type, source: ir.Value) -> ir.Value:
+        return source
+
+
+def stack_of(view: View) -> Iterator[View]:
+    """The layers from the top down, and last the source."""
+    yield view
+    while isinstance(view, Layer):
+        yield (view := view.source)
+
+
+def as_index(value: object, what: str) -> Index:
+    if isinstance(value, Tile) and value.dtype.is_integer and not value.shape:
+        is_index = (value.dtype, value._strength) == (dtypes.i64, Strength.WEAK)
+        return value if is_index else index_scalar(convert(value, dtypes.i64)._use())
+    number = as_number(value)
+    if not isinstance(number, int) or isinstance(number, bool) or not -(2**63) <= number < 2**63:
+        raise refusal(f"{what} must be a 64-bit integer scalar, not {describe(value)}")
+    return number
+
+
+def as_indices(values: Any, what: str, rank: int | None = None) -> Extents:
+    indices = tuple(as_index(value, f"{what}: each entry") for value in as_tuple(values))
+    if rank is not None and len(indices) != rank:
+        raise refusal(f"{what} needs one entry for each of the view's {rank} axes, got {len(indices)}: {indices}")
+    return indices
+
+
+def as_extents(values: Any, what: str, rank: int | None = None, least: int = 0) -> Extents:
+    extents = as_indices(values, what, rank)
+    if any(not isinstance(extent, Tile) and not least <= extent <= target.MAX_EXTENT for extent in extents):
+        raise refusal(f"{what} must have extents from {least} to {target.MAX_EXTENT}, got {extents}")
+    if len(extents) > target.MAX_RANK:
+        raise refusal(f"{what} has at most {target.MAX_RANK} axes, got {len(extents)}")
+    return extents
+
+
+def not_negative(extents: Sequence[Index]) -> list[Index]:
+    return [maximum(extent, 0) for extent in extents]
+
+
+def product(extents: Sequence[Index]) -> Index:
+    total: Index = 1
+    for extent in extents:
+        total = total * extent
+    return total
+
+
+def is_static(extents: Sequence[Index]) -> bool:
+    return not any(isinstance(extent, Tile) for extent in extents)
+
+
+def is_same(a: Index | None, b: Index | None) -> bool:
+    """Whether two numbers are known to be equal, without running the kernel."""
+    return a is b if isinstance(a, Tile) or isinstance(b, Tile) else a == b
+
+
+def index_operands(indices: Sequence[Index]) -> list[ir.Value]:
+    return [operand(index, dtypes.i64) for index in indices]
+
+
+def require(holds: Tile | bool, message: str) -> None:
+    """Refuses now if that is known. Otherwise a launch where it does not hold fails, as a `read` out of bounds does."""
+    if isinstance(holds, Tile):
+        from tileir.language.views.calls import Computed
+
+        Computed((1,), dtypes.i32, lambda _: 0).read((~holds).astype(dtypes.i64))
+    elif not holds:
+        raise tracing.refusal(message)
+
+
+def require_equal(a: Index, b: Index, message: str) -> None:
+    require(is_same(a, b) or a == b, message)

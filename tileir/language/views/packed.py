@@ -1,0 +1,172 @@
+"""Values packed into words, and the view that decodes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mlir import ir
+
+from tileir import dialect, dtypes
+from tileir.dialect.view_ops import PACKED_BITS
+from tileir.dtypes import DType
+from tileir.language.arithmetic import cdiv
+from tileir.language.promotion import as_dtype, as_number
+from tileir.language.rearrange import normal_axis
+from tileir.language.tile import Index, Tile, Value, operand
+from tileir.language.tracing import build, refusal
+from tileir.language.views.base import Layer, as_extents, is_static, product, require, require_equal
+from tileir.language.views.calls import Computed
+from tileir.language.views.sources import as_view
+from tileir.language.views.view import Extents, View
+
+
+def _unpacked_shape(words: View, format: str, axis: int) -> Extents:
+    word, value = words.dtype.bits, PACKED_BITS[format]
+    extent = words.shape[axis] * (word // value) if word >= value else words.shape[axis] // (value // word)
+    return (*words.shape[:axis], extent, *words.shape[axis + 1 :])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decoded(Layer):
+    format: str
+    axis: int
+    element: DType
+    block: Any
+    scales: View | None
+    zeros: View | None
+    table: View | None
+    global_scale: View | Value | None
+
+    _name = "decoded"
+    _run_time = ("global_scale",)
+
+    def _extents(self) -> Sequence[Index]:
+        return _unpacked_shape(self.source, self.format, self.axis)
+
+    @property
+    def dtype(self) -> DType:
+        return self.element
+
+    def _why_read_only(self) -> str | None:
+        return "a view made by decoded is read-only. Write the words themselves"
+
+    def _emit(self, written: DType | None = None) -> ir.Value:
+        levels = {name: getattr(self, name) for name in ("scales", "zeros", "table")}
+        operands = {name: level._emit() for name, level in levels.items() if level is not None}
+        if (scale := self.global_scale) is not None:
+            value = scale.read_checked((0,) * scale.ndim) if isinstance(scale, View) else scale
+            operands["global_scale"] = operand(value, dtypes.f32)
+        result, words = self._type(self.element, False), self.source._emit()
+        return build(dialect.decoded, result, words, self.format, self.axis, block=self.block, **operands)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Packed:
+    """Words that hold several values each. It has no elements to address until it is `decoded`."""
+
+    words: View
+    format: str
+    axis: int
+
+    @property
+    def shape(self) -> Extents:
+        """In values."""
+        return _unpacked_shape(self.words, self.format, self.axis)
+
+    @property
+    def ndim(self) -> int:
+        return self.words.ndim
+
+    def decoded(
+        self,
+        scales: Any = None,
+        block: Sequence[int] | int | None = None,
+        global_scale: Any = None,
+        zeros: Any = None,
+        table: Any = None,
+        dtype: DType = dtypes.f32,
+    ) -> View:
+        """A read-only view of `((code or table[code]) - zero) * scale * global_scale`, computed in f32.
+
+        `block` is the extent on each axis that shares one scale and one zero; an int is that on the packed axis.
+        """
+        extents = () if scales is None and zeros is None else self._block(block)
+        levels = self._per_block("scales", scales, extents), self._per_block("zeros", zeros, extents)
+        element = as_dtype(dtype, "decoded")
+        return Decoded(
+            self.words, self.format, self.axis, element, extents, *levels, self._table(table), _scalar(global_scale)
+        )
+
+    def _block(self, block: Any) -> Extents:
+        if block is None:
+            raise refusal("decoded: `scales` and `zeros` need `block`, the extent on each axis that shares one of them")
+        if not isinstance(block, (tuple, list)):
+            block = [block if axis == self.axis else 1 for axis in range(self.ndim)]
+        extents = as_extents(block, "decoded: `block`", self.ndim, least=1)
+        require(is_static(extents), f"decoded: `block` must be known at compile time, got {extents}")
+        return extents
+
+    def _per_block(self, name: str, level: Any, block: Extents) -> View | None:
+        if level is None:
+            return None
+        expected = tuple(map(cdiv, self.shape, block))
+        if (number := as_number(level)) is not None:
+            return Computed(expected, dtypes.f32, lambda *_: number)
+        view = as_view(level, f"decoded: `{name}`")
+        refused = (
+            f"decoded: values of shape {self.shape} in blocks of {block} need `{name}` of shape {expected}, "
+            f"got {view.shape}"
+        )
+        require(view.ndim == self.ndim, refused)
+        for actual, wanted in zip(view.shape, expected):
+            require_equal(actual, wanted, refused)
+        return view
+
+    def _table(self, table: Any) -> View | None:
+        if table is None:
+            return None
+        view, codes = as_view(table, "decoded: `table`"), 2 ** PACKED_BITS[self.format]
+        refused = f"decoded: {self.format} has {codes} codes, so `table` needs the shape ({codes},), got {view.shape}"
+        require(view.ndim == 1, refused)
+        require_equal(view.shape[0], codes, refused)
+        return view
+
+    def _refuse(self, what: str) -> Any:
+        raise refusal(f"{what}: a packed view of {self.format} has no elements to address. Use its .decoded(...) view.")
+
+    def __getitem__(self, index: Any) -> Any:
+        self._refuse("slice")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(View, name):
+            raise AttributeError(f"a packed view has no attribute {name!r}")
+        self._refuse(name)
+
+    def __repr__(self) -> str:
+        return f"<{self.format} packed along axis {self.axis} of {self.words!r}>"
+
+
+def _scalar(scale: Any) -> View | Value | None:
+    if scale is None or (isinstance(scale, Tile) and not scale.shape):
+        return scale
+    if (number := as_number(scale)) is not None:
+        return float(number)
+    view = as_view(scale, "decoded: `global_scale`, if it is not a number,")
+    require_equal(
+        product(view.shape), 1, f"decoded: `global_scale` must have one element, and its shape is {view.shape}"
+    )
+    return view
+
+
+def packed(words: Any, format: str, axis: int = -1) -> Packed:
+    """8- or 32-bit integers as values of `format` along `axis`, the first in the lowest bits."""
+    view = as_view(words, "packed")
+    if not isinstance(format, str) or format not in PACKED_BITS:
+        raise refusal(f"packed: the format must be one of {', '.join(PACKED_BITS)}; got {format!r}")
+    if not view.dtype.is_integer or view.dtype.bits not in (8, 32):
+        raise refusal(
+            f"packed: the words must be 8- or 32-bit integers, got {view.dtype}. Reinterpret the array first."
+        )
+    return Packed(view, format, normal_axis(axis, view.ndim, "packed"))
