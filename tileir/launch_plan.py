@@ -30,8 +30,8 @@ class Step:
 
     - `const` gives the number `a` itself; `add`, `mul`, `min` and `max` are signed.
     - `div` floors, and gives 0 for a zero divisor.
-    - `shift` and `multiplier` prepare a division by `d = max(a, 1)`, for `d` below 2**31: they give
-      `s = 31 + ceil(log2(d))` and `m = ceil(2**s / d)`, so that `n // d == n * m >> s` for `0 <= n < 2**31`.
+    - `shift` and `multiplier` prepare a division by `d = max(a, 1)`: they give `s = ceil(log2(d))` and the unsigned
+      `m = ceil(2**(63 + s) / d)`, so that `n // d == 2 * n * m >> 64 + s` for `0 <= n < 2**63`.
     """
 
     op: Literal["const", "add", "mul", "min", "max", "div", "shift", "multiplier"]

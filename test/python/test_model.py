@@ -312,7 +312,7 @@ def test_slots_and_derived_steps(handwritten):
     steps += [("shift", 15), ("multiplier", 15), ("mul", 5, 5)]
     handwritten("echo_slots", (1, 1, 1), out, -7, 2, 1.5, True, derived=tuple(Step(*step) for step in steps))
     assert list(out[:10]) == [-7, 2, np.float64(1.5).view(np.int64), 1, 1, 1, 1, 0, 0, 0]
-    assert list(out[12:]) == [5, -5, -14, -7, 2, -4, 0, 34, -(-(2**34) // 5), 0]
+    assert list(out[12:]) == [5, -5, -14, -7, 2, -4, 0, 3, -(-(2**66) // 5) - 2**64, 0]
 
 
 @pytest.mark.parametrize("grid", [(3, 4, 5), (1, 70000, 1), (2, 1, 65536), (4, 0, 2)])

@@ -46,7 +46,12 @@ class Var(Atom):
     """An unknown; with `args`, an unknown function of them. `source` is whatever its maker wants to remember."""
 
     def __init__(
-        self, name: str, bounds: Bounds = ANY_INT64, divisor: int = 1, source: object = None, args: tuple[Expr, ...] = ()
+        self,
+        name: str,
+        bounds: Bounds = ANY_INT64,
+        divisor: int = 1,
+        source: object = None,
+        args: tuple[Expr, ...] = (),
     ) -> None:
         self.name, self.bounds, self.divisor, self.source, self.args = name, bounds, divisor, source, args
         self.text = f"{name}{list(args)}" if args else name
@@ -66,14 +71,14 @@ class Axis(Var):
 
 
 class Division(Atom):
-    """`a // b`, or `a % b`; 0 if `b` is. If `small`, it matters only where `0 <= a < 2**31` and `0 < b < 2**31`."""
+    """`a // b`, or `a % b`; 0 if `b` is. If `positive`, it is known only where `a >= 0` and `b > 0`."""
 
-    def __init__(self, a: Expr, b: Expr, remainder: bool, small: bool) -> None:
-        self.args, self.remainder, self.small = (a, b), remainder, small
-        self.text = f"{'mod' if remainder else 'div'}{'32' if small else ''}({a}, {b})"
+    def __init__(self, a: Expr, b: Expr, remainder: bool, positive: bool) -> None:
+        self.args, self.remainder, self.positive = (a, b), remainder, positive
+        self.text = f"{'mod' if remainder else 'div'}{'+' if positive else ''}({a}, {b})"
         (low, high), (least, most) = a.wrapped_bounds, b.wrapped_bounds
-        if small:
-            low, high, least, most = 0, min(max(high, 0), INT32_MAX), max(least, 1), min(max(most, 1), INT32_MAX)
+        if positive:
+            low, high, least, most = 0, max(high, 0), max(least, 1), max(most, 1)
         if least >= 0 and remainder:
             self.bounds = (0, max(most - 1, 0))
         elif least > 0:
@@ -84,7 +89,7 @@ class Division(Atom):
             self.divisor = math.gcd(a.divisor, b.divisor)
 
     def rebuilt(self, args: tuple[Expr, ...]) -> Expr:
-        return divide(args[0], args[1], self.remainder, self.small)
+        return divide(args[0], args[1], self.remainder, self.positive)
 
 
 class Extremum(Atom):
@@ -233,6 +238,18 @@ class Expr:
     def atoms(self) -> Iterator[Atom]:
         return (atom for monomial in self.terms for atom in monomial)
 
+    def divisions(self) -> set[Division]:
+        """At any depth."""
+        found: set[Division] = set()
+        for atom in self.atoms():
+            found.update([atom] if isinstance(atom, Division) else [], *(arg.divisions() for arg in atom.args))
+        return found
+
+    @property
+    def axes(self) -> list[Axis]:
+        """The tile's axes that it varies along."""
+        return sorted((variable for variable in self.variables if isinstance(variable, Axis)), key=repr)
+
     def part(self, keep: Callable[[Expr], object]) -> Expr:
         """The sum of the terms that `keep` accepts."""
         return Expr({monomial: c for monomial, c in self.terms.items() if keep(Expr({monomial: c}))})
@@ -292,7 +309,7 @@ def axes_of(shape: Iterable[int]) -> tuple[Expr, ...]:
     return tuple(Axis(axis, extent).expr if extent > 1 else Expr.of(0) for axis, extent in enumerate(shape))
 
 
-def divide(a: Expr, b: Expr, remainder: bool, small: bool = False) -> Expr:
+def divide(a: Expr, b: Expr, remainder: bool, positive: bool = False) -> Expr:
     divisor = b.constant
     if divisor == 0 or a == 0:
         return Expr.of(0)
@@ -307,12 +324,12 @@ def divide(a: Expr, b: Expr, remainder: bool, small: bool = False) -> Expr:
             return divide(a - whole, b, remainder) + (0 if remainder else quotient)
         if remainder and a.divisor % divisor == 0:
             return Expr.of(0)
-        small = False
-    if small or b.within(1, INT64_MAX):
+        positive = False
+    if positive or b.within(1, INT64_MAX):
         for unit in _units(a, b) + ([] if divisor is None else [divisor & -divisor]):
             if b.divisor % unit == 0 and (parts := a.split(unit)) and parts[1] != 0:
-                return divide(parts[0], b, remainder, small) + (parts[1] if remainder else 0)
-    return Division(a, b, remainder, small).expr
+                return divide(parts[0], b, remainder, positive) + (parts[1] if remainder else 0)
+    return Division(a, b, remainder, positive).expr
 
 
 def minimum(a: Expr | int, b: Expr | int) -> Expr:
@@ -382,7 +399,7 @@ def _symbolic_bounds(atom: Atom, upper: bool) -> Iterator[tuple[int, Expr]]:
         yield from ((1, arg) for arg in atom.args)
     elif isinstance(atom, Division):
         a, b = atom.args
-        if atom.remainder and upper and (atom.small or b.bounds[0] > 0):
+        if atom.remainder and upper and (atom.positive or b.bounds[0] > 0):
             yield 1, b - math.gcd(atom.divisor, b.divisor)
         elif not atom.remainder and b.constant is not None and 0 < b.constant < 2**16 and a.within(-(2**40), 2**48):
             # The dividend's constant term is rounded off if the rest divides: `cdiv(n, 64) * 64` is then `n`.

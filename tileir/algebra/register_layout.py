@@ -97,13 +97,17 @@ class RegisterLayout:
             per_axis.append([at for i in range(1 << len(to_axis.images)) if (at := to_axis(i)) < extent])
         return tuple(itertools.product(*per_axis))
 
-    def thread_map(self, axis: int) -> LinearMap:
-        """From the thread's number to its coordinate on `axis`."""
-        return LinearMap(tuple(1 << bit[1] if bit and bit[0] == axis else 0 for bit in self.threads))
+    @functools.cached_property
+    def thread_maps(self) -> tuple[LinearMap, ...]:
+        """For each axis, from the thread's number to its coordinate."""
+        return tuple(
+            LinearMap(tuple(1 << bit[1] if bit and bit[0] == axis else 0 for bit in self.threads))
+            for axis in range(len(self.shape))
+        )
 
     def thread_mask(self, axis: int) -> int:
         """The bits of the coordinate on `axis` that the thread's number gives."""
-        return sum(self.thread_map(axis).images)
+        return sum(self.thread_maps[axis].images)
 
     @property
     def copy_mask(self) -> int:
@@ -141,7 +145,9 @@ class RegisterLayout:
         first = LinearMap(tuple(1 << bit for _, bit in across))
         extent = sum(first(warp) < self.shape[axis] for warp in range(1 << len(across)))
         shape = (*self.shape[:axis], extent, *self.shape[axis + 1 :])
-        return self.moved(shape, lambda bit: (axis, across.index(bit)) if bit in across else None if bit[0] == axis else bit)
+        return self.moved(
+            shape, lambda bit: (axis, across.index(bit)) if bit in across else None if bit[0] == axis else bit
+        )
 
     def splits_at(self, axis: int, start: int, extent: int) -> bool:
         """Whether the `extent` elements from `start` are the same registers in every thread, laid out as `resized`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -80,3 +81,22 @@ class SharedLayout:
         if self.panel == self.padded[self.inner] or self.panel_bytes == self.row_bytes:
             return row * self.row_bytes + column * self.itemsize
         return column // self.panel * self.panel_bytes + row * self.row_bytes + column % self.panel * self.itemsize
+
+    def boxes(self, shape: Sequence[int], shares: int = 1) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+        """The first corner and the extents of TMA boxes that cover `shape`; at least `shares`, if rows allow it."""
+        steps = [1] * len(shape)
+        steps[self.inner] = self.panel
+        panels = -(-shape[self.inner] // self.panel)
+        outer = [axis for axis in reversed(range(len(shape))) if axis != self.inner]
+        for axis in outer:
+            share = round_up(-(-shape[axis] // shares), 8) if axis == outer[-1] and panels % shares else shape[axis]
+            steps[axis] = min(shape[axis], share, target.TMA_MAX_BOX)
+            if steps[axis] != self.padded[axis]:  # a box is dense, so it cannot go on past a gap
+                break
+        return [
+            (
+                start,
+                tuple(s if axis == self.inner else min(s, shape[axis] - start[axis]) for axis, s in enumerate(steps)),
+            )
+            for start in itertools.product(*(range(0, extent, step) for extent, step in zip(shape, steps)))
+        ]

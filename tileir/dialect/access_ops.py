@@ -124,6 +124,7 @@ class InBoundsOp(Op, mnemonic="in_bounds"):
 class SharedOp(Op, mnemonic="shared"):
     """A buffer in shared memory, at `offset` in the block's arena once that is known. `purpose` names it in errors."""
 
+    effect = Effect.ALLOCATE
     result_type: ir.Type = result(BUFFER)
     purpose: str = attribute(TEXT, default="buffer")
     offset: int | None = attribute(INT, default=None)
@@ -139,6 +140,7 @@ class FreeOp(Op, mnemonic="free"):
 class BarrierOp(Op, mnemonic="new_barrier"):
     """An mbarrier whose phase completes after `arrivals` arrivals, and the bytes that they announced."""
 
+    effect = Effect.ALLOCATE
     result_type: ir.Type = result(BARRIER, init=False)
     arrivals: int = attribute(INT, default=1)
     offset: int | None = attribute(INT, default=None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import enum
 import functools
 from collections.abc import Callable, Sequence
@@ -16,6 +17,9 @@ from tileir.errors import CompileError, SourceLine
 
 _REQUIRED: Any = object()
 _SEGMENTS = "operandSegmentSizes"
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 OPS: dict[str, type[Op]] = {}
 
 
@@ -23,6 +27,7 @@ class Effect(enum.Enum):
     """IRDL ops have no traits, so the passes read effects from here."""
 
     NONE = "none"
+    ALLOCATE = "makes something new"
     READ = "reads memory"
     WRITE = "writes memory or synchronises"
 
@@ -205,6 +210,10 @@ class Op(_Declared):
             attributes[_SEGMENTS] = ir.DenseI32ArrayAttr.get([len(group) for group in groups])
         values = [value.result if isinstance(value, ir.OpView) else value for group in groups for value in group]
         super().__init__(ir.Operation.create(self.OPERATION_NAME, types, values, attributes, loc=loc, ip=ip).operation)
+
+    def __hash__(self) -> int:
+        """MLIR's own hash changes with the op's operands and attributes, so it cannot key what a pass edits."""
+        return _capsule_pointer(self.operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr")
 
     def operand_spans(self) -> dict[str, tuple[int, int]]:
         """Where each operand field starts, and how many operands it has."""

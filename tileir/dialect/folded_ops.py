@@ -162,7 +162,7 @@ class ReportOp(Masked, mnemonic="report"):
 class FillOp(Op, mnemonic="fill"):
     """Writes a whole buffer by the best path that `value` allows, and zeros in the padding along `zero_axis`.
 
-    With `barrier` the write may finish later, and is one arrival. `explicit` marks a user's `tensor_map_load`.
+    With `barrier` the write may finish later, and is announced on it.
     """
 
     effect = Effect.WRITE
@@ -170,7 +170,6 @@ class FillOp(Op, mnemonic="fill"):
     value: ir.Value = operand(TILE)
     barrier: ir.Value | None = operand(BARRIER, default=None)
     zero_axis: int | None = attribute(INT, default=None)
-    explicit: bool = attribute(FLAG, default=False)
 
     def check(self) -> None:
         self.expect("a tile of shape", ViewType.of(self.buffer).shape, shape_of(self.value.type))
@@ -208,6 +207,7 @@ class NewPipeOp(Op, mnemonic="new_pipe"):
     `stages` is an upper bound, which shared memory may lower, unless it is `fixed`.
     """
 
+    effect = Effect.ALLOCATE
     result_type: ir.Type = result(PIPE, init=False)
     buffers: tuple[ir.Type, ...] = attribute(TYPES)
     stages: int = attribute(INT)
@@ -237,7 +237,9 @@ class AcquireOp(PipeOp, mnemonic="acquire"):
 
 
 class ReceiveOp(PipeOp, mnemonic="receive"):
-    """The readers move to the next stage, and wait until it is full."""
+    """The readers move to the next stage, and wait until it is full. `fence` shows `cp.async`'s writes to wgmma."""
+
+    fence: bool = attribute(FLAG, default=False)
 
 
 class StageOp(PipeOp, mnemonic="stage"):
@@ -271,6 +273,7 @@ class HardwareIdOp(Op, mnemonic="hardware_id"):
 class NewAccumulatorOp(Op, mnemonic="new_accumulator"):
     """Registers that `wgmma` may update while the program goes on."""
 
+    effect = Effect.ALLOCATE
     result_type: ir.Type = result(ACCUMULATOR, init=False)
     value: ir.Value = operand(TILE)
 

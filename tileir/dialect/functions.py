@@ -92,7 +92,7 @@ def update_schedule(kernel: func.FuncOp, **changes: int) -> None:
 
 def facts_of(kernel: func.FuncOp) -> list[ArrayFacts | IntFacts]:
     """The facts of each argument. One that has none gets those that assume nothing."""
-    given = kernel.attributes["arg_attrs"] if "arg_attrs" in kernel.attributes else [{}] * len(kernel.arguments)  # noqa: SIM401
+    given = kernel.attributes["arg_attrs"] if "arg_attrs" in kernel.attributes else [{}] * len(kernel.arguments)
     return [
         _decode(kernel, ArrayFacts if is_view(argument.type) else IntFacts, attributes, "tile.facts")  # type: ignore[misc]
         for argument, attributes in zip(kernel.arguments, given)

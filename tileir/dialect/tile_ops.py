@@ -58,12 +58,16 @@ class GridSizeOp(GridOp, mnemonic="grid_size"):
 
 
 class AssumeOp(Op, mnemonic="assume"):
-    """Gives `value`, known to be a multiple of `multiple_of`. At a kernel's top level, `value` itself gains the fact."""
+    """Gives `value`, known to be a multiple of `multiple_of`.
+
+    With `always`, which one at a kernel's top level is given, `value` itself gains the fact.
+    """
 
     effect = Effect.WRITE
     result_type: ir.Type = result(INDEX, init=False)
     value: ir.Value = operand(INDEX)
     multiple_of: int = attribute(INT)
+    always: bool = attribute(FLAG, default=False)
 
     def check(self) -> None:
         self.require(self.multiple_of > 0, f"`multiple_of` must be positive, got {self.multiple_of}")
@@ -106,13 +110,13 @@ class ConvertOp(ElementwiseOp, mnemonic="convert"):
 
 
 class DivisionOp(ElementwiseOp):
-    """`small` promises that the result matters only where `0 <= lhs < 2**31` and `0 < rhs < 2**31`."""
+    """`positive` promises that the result matters only where `lhs >= 0` and `rhs > 0`."""
 
     result_type: ir.Type = result(INTEGERS)
     lhs: ir.Value = operand(INTEGERS)
     rhs: ir.Value = operand(INTEGERS)
     unsigned: bool = attribute(FLAG, default=False)
-    small: bool = attribute(FLAG, default=False)
+    positive: bool = attribute(FLAG, default=False)
 
 
 class FloorDivOp(DivisionOp, mnemonic="floor_div"):

@@ -203,7 +203,9 @@ BARRIER, CAPTURED, PIPE, ACCUMULATOR = (exactly(f"!tile.{name}") for name in HAN
 VIEW = Constraint("a view of a tileir element", _ANY_VIEW, is_view)
 BUFFER = Constraint("a shared buffer of static, positive shape", _ANY_VIEW, _is_buffer)
 SCALAR = Constraint("a scalar", "irdl.any", is_scalar)
-TILE = Constraint(f"a tile of positive static shape, at most {target.MAX_TILE_ELEMENTS} elements", _TENSOR, is_valid_tile)
+TILE = Constraint(
+    f"a tile of positive static shape, at most {target.MAX_TILE_ELEMENTS} elements", _TENSOR, is_valid_tile
+)
 VALUE = Constraint(f"a scalar or {TILE.summary}", "irdl.any", _is_value)
 INDICES = _values_of("i64 or a tile of i64", lambda dtype: dtype == dtypes.i64)
 MASK = _values_of("i1 or a tile of i1", lambda dtype: dtype == dtypes.bool)

@@ -60,7 +60,9 @@ def _check_version(module: ir.Operation) -> None:
         version = module.attributes["tile.version"]
         if not isinstance(version, ir.IntegerAttr) or not 0 < version.value <= functions.FORMAT_VERSION:
             known = functions.FORMAT_VERSION
-            raise error(module, f"this is tile IR of version {version}, and this release reads {known}. Upgrade tileir.")
+            raise error(
+                module, f"this is tile IR of version {version}, and this release reads {known}. Upgrade tileir."
+            )
 
 
 def _check_tile_types(op: ir.OpView) -> None:

@@ -27,8 +27,9 @@ int64_t evaluate(const Step& step, const Slots& slots) {
   const int64_t a = slot(slots, step.a);
   if (step.op == Step::kShift || step.op == Step::kMultiplier) {
     const uint64_t divisor = std::max<int64_t>(a, 1);
-    const int shift = 31 + std::bit_width(divisor - 1);
-    return step.op == Step::kShift ? shift : static_cast<int64_t>(((__int128{1} << shift) + divisor - 1) / divisor);
+    const int shift = std::bit_width(divisor - 1);
+    if (step.op == Step::kShift) return shift;
+    return static_cast<int64_t>(((static_cast<unsigned __int128>(1) << (63 + shift)) + divisor - 1) / divisor);
   }
   const int64_t b = slot(slots, step.b);
   switch (step.op) {

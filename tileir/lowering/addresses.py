@@ -1,0 +1,57 @@
+"""Pointers to the cells of arrays and shared buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mlir import ir
+from mlir.dialects import llvm
+
+from tileir.algebra.expr import Expr
+from tileir.dialect.types import ViewType
+from tileir.lowering.index_code import apply_map
+from tileir.lowering.scalars import GLOBAL, Int, advance, pointer
+from tileir.lowering.thread import Thread
+from tileir.passes.support.indices import at
+
+
+class Addresses:
+    """The addresses of one access. They share their common part, and differ by immediates where they can."""
+
+    def __init__(self, thread: Thread, array: ir.Value, coords: Sequence[ir.Value]) -> None:
+        self._thread, self._array, self._layout = thread, array, ViewType.of(array).layout
+        self.offset = thread.indices.offset(array, [thread.indices[coord] for coord in coords])
+        """In bytes, over the tile's coordinates."""
+        self._first: Expr | None = None
+
+    def at(self, coords: Sequence[Expr]) -> ir.Value:
+        offset = at(self.offset, coords)
+        return self._shared(offset) if self._layout else self._global(offset)
+
+    def _global(self, offset: Expr) -> ir.Value:
+        code, varying = self._thread.code, offset - offset.offset
+        self._first = varying if self._first is None else self._first
+        common = Expr({monomial: c for monomial, c in varying.terms.items() if self._first.terms.get(monomial) == c})
+
+        def start() -> Int:
+            base = llvm.inttoptr(pointer(GLOBAL), code.integer(self._thread.indices.base(self._array)).value)
+            return Int(advance(base, code.integer(common).value))
+
+        def moved() -> Int:
+            address = code.cached((self._array, common), start).value
+            return Int(address if varying == common else advance(address, code.integer(varying - common).value))
+
+        return advance(code.cached((self._array, varying, "moved"), moved).value, offset.offset)
+
+    def _shared(self, offset: Expr) -> ir.Value:
+        thread, layout = self._thread, self._layout
+        assert layout
+        # The swizzle repeats, so whole periods can be added after it.
+        immediate = offset.offset - (offset.offset % layout.alignment if layout.swizzle else 0)
+
+        def swizzled() -> Int:
+            plain = thread.code.integer(offset - immediate, 32)
+            place = plain ^ apply_map(layout.swizzle_map, plain) if layout.swizzle else plain
+            return Int(advance(thread.arena_pointer, (place + thread.values[self._array]).value))
+
+        return advance(thread.code.cached((self._array, offset - immediate), swizzled).value, immediate)

@@ -1,0 +1,30 @@
+"""What the GPU's and the CPU's last passes have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from mlir import ir
+
+from tileir.dialect.declaration import error
+from tileir.dialect.verifier import walk
+from tileir.passes.support.structure import before
+
+
+def replace_ops(root: ir.OpView, table: Mapping[type, Callable[[Any], Sequence[ir.Value]]]) -> None:
+    """Each function of the table builds what stands for its op, and gives the values for the results in use."""
+    for op in walk(root):
+        if replacement := table.get(type(op)):
+            with before(op):
+                for old, new in zip(op.results, replacement(op)):
+                    old.replace_all_uses_with(new)
+            if any(True for value in op.results for _ in value.uses):
+                raise error(op, f"a result of {op.operation.name} is used in a way that cannot be lowered")
+            op.erase()
+
+
+def require_only(root: ir.OpView, *dialects: str) -> None:
+    for op in walk(root):
+        if op.operation.name.partition(".")[0] not in dialects:
+            raise error(op, f"{op.operation.name} on {', '.join(map(str, op.operands.types))} has no lowering")

@@ -1,0 +1,63 @@
+"""The GPU's float conversions and approximations, for the host. NaN comes out with the bits that the GPU gives it."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import arith, math
+
+from tileir.dialect.thread_ops import NarrowOp, WidenOp
+from tileir.dialect.tile_ops import ApproximateOp
+from tileir.lowering.scalars import Int, bitcast, bits_of, constant, pack
+
+# Mantissa bits, exponent bias, and the largest code that a number rounds to: an infinity only for f16.
+_FORMATS = {"f16": (10, 15, 0x7C00), "e4m3": (3, 7, 0x7E), "e5m2": (2, 15, 0x7B)}
+_INFINITY, _MANTISSA, _BIAS = 0x7F800000, 23, 127
+
+
+def _as_f32(bits: Int) -> ir.Value:
+    return bitcast(bits.value, ir.F32Type.get())
+
+
+def _round_off(bits: Int, count: int) -> Int:
+    """Shift right, to nearest even."""
+    return (bits + ((1 << count - 1) - 1) + (bits >> count & 1)) >> count
+
+
+def _narrow_one(value: ir.Value, format: str, width: int) -> ir.Value:
+    bits = Int(bits_of(value))
+    magnitude = bits & 2**31 - 1
+    if format == "bf16":
+        code = _round_off(bits, 16)
+    else:
+        mantissa, bias, largest = _FORMATS[format]
+        normal = _round_off(magnitude - (_BIAS - bias << _MANTISSA), _MANTISSA - mantissa)
+        # Adding a power of two whose last place is the format's smallest step rounds a subnormal.
+        anchor = constant(value.type, 2.0 ** (1 - bias - mantissa + _MANTISSA))
+        subnormal = Int(bits_of(arith.addf(_as_f32(magnitude), anchor))) - bits_of(anchor)
+        code = normal.unless(magnitude < _BIAS + 1 - bias << _MANTISSA, subnormal)
+        code = code.unless(code > largest, largest) | (bits >> 31) << width - 1
+    return code.unless(magnitude > _INFINITY, 2 ** (width - 1) - 1).resized(width).value
+
+
+def narrow(op: NarrowOp) -> list[ir.Value]:
+    return [pack([_narrow_one(value, op.format, op.result_type.width // 2) for value in op.values])]
+
+
+def widen(op: WidenOp) -> list[ir.Value]:
+    (mantissa, bias, _), width = _FORMATS[op.format], op.bits.type.width
+    code = Int(op.bits).resized(32)
+    magnitude, all_ones = code & 2 ** (width - 1) - 1, 2 ** (width - 1) - 1
+    normal = (magnitude << _MANTISSA - mantissa) + (_BIAS - bias << _MANTISSA)
+    step = constant(op.result_type, 2.0 ** (1 - bias - mantissa))
+    bits = normal.unless(magnitude < 1 << mantissa, bits_of(arith.mulf(arith.sitofp(step.type, magnitude.value), step)))
+    infinity = all_ones >> mantissa << mantissa
+    if op.format != "e4m3":
+        bits = bits.unless(magnitude.equals(infinity), _INFINITY)
+    is_nan = magnitude.equals(all_ones) if op.format == "e4m3" else magnitude > infinity
+    return [_as_f32((bits | (code >> width - 1) << 31).unless(is_nan, 2**31 - 1))]
+
+
+def approximate(op: ApproximateOp) -> list[ir.Value]:
+    if op.function == "rcp":
+        return [arith.divf(constant(op.result_type, 1), op.value)]
+    return [getattr(math, op.function)(op.value)]

@@ -1,0 +1,128 @@
+"""Emits index expressions as per-thread code, in 32 bits wherever their ranges allow."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable
+
+from mlir import ir
+from mlir.dialects import arith
+
+from tileir.algebra.expr import INT32_MAX, INT32_MIN, Atom, Division, Expr, Extremum, Less, Var
+from tileir.algebra.linear import LinearMap, is_pow2
+from tileir.launch_plan import Step
+from tileir.lowering.launch import Launch
+from tileir.lowering.numbers import floor_divide
+from tileir.lowering.scalars import Int, Predicate, constant, integer
+
+_SATURATED = 2**30
+
+
+def fits(*exprs: Expr) -> bool:
+    return all(expr.within(INT32_MIN, INT32_MAX) for expr in exprs)
+
+
+def varies_by_thread(expr: Expr) -> bool:
+    return any(isinstance(variable.source, LinearMap) for variable in expr.variables)
+
+
+def apply_map(linear: LinearMap, x: Int) -> Int:
+    result = None
+    for mask, shift in linear.masked_shifts():
+        part = (x & mask) << shift
+        result = part if result is None else result ^ part
+    return x & 0 if result is None else result
+
+
+class IndexCode:
+    def __init__(self, launch: Launch, resolve: Callable[[Var], ir.Value]) -> None:
+        self._launch, self._resolve = launch, resolve
+        self.made: ChainMap[object, Int] = ChainMap()
+        """What dominates the insertion point. Each region that is being filled has its own map."""
+
+    def cached(self, key: object, make: Callable[[], Int]) -> Int:
+        if (found := self.made.get(key)) is None:
+            found = self.made[key] = make()
+        return found
+
+    def integer(self, expr: Expr, bits: int = 64) -> Int:
+        """The low `bits` of the value."""
+        return self.cached((expr, bits), lambda: self._sum(expr, bits))
+
+    def condition(self, expr: Expr) -> ir.Value:
+        return self.integer(expr, 1).value
+
+    def _sum(self, expr: Expr, bits: int) -> Int:
+        if expr.constant is not None:
+            return Int(constant(integer(bits), expr.constant))
+        if expr.atom is not None:
+            return self._atom(expr.atom, bits)
+        if expr.offset:
+            return self.integer(expr - expr.offset, bits) + expr.offset
+        if bits == 64 and fits(expr):
+            return self.integer(expr, 32).resized(64, signed=True)
+        if len(expr.terms) > 1:
+            # What threads have in common is summed first, so that it is computed once.
+            last = max(reversed(expr.terms.items()), key=lambda term: varies_by_thread(Expr(dict([term]))))
+            return self.integer(expr - Expr(dict([last])), bits) + self.integer(Expr(dict([last])), bits)
+        ((monomial, coefficient),) = expr.terms.items()
+        if coefficient != 1:
+            return self.integer(Expr({monomial: 1}), bits) * coefficient
+        first, last_factor = self.integer(Expr({monomial[:-1]: 1}), bits), self.integer(monomial[-1].expr, bits)
+        return first & last_factor if bits == 1 else first * last_factor
+
+    def _atom(self, atom: Atom, bits: int) -> Int:
+        value = self.cached(atom, lambda: self._compute(atom))
+        return value.resized(bits, signed=atom.bounds[0] < 0)
+
+    def _compute(self, atom: Atom) -> Int:
+        if isinstance(atom, Var):
+            return Int(self._resolve(atom))
+        if isinstance(atom, Less):
+            return Int(self._less(*atom.args))
+        if isinstance(atom, Extremum):
+            a, b = (self.integer(arg, 32 if fits(*atom.args) else 64).value for arg in atom.args)
+            return Int((arith.maxsi if atom.largest else arith.minsi)(a, b))
+        assert isinstance(atom, Division)
+        return self._divide(atom)
+
+    def _less(self, a: Expr, b: Expr) -> ir.Value:
+        if b == 0 and a.exact and abs(a.offset) < _SATURATED and (rest := a - a.offset).exact:
+            # A thread's tests differ in a constant. With the rest saturated, each is one 32-bit comparison.
+            if fits(rest) or not varies_by_thread(rest):
+                return self.integer(rest, 32 if fits(rest) else 64).compare(Predicate.slt, -a.offset)
+            return self.cached((rest, "saturated"), lambda: self.saturated(rest, _SATURATED)).compare(
+                Predicate.slt, -a.offset
+            )
+        bits = 32 if fits(a, b) else 64
+        return self.integer(a, bits).compare(Predicate.slt, self.integer(b, bits))
+
+    def saturated(self, expr: Expr, limit: int) -> Int:
+        """The value clamped to `[-limit, limit]`, as an i32."""
+        if expr.within(-limit, limit):
+            return self.integer(expr, 32)
+        value = self.integer(expr).value
+        if expr.wrapped_bounds[0] < -limit:
+            value = arith.maxsi(value, constant(value.type, -limit))
+        return Int(arith.minsi(value, constant(value.type, limit))).resized(32)
+
+    def _divide(self, atom: Division) -> Int:
+        dividend, divisor = atom.args
+        bits = 32 if fits(dividend, divisor) and dividend.bounds[0] > INT32_MIN else 64
+        a = self.integer(dividend, bits)
+        if divisor.constant is not None and is_pow2(divisor.constant):
+            shift = constant(a.value.type, divisor.constant.bit_length() - 1)
+            return a & divisor.constant - 1 if atom.remainder else Int(arith.shrsi(a.value, shift))
+        b = self.integer(divisor, bits)
+        if not (atom.positive or (dividend.wrapped_bounds[0] >= 0 and divisor.wrapped_bounds[0] > 0)):
+            return Int(floor_divide(a.value, b.value)[atom.remainder])
+        quotient = self.cached((dividend, "//", divisor), lambda: self._positive_quotient(dividend, divisor, a, b))
+        return a - quotient * b if atom.remainder else quotient
+
+    def _positive_quotient(self, dividend: Expr, divisor: Expr, a: Int, b: Int) -> Int:
+        if divisor.constant is not None or not self._launch.is_known(divisor):
+            return Int(floor_divide(a.value, b.value, unsigned=True)[0])
+        slot = self._launch.slot(divisor)
+        multiplier, shift = (self._launch.value(Step(op, slot)) for op in ("multiplier", "shift"))
+        high = arith.mului_extended((self.integer(dividend) << 1).value, multiplier)[1]
+        return (Int(high) >> shift).resized(a.value.type.width)

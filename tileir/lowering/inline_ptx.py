@@ -1,0 +1,129 @@
+"""The named per-thread ops, spelled for the GPU. All of tileir's inline PTX is here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mlir import ir
+from mlir.dialects import arith, llvm, nvvm, vector
+
+from tileir import dtypes, target
+from tileir.dialect.thread_ops import LoadIfOp, NarrowOp, PinOp, RemoteArriveOp, StoreIfOp, WgmmaOp, WidenOp
+from tileir.dialect.tile_ops import ApproximateOp
+from tileir.lowering.scalars import SHARED, advance, bitcast, element_width, integer, resize, words_of
+
+_CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f"}
+_MMA_ITEM_BYTES = {"f16": 2, "bf16": 2, "tf32": 4}
+
+
+def _asm(
+    text: str,
+    results: Sequence[ir.Type],
+    inputs: Sequence[ir.Value],
+    tied: Sequence[ir.Value] = (),
+    memory: bool = False,
+) -> list[ir.Value]:
+    """Operands are numbered results first. Each of `tied` is the starting value of a result."""
+    constraints = [f"={_CONSTRAINTS[str(kind)]}" for kind in results]
+    constraints += [_CONSTRAINTS[str(value.type)] for value in inputs] + [str(number) for number in range(len(tied))]
+    kind = llvm.StructType.get_literal(list(results)) if len(results) > 1 else results[0] if results else None
+    op = llvm.InlineAsmOp(
+        kind, [*inputs, *tied], text, ",".join(constraints + ["~{memory}"] * memory), has_side_effects=memory
+    )
+    if len(results) > 1:
+        return [llvm.extractvalue(part, op.result, [number]) for number, part in enumerate(results)]
+    return list(op.results)
+
+
+def _memory_operands(address: ir.Value, value: ir.Value, first: int) -> tuple[str, str, ir.Value, list[ir.Value]]:
+    """An instruction's suffixes, the list of its registers numbered from `first`, the address, and the registers."""
+    shared, width = address.type.address_space == SHARED, element_width(value.type)
+    words = [resize(word, max(width, 16)) for word in words_of(value)]
+    suffix = f"{'shared' if shared else 'global'}{f'.v{len(words)}' * (len(words) > 1)}.b{width}"
+    registers = ", ".join(f"${first + number}" for number in range(len(words)))
+    return suffix, f"{{{registers}}}", llvm.ptrtoint(integer(32 if shared else 64), address), words
+
+
+def _load_if(op: LoadIfOp) -> list[ir.Value]:
+    """A branch around each load would make the thread wait for one before it starts the next."""
+    suffix, registers, address, words = _memory_operands(op.address, op.otherwise, 0)
+    text = f"@${len(words)} ld.{suffix} {registers}, [${len(words) + 1}];"
+    loaded = _asm(text, [word.type for word in words], [op.condition, address], words, memory=True)
+    return [
+        vector.from_elements(op.result_type, loaded) if len(loaded) > 1 else resize(loaded[0], op.result_type.width)
+    ]
+
+
+def _store_if(op: StoreIfOp) -> list[ir.Value]:
+    suffix, registers, address, words = _memory_operands(op.address, op.value, 2)
+    return _asm(f"@$0 st.{suffix} [$1], {registers};", [], [op.condition, address, *words], memory=True)
+
+
+def _narrow(op: NarrowOp) -> list[ir.Value]:
+    saturate = ".satfinite" if op.format in ("e4m3", "e5m2") else ""
+    return _asm(f"cvt.rn{saturate}.{op.format}x2.f32 $0, $2, $1;", [op.result_type], op.values)
+
+
+def _widen(op: WidenOp) -> list[ir.Value]:
+    bits = op.bits
+    if op.format != dtypes.f16.name:
+        bits = resize(_asm(f"cvt.rn.f16x2.{op.format}x2 $0, $1;", [integer(32)], [resize(bits, 16)])[0], 16)
+    return [arith.extf(op.result_type, bitcast(bits, ir.F16Type.get()))]
+
+
+def _approximate(op: ApproximateOp) -> list[ir.Value]:
+    name = {"exp2": "ex2", "log2": "lg2"}.get(op.function, op.function)
+    return _asm(f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1;", [op.result_type], [op.value])
+
+
+def _wgmma(op: WgmmaOp) -> list[ir.Value]:
+    is_integer = op.element in ("s8", "u8")
+    registers = llvm.StructType.get_literal([integer(32) if is_integer else ir.F32Type.get()] * (op.n // 2))
+    k = target.WGMMA_K_BYTES // _MMA_ITEM_BYTES.get(op.element, 1)
+    element, row, column = nvvm.WGMMATypes[op.element], nvvm.MMALayout.row, nvvm.MMALayout.col
+    sums = nvvm.wgmma_mma_async(
+        registers,
+        llvm.load(registers, op.accumulator),
+        op.a,
+        op.b,
+        ir.Attribute.parse(f"#nvvm.shape<m = {target.WGMMA_M}, n = {op.n}, k = {k}>"),
+        element,
+        element,
+        nvvm.WGMMATypes.s32 if is_integer else nvvm.WGMMATypes.f32,
+        nvvm.WGMMAScaleOut.one,
+        nvvm.WGMMAScaleIn.one,
+        nvvm.WGMMAScaleIn.one,
+        column if op.transpose_a else row,
+        row if op.transpose_b else column,
+    )
+    llvm.store(sums, op.accumulator)
+    return []
+
+
+def _pin(op: PinOp) -> list[ir.Value]:
+    kind = integer(32) if op.integer else ir.F32Type.get()
+    addresses = [advance(op.accumulator, 4 * number) for number in range(op.count)]
+    pinned = _asm("", [kind] * op.count, [], [llvm.load(kind, address) for address in addresses], memory=True)
+    for value, address in zip(pinned, addresses):
+        llvm.store(value, address)
+    return []
+
+
+def _remote_arrive(op: RemoteArriveOp) -> list[ir.Value]:
+    text = (
+        "{ .reg .b32 there; mapa.shared::cluster.u32 there, $0, $1; mbarrier.arrive.shared::cluster.b64 _, [there]; }"
+    )
+    return _asm(text, [], [llvm.ptrtoint(integer(32), op.address), op.rank], memory=True)
+
+
+SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
+    LoadIfOp: _load_if,
+    StoreIfOp: _store_if,
+    NarrowOp: _narrow,
+    WidenOp: _widen,
+    ApproximateOp: _approximate,
+    WgmmaOp: _wgmma,
+    PinOp: _pin,
+    RemoteArriveOp: _remote_arrive,
+}

@@ -1,0 +1,209 @@
+"""Control flow, ids, and the ops that only pick registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from mlir import ir
+from mlir.dialects import arith, gpu, nvvm, scf
+
+from tileir import target
+from tileir.algebra.expr import Expr
+from tileir.dialect.access_ops import ArriveOp
+from tileir.dialect.folded_ops import HardwareIdOp, IsProducerOp, SyncOp, TmaStoreOp
+from tileir.dialect.tile_ops import AssumeOp, ConcatenateOp, ExtractOp, PrintOp
+from tileir.dialect.types import is_tile, shape_of
+from tileir.lowering.index_code import fits
+from tileir.lowering.scalars import bitcast, integer, register_type, resize
+from tileir.lowering.thread import Role, Thread, rule
+from tileir.passes.support.structure import ops_of, splits_roles, terminator
+
+_MOST_REGISTERS = 240
+
+
+def _flatten(thread: Thread, values: Iterable[ir.Value], op: ir.OpView) -> list[ir.Value]:
+    return [
+        register
+        for value in values
+        for register in (
+            thread.registers(value, thread.layout(value, op)).values()
+            if is_tile(value.type)
+            else [thread.scalar(value)]
+        )
+    ]
+
+
+def _flat_types(thread: Thread, values: Iterable[ir.Value], op: ir.OpView) -> list[ir.Type]:
+    counts = ((value, len(thread.layout(value, op).offsets) if is_tile(value.type) else 1) for value in values)
+    return [register_type(value.type) for value, count in counts for _ in range(count)]
+
+
+def _bind(thread: Thread, values: Iterable[ir.Value], registers: Iterable[ir.Value], op: ir.OpView) -> None:
+    source = iter(list(registers))
+    for value in values:
+        thread.values[value] = (
+            dict(zip(thread.layout(value, op).offsets, source)) if is_tile(value.type) else next(source)
+        )
+
+
+def _run(thread: Thread, block: ir.Block) -> list[ir.Value]:
+    """Emit a block, and give the registers of what its terminator hands on."""
+    thread.lower(block)
+    return _flatten(thread, terminator(block).operands, terminator(block))
+
+
+@rule(scf.ForOp)
+def _for(thread: Thread, op: scf.ForOp) -> None:
+    width = op.induction_variable.type.width
+    limits = [thread.scalar(op.operands[i]) for i in range(3)]
+    if width == 64:
+        first, end, step = (thread.indices[op.operands[i]] for i in range(3))
+        if fits(first, end, step, end + step):
+            limits = [thread.code.integer(limit, 32).value for limit in (first, end, step)]
+    loop = scf.ForOp(*limits, _flatten(thread, op.initArgs, op))
+    if "unsignedCmp" in op.attributes:
+        loop.attributes["unsignedCmp"] = op.attributes["unsignedCmp"]
+    with thread.region(loop.body):
+        thread.values[op.induction_variable] = resize(loop.induction_variable, width, signed=True)
+        _bind(thread, op.inner_iter_args, loop.inner_iter_args, op)
+        scf.YieldOp(_run(thread, op.body))
+    _bind(thread, op.results, loop.results, op)
+
+
+@rule(scf.WhileOp)
+def _while(thread: Thread, op: scf.WhileOp) -> None:
+    loop = scf.WhileOp(_flat_types(thread, op.results, op), _flatten(thread, op.operands, op))
+    for old, new in zip(op.regions, loop.regions):
+        arguments = old.blocks[0].arguments
+        block = new.blocks.append(*_flat_types(thread, arguments, op))
+        with thread.region(block):
+            _bind(thread, arguments, block.arguments, op)
+            handed = _run(thread, old.blocks[0])
+            if isinstance(terminator(old.blocks[0]), scf.ConditionOp):
+                scf.ConditionOp(handed[0], handed[1:])
+            else:
+                scf.YieldOp(handed)
+    _bind(thread, op.results, loop.results, op)
+
+
+@rule(scf.IfOp)
+def _if(thread: Thread, op: scf.IfOp) -> None:
+    if splits_roles(op):
+        thread.choose(thread.scalar(op.operands[0]), [], lambda: _produce(thread, op), lambda: _consume(thread, op))
+        return
+    branches = [
+        lambda region=region: _run(thread, region.blocks[0]) if len(region.blocks) else [] for region in op.regions
+    ]
+    _bind(
+        thread,
+        op.results,
+        thread.choose(thread.scalar(op.operands[0]), _flat_types(thread, op.results, op), *branches),
+        op,
+    )
+
+
+@rule(IsProducerOp)
+def _is_producer(thread: Thread, op: IsProducerOp) -> None:
+    thread.values[op.result] = thread.role.warp > thread.schedule.warps - 1
+
+
+def _register_budgets(thread: Thread) -> tuple[int, int] | None:
+    """The producer's and the other warps', if moving registers from one to the other gains anything."""
+    schedule = thread.schedule
+    warps = schedule.warps + schedule.producer_warps
+    at_launch = target.REGISTERS_PER_SM // (warps * target.WARP) // 8 * 8
+    left = (at_launch * warps - schedule.producer_registers * schedule.producer_warps) // schedule.warps // 8 * 8
+    gains = at_launch < min(left, _MOST_REGISTERS) and schedule.producer_registers
+    return (schedule.producer_registers, min(left, _MOST_REGISTERS)) if gains else None
+
+
+def _produce(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
+    block, schedule = thread.role, thread.schedule
+    if budgets := _register_budgets(thread):
+        nvvm.setmaxregister(budgets[0], nvvm.SetMaxRegisterAction.decrease)
+    # One thread is enough to start TMA copies.
+    alone = not any(arrival.each_thread for arrival in ops_of(op, ArriveOp))
+    threads = 1 if alone else schedule.producer_warps * target.WARP
+    thread.role = Role(block.thread - schedule.warps * target.WARP, block.warp - schedule.warps, threads)
+    with thread.only_if(thread.role.thread.equals(0) if alone else None):
+        thread.lower(op.then_block)
+    thread.role = block
+    return []
+
+
+def _consume(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
+    block = thread.role
+    if budgets := _register_budgets(thread):
+        nvvm.setmaxregister(budgets[1], nvvm.SetMaxRegisterAction.increase)
+    thread.role = Role(block.thread, block.warp, thread.schedule.warps * target.WARP)
+    thread.lower(op.else_block)
+    thread.role = block
+    return []
+
+
+def finish_block(thread: Thread) -> None:
+    """A block's shared memory must outlive the copies that read it, and its neighbours' arrivals."""
+    if ops_of(thread.kernel, TmaStoreOp):
+        with thread.only_if(thread.is_leader):
+            nvvm.cp_async_bulk_wait_group(0, read=True)
+    if thread.schedule.cluster > 1:
+        sync_cluster()
+
+
+def sync_cluster() -> None:
+    nvvm.cluster_arrive()
+    nvvm.cluster_wait()
+
+
+def fence_proxy(scope: str) -> None:
+    if scope == "shared":
+        nvvm.fence_proxy(nvvm.ProxyKind.async_shared, space=nvvm.SharedSpace.shared_cta)
+    else:
+        nvvm.fence_proxy(nvvm.ProxyKind.async_)
+
+
+@rule(SyncOp)
+def _sync(thread: Thread, op: SyncOp) -> None:
+    if op.fence:
+        fence_proxy(op.fence)
+    thread.sync()
+
+
+@rule(HardwareIdOp)
+def _hardware_id(thread: Thread, op: HardwareIdOp) -> None:
+    if op.which == "origin":
+        thread.values[op.result] = thread.launch.value(f"origin_{'xyz'[op.axis]}")
+    else:
+        read = gpu.block_id if op.which == "block" else gpu.grid_dim
+        thread.values[op.result] = arith.index_castui(integer(64), read(gpu.Dimension(op.axis)))
+
+
+@rule(AssumeOp)
+def _assume(thread: Thread, op: AssumeOp) -> None:
+    thread.values[op.result] = thread.scalar(op.value)
+
+
+@rule(ExtractOp)
+def _extract(thread: Thread, op: ExtractOp) -> None:
+    thread.values[op.result] = thread.element(op.value, [Expr.of(0)] * len(shape_of(op.value.type)))
+
+
+@rule(ConcatenateOp)
+def _concatenate(thread: Thread, op: ConcatenateOp) -> None:
+    joined, axis = {}, op.axis
+    for part, start in ((op.head, 0), (op.tail, shape_of(op.head.type)[axis])):
+        for offset, register in thread.registers(part, thread.layout(part, op)).items():
+            joined[(*offset[:axis], offset[axis] + start, *offset[axis + 1 :])] = register
+    thread.values[op.result] = {offset: joined[offset] for offset in thread.layout(op.result, op).offsets}
+
+
+@rule(PrintOp)
+def _print(thread: Thread, op: PrintOp) -> None:
+    formats = [{"signed": "%lld", "unsigned": "%llu", "float": "%g"}[kind] for kind in op.kinds]
+    pieces = [piece.replace("%", "%%").replace("\0", "\\0") for piece in op.pieces]
+    with thread.only_if(thread.is_leader):
+        values = [thread.scalar(value) for value in op.values]
+        values = [
+            bitcast(value, ir.F64Type.get()) if kind == "float" else value for value, kind in zip(values, op.kinds)
+        ]
+        gpu.printf("".join(piece + format for piece, format in zip(pieces, [*formats, "\n"])), *values)

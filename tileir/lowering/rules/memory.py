@@ -1,0 +1,325 @@
+"""Loads, stores, atomics and bounds reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, llvm, nvvm, scf
+
+from tileir import dtypes, target
+from tileir.algebra.expr import Axis, Expr
+from tileir.algebra.linear import LinearMap
+from tileir.dialect.access_ops import SharedOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, Masked, MemoryOp, RefillOp, ReportOp, StoreOp, UpdateOp
+from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
+from tileir.dialect.types import Shape, ViewType
+from tileir.errors import OutOfBoundsError
+from tileir.launch_plan import Path
+from tileir.lowering import numbers
+from tileir.lowering.addresses import Addresses
+from tileir.lowering.rules.mbarriers import Mbarrier
+from tileir.lowering.scalars import (
+    Int,
+    bitcast,
+    bits_of,
+    constant,
+    i32,
+    integer,
+    negate,
+    pack,
+    packed_type,
+    register_type,
+    resize,
+    unpack,
+)
+from tileir.lowering.thread import Thread, rule
+from tileir.passes.support import arena
+from tileir.passes.support.indices import at
+from tileir.passes.support.memory import base_alignment, is_uniform
+
+TRUE = Expr.of(1)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Neighbouring registers that one instruction moves."""
+
+    offsets: list[Shape]
+    coords: list[Expr]
+    accepted: Expr
+
+
+class Access:
+    def __init__(self, thread: Thread, op: MemoryOp) -> None:
+        self.thread, self.op = thread, op
+        self.layout = thread.layout(op.lane_type, op)
+        self.addresses = Addresses(thread, op.array, op.coords)
+        self.dtype = ViewType.of(op.array).dtype
+        self.cell = (
+            integer(8)
+            if self.dtype == dtypes.bool
+            else register_type(op.lane_type)
+            if not isinstance(op, AsyncCopyOp)
+            else integer(self.dtype.bits)
+        )
+        self.mask = TRUE if op.mask is None else thread.indices[op.mask]
+        self.axis = op.axis % len(self.layout.shape)
+        self.width = self.edge_width = min(op.vector, self.layout.contiguous(self.axis))
+        while not is_uniform(self.mask, Axis(self.axis, self.layout.shape[self.axis]), self.edge_width):
+            self.edge_width //= 2
+        if op.inside is None:
+            self.width = self.edge_width
+
+    def record(self, path: Path | None = None) -> None:
+        def name(width: int) -> Path:
+            return path or ("vector" if width > 1 else "scalar")
+
+        reason = ""
+        if self.width < self.op.vector and not path:
+            limit = "the bounds" if self.width < self.layout.contiguous(self.axis) else "the tile's register layout"
+            reason = "; ".join(filter(None, [f"{limit} allow runs of only {self.width}", self.op.reason]))
+        self.thread.launch.record(self.op, name(self.width), None if self.mask == 1 else name(self.edge_width), reason)
+
+    def runs(self, masked: bool, once: bool = False) -> Iterator[Run]:
+        """With `once`, only the first of the threads that hold copies accepts."""
+        thread, axis, width = self.thread, self.axis, self.edge_width if masked else self.width
+        owns = thread.is_first_copy(self.layout) if once else TRUE
+        for first in self.layout.offsets:
+            if first[axis] % width == 0:
+                offsets = [(*first[:axis], first[axis] + i, *first[axis + 1 :]) for i in range(width)]
+                coords = thread.coords(self.layout, first)
+                yield Run(
+                    offsets, coords, owns * thread.exists(self.layout, first) * (at(self.mask, coords) if masked else 1)
+                )
+
+    def alignment(self, run: Run) -> int:
+        size = len(run.offsets) * self.dtype.itemsize
+        return min(size, base_alignment(self.op.array, self.thread.indices))
+
+    def is_natural(self, run: Run) -> bool:
+        return self.alignment(run) == len(run.offsets) * self.dtype.itemsize
+
+    def to_cell(self, register: ir.Value) -> ir.Value:
+        return resize(register, 8) if self.dtype == dtypes.bool else register
+
+    def from_cell(self, cell: ir.Value) -> ir.Value:
+        return negate(Int(cell).equals(0)) if self.dtype == dtypes.bool else cell
+
+
+def _inside_or_edge(thread: Thread, op: Masked, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
+    """`emit(masked)` gives the result's registers. A tile that lies wholly inside takes the copy without tests."""
+    offsets = thread.layout(op.lane_type, op).offsets
+    if op.inside is None:
+        registers = emit(op.mask is not None)
+    else:
+        types = [register_type(kind) for kind in op.results.types for _ in offsets]
+        registers = thread.choose(thread.scalar(op.inside), types, lambda: emit(False), lambda: emit(True))
+    for result in op.results:
+        thread.values[result] = dict(zip(offsets, registers))
+
+
+@rule(SharedOp)
+def _shared(thread: Thread, op: SharedOp) -> None:
+    thread.values[op.result] = i32(arena.offset_of(op))
+
+
+@rule(LoadOp)
+def _load(thread: Thread, op: LoadOp) -> None:
+    access = Access(thread, op)
+    access.record()
+
+    def load(run: Run, masked: bool) -> list[ir.Value]:
+        kind, address = packed_type(access.cell, len(run.offsets)), access.addresses.at(run.coords)
+
+        def plain() -> ir.Value:
+            return llvm.load(kind, address, alignment=access.alignment(run))
+
+        if run.accepted == 1:
+            packed = plain()
+        else:
+            otherwise = constant(kind, 0)
+            if masked and op.fill is not None:
+                fills = (thread.element(op.fill, thread.coords(access.layout, offset)) for offset in run.offsets)
+                otherwise = pack([access.to_cell(fill) for fill in fills])
+            condition = thread.code.condition(run.accepted)
+            if access.is_natural(run):
+                packed = LoadIfOp(kind, condition, address, otherwise).result
+            else:
+                (packed,) = thread.choose(condition, [kind], lambda: [plain()], lambda: [otherwise])
+        return [access.from_cell(cell) for cell in unpack(packed, access.cell)]
+
+    def emit(masked: bool) -> list[ir.Value]:
+        registers, loaded = {}, {}
+        for run in access.runs(masked):
+            # Registers that share a cell, as packed values do, share its load.
+            key = (at(access.addresses.offset, run.coords), run.accepted) if op.fill is None else run.offsets[0]
+            if key not in loaded:
+                loaded[key] = load(run, masked)
+            registers.update(zip(run.offsets, loaded[key]))
+        return [registers[offset] for offset in access.layout.offsets]
+
+    _inside_or_edge(thread, op, emit)
+
+
+@rule(StoreOp)
+def _store(thread: Thread, op: StoreOp) -> None:
+    access = Access(thread, op)
+    access.record()
+    registers = thread.registers(op.value, access.layout)
+    if _suits_stmatrix(access):
+        _stmatrix(access, registers)
+        return
+
+    def emit(masked: bool) -> list[ir.Value]:
+        for run in access.runs(masked, once=True):
+            packed = pack([access.to_cell(registers[offset]) for offset in run.offsets])
+            address, condition = access.addresses.at(run.coords), thread.predicate(run.accepted)
+            if condition is not None and access.is_natural(run):
+                StoreIfOp(condition, address, packed)
+            else:
+                with thread.only_if(condition):
+                    llvm.store(packed, address, alignment=access.alignment(run))
+        return []
+
+    _inside_or_edge(thread, op, emit)
+
+
+def _suits_stmatrix(access: Access) -> bool:
+    """wgmma's layout, of 16-bit elements in whole 16x16 blocks, going to rows of shared memory."""
+    layout, op = access.layout, access.op
+    in_shared = ViewType.of(op.array).layout and not any(
+        variable.args for variable in access.addresses.offset.variables
+    )
+    if not (in_shared and access.dtype.itemsize == 2 and op.mask is None and (access.axis, op.vector) == (1, 8)):
+        return False
+    fragments = layout.lanes == ((1, 1), (1, 2), (0, 0), (0, 1), (0, 2)) and len(layout.shape) == 2
+    whole = (
+        all(access.thread.exists(layout, offset) == 1 for offset in layout.offsets[-1:]) and layout.shape[1] % 16 == 0
+    )
+    return fragments and whole and layout.shape[0] % 16 == 0 and {(1, 0), (0, 3), (1, 3)} <= set(layout.registers)
+
+
+def _stmatrix(access: Access, registers: dict[Shape, ir.Value]) -> None:
+    thread, layout = access.thread, access.layout
+    # Lane `l` gives the address of row `l % 16`, in the left or the right half of the block.
+    by_lane = ((1, 2, 4, 8, 0), (0, 0, 0, 0, 8))
+    corner = [
+        thread.thread_part(LinearMap(lanes + part.images[5:])) for lanes, part in zip(by_lane, layout.thread_maps)
+    ]
+    shape, element = ir.Attribute.parse("#nvvm.ld_st_matrix_shape<m = 8, n = 8>"), nvvm.LdStMatrixEltType.B16
+    with thread.only_if(thread.predicate(thread.is_first_copy(layout))):
+        for row, column in layout.offsets:
+            if row % 16 == column % 16 == 0:
+                pairs = [(row + down, column + right) for right in (0, 8) for down in (0, 8)]
+                words = [pack([registers[r, c], registers[r, c + 1]]) for r, c in pairs]
+                address = access.addresses.at([corner[0] + row, corner[1] + column])
+                nvvm.stmatrix(address, words, nvvm.MMALayout.row, shape, element)
+
+
+@rule(AsyncCopyOp)
+def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
+    access, destination = Access(thread, op), Addresses(thread, op.buffer, op.to)
+    access.record("async")
+    size = access.edge_width * access.dtype.itemsize
+    cache = nvvm.LoadCacheModifierKind.CG if size == target.VECTOR_BYTES else nvvm.LoadCacheModifierKind.CA
+    for run in access.runs(masked=True):
+        accepted = thread.predicate(at(access.mask, run.coords))
+        read = None if accepted is None else arith.select(accepted, i32(size), i32(0))
+        with thread.only_if(
+            thread.predicate(thread.is_first_copy(access.layout) * thread.exists(access.layout, run.offsets[0]))
+        ):
+            nvvm.cp_async_shared_global(
+                destination.at(run.coords), access.addresses.at(run.coords), size, cache, cp_size=read
+            )
+    barrier: Mbarrier = thread.values[op.barrier]
+    nvvm.cp_async_mbarrier_arrive(barrier.address)
+
+
+@rule(RefillOp)
+def _refill(thread: Thread, op: RefillOp) -> None:
+    layout = thread.layout(op.result, op)
+    registers = list(thread.registers(op.value, layout).values())
+
+    def emit(masked: bool) -> list[ir.Value]:
+        if not masked:
+            return registers
+        mask, fill = (thread.registers(value, layout).values() for value in (op.mask, op.fill))
+        return [arith.select(*row) for row in zip(mask, registers, fill)]
+
+    _inside_or_edge(thread, op, emit)
+
+
+@rule(ReportOp)
+def _report(thread: Thread, op: ReportOp) -> None:
+    layout = thread.layout(op.lane_type, op)
+
+    def emit(masked: bool) -> list[ir.Value]:
+        if not masked:
+            return []
+        failed, position = constant(integer(1), 0), [constant(integer(64), 0)] * len(op.coords)
+        for offset in reversed(layout.offsets):
+            coords = thread.coords(layout, offset)
+            refused = arith.andi(
+                negate(thread.element(op.mask, coords)), thread.code.condition(thread.exists(layout, offset))
+            )
+            position = [
+                arith.select(refused, thread.element(new, coords), old) for new, old in zip(op.coords, position)
+            ]
+            failed = arith.ori(failed, refused)
+        with thread.only_if(failed):
+            thread.report(op, OutOfBoundsError, op.message, [*position, *map(thread.scalar, op.values)])
+        return []
+
+    _inside_or_edge(thread, op, emit)
+
+
+@rule(UpdateOp)
+def _update(thread: Thread, op: UpdateOp) -> None:
+    access = Access(thread, op)
+    access.record()
+    values = thread.registers(op.value, access.layout)
+    expected = {} if op.expected is None else thread.registers(op.expected, access.layout)
+    if op.order in ("release", "acq_rel"):
+        llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
+    olds = {}
+    for run in access.runs(masked=True, once=True):
+        (offset,) = run.offsets
+
+        def apply(run: Run = run, offset: Shape = offset) -> list[ir.Value]:
+            return [_atomic(access, access.addresses.at(run.coords), values[offset], expected.get(offset))]
+
+        condition = thread.code.condition(run.accepted)
+        (olds[offset],) = thread.choose(condition, [access.cell], apply, lambda: [constant(access.cell, 0)])
+    if op.order in ("acquire", "acq_rel"):
+        llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
+    thread.values[op.result] = olds
+
+
+def _compare_and_swap(address: ir.Value, expected: ir.Value, value: ir.Value) -> ir.Value:
+    relaxed = llvm.AtomicOrdering.monotonic
+    pair = llvm.cmpxchg(address, expected, value, relaxed, relaxed, syncscope="device")
+    return llvm.extractvalue(value.type, pair, [0])
+
+
+def _atomic(access: Access, address: ir.Value, value: ir.Value, expected: ir.Value | None) -> ir.Value:
+    kind, dtype = access.op.kind, access.dtype
+    if expected is not None:
+        return bitcast(_compare_and_swap(address, bits_of(expected), bits_of(value)), value.type)
+    if kind == "exchange" or dtype.is_integer or (kind == "add" and dtype.bits >= 32):
+        prefix = "f" if dtype.is_float else "u" if dtype.kind == "unsigned" and kind != "add" else ""
+        operation = llvm.AtomicBinOp["xchg" if kind == "exchange" else prefix + kind]
+        return llvm.atomicrmw(operation, address, value, llvm.AtomicOrdering.monotonic, syncscope="device")
+
+    # The hardware has no float maximum that propagates NaN, and the host no sum of narrow floats.
+    combine, word = {"add": arith.addf, "max": arith.maximumf, "min": arith.minimumf}[kind], integer(dtype.bits)
+    loop = scf.WhileOp([word], [llvm.load(word, address, volatile_=True)])
+    with ir.InsertionPoint(attempt := loop.before.blocks.append(word)):
+        (guess,) = attempt.arguments
+        (wanted,) = numbers.narrow([combine(*numbers.widen([bitcast(guess, value.type), value], dtype))], dtype)
+        found = _compare_and_swap(address, guess, bits_of(wanted))
+        scf.ConditionOp(negate(Int(found).equals(guess)), [found])
+    with ir.InsertionPoint(retry := loop.after.blocks.append(word)):
+        scf.YieldOp(list(retry.arguments))
+    return bitcast(loop.result, value.type)

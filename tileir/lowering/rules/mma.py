@@ -1,0 +1,115 @@
+"""wgmma: accumulators, descriptors and the instructions that cover a product."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import llvm, nvvm
+
+from tileir import target
+from tileir.algebra.linear import LinearMap, round_up
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.dialect.folded_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
+from tileir.dialect.thread_ops import PinOp, WgmmaOp
+from tileir.dialect.types import Shape, ViewType, element_of
+from tileir.lowering.scalars import Int, advance, constant
+from tileir.lowering.thread import Thread, rule
+from tileir.passes.support.memory import layout_of_buffer
+
+_SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+_ADDRESS_BITS = 0x3FFFF
+
+
+@dataclass(frozen=True)
+class _Accumulator:
+    address: ir.Value
+    layout: RegisterLayout
+    element: ir.Type
+
+    @property
+    def is_integer(self) -> bool:
+        return isinstance(self.element, ir.IntegerType)
+
+    @property
+    def instructions(self) -> list[tuple[int, int, int]]:
+        """The first row, the first column and the width of each instruction's part of a warpgroup's share."""
+        rows = sorted({row for row, _ in self.layout.offsets if row % target.WGMMA_M == 0})
+        columns = round_up(self.layout.offsets[-1][1] + 1, 16 if self.is_integer else 8)
+        starts = range(0, columns, target.WGMMA_MAX_N)
+        return [(row, column, min(target.WGMMA_MAX_N, columns - column)) for row in rows for column in starts]
+
+    @property
+    def offsets(self) -> list[Shape]:
+        """In the order of the instructions' operands."""
+        return [
+            (row + i // 2 % 2 * 8, column + i // 4 * 8 + i % 2)
+            for row, column, n in self.instructions
+            for i in range(n // 2)
+        ]
+
+    def pin(self) -> None:
+        PinOp(self.address, len(self.offsets), self.is_integer)
+
+
+@rule(NewAccumulatorOp)
+def _new_accumulator(thread: Thread, op: NewAccumulatorOp) -> None:
+    layout, element = thread.layout(op.value, op), element_of(op.value.type)
+    offsets = _Accumulator(None, layout, element).offsets
+    accumulator = thread.values[op.result] = _Accumulator(thread.private_memory(len(offsets)), layout, element)
+    registers = thread.registers(op.value, layout)
+    for number, offset in enumerate(offsets):
+        llvm.store(
+            registers[offset] if offset in registers else constant(element, 0), advance(accumulator.address, 4 * number)
+        )
+    accumulator.pin()
+
+
+@rule(AccumulatedOp)
+def _accumulated(thread: Thread, op: AccumulatedOp) -> None:
+    accumulator: _Accumulator = thread.values[op.accumulator]
+    accumulator.pin()
+    numbers = {offset: number for number, offset in enumerate(accumulator.offsets)}
+    thread.values[op.result] = {
+        offset: llvm.load(accumulator.element, advance(accumulator.address, 4 * numbers[offset]))
+        for offset in accumulator.layout.offsets
+    }
+
+
+class _Operand:
+    """The descriptors of one operand, for this warpgroup."""
+
+    def __init__(self, thread: Thread, buffer: ir.Value, k_axis: int, from_thread: LinearMap) -> None:
+        self._layout, self._k_axis = layout_of_buffer(buffer), k_axis
+        self.transposed = self._layout.inner != k_axis
+        warpgroup_bits = 7
+        share = thread.thread_part(LinearMap((0,) * warpgroup_bits + from_thread.images[warpgroup_bits:]))
+        offset = thread.code.integer(self._layout.offset([share, share * 0][:: 1 if k_axis else -1]), 32)
+        address = (Int(thread.arena_address).resized(32) + thread.values[buffer] + offset) & _ADDRESS_BITS
+        # Both kinds step 8 rows of a panel by the stride field. Across panels, only a transposed operand has to step.
+        leading, stride = self._layout.panel_bytes >> 4 if self.transposed else 1, self._layout.alignment >> 4
+        fields = _SWIZZLE_MODES[self._layout.swizzle] << 62 | stride << 32 | leading % 2**14 << 16
+        self._first = (address >> 4).resized(64) | fields
+
+    def at(self, across: int, k: int) -> ir.Value:
+        return (self._first + (self._layout.offset([across, k][:: 1 if self._k_axis else -1]) >> 4)).value
+
+
+@rule(MmaOp)
+def _mma(thread: Thread, op: MmaOp) -> None:
+    accumulator: _Accumulator = thread.values[op.accumulator]
+    dtype = ViewType.of(op.a).dtype
+    element = "tf32" if dtype.name == "f32" else dtype.name if dtype.is_float else "u8" if op.unsigned else "s8"
+    a, b = (_Operand(thread, *parts) for parts in zip((op.a, op.b), op.k_axes, accumulator.layout.thread_maps))
+    nvvm.wgmma_fence_aligned()
+    for k in range(*op.k, target.WGMMA_K_BYTES // dtype.itemsize):
+        sums = accumulator.address
+        for row, column, n in accumulator.instructions:
+            WgmmaOp(sums, a.at(row, k), b.at(column, k), n, element, a.transposed, b.transposed)
+            sums = advance(sums, 4 * n // 2)
+    nvvm.wgmma_commit_group_sync_aligned()
+
+
+@rule(MmaWaitOp)
+def _mma_wait(thread: Thread, op: MmaWaitOp) -> None:
+    nvvm.wgmma_wait_group_sync_aligned(op.pending)

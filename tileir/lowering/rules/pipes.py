@@ -1,0 +1,106 @@
+"""Rings of stages between the producer and the other warps."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import arith, gpu, nvvm
+
+from tileir.dialect.folded_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
+from tileir.dialect.thread_ops import RemoteArriveOp
+from tileir.lowering.rules.control import fence_proxy, sync_cluster
+from tileir.lowering.rules.mbarriers import Mbarrier
+from tileir.lowering.scalars import Int, i32, integer
+from tileir.lowering.thread import Thread, Variable, rule
+from tileir.passes.support import arena
+from tileir.target import WARP
+
+
+def cluster_size() -> Int:
+    """Chosen at launch: a grid that clusters do not divide runs without them."""
+    return Int(arith.index_castui(integer(32), gpu.cluster_dim_blocks(gpu.Dimension.x)))
+
+
+class _Cursor:
+    """A place in the ring. It starts just before the first stage."""
+
+    def __init__(self, thread: Thread, stages: int) -> None:
+        self._stages, self.stage, self.phase = stages, Variable(thread, stages - 1), Variable(thread, 1)
+
+    def step(self) -> Int:
+        following = self.stage.get() + 1
+        wraps = following.equals(self._stages)
+        self.stage.set(following.unless(wraps, 0))
+        self.phase.set(self.phase.get() ^ Int(wraps).resized(32))
+        return self.stage.get()
+
+
+class _Pipe:
+    def __init__(self, thread: Thread, op: NewPipeOp) -> None:
+        self._thread, self.op = thread, op
+        self.start, self.layout = arena.offset_of(op), arena.PipeLayout.of(op)
+        self.current, self.released, self.held = (
+            _Cursor(thread, op.stages),
+            _Cursor(thread, op.stages),
+            Variable(thread, 0),
+        )
+
+    def full(self, stage: Int) -> Mbarrier:
+        return Mbarrier(
+            self._thread, stage * arena.MBARRIER_BYTES + (self.start + self.op.stages * self.layout.stage_bytes)
+        )
+
+    def empty(self, stage: Int) -> Mbarrier:
+        return self.full(stage + self.op.stages)
+
+
+def _pipe(thread: Thread, op: ir.OpView) -> _Pipe:
+    return thread.values[op.pipe]
+
+
+@rule(NewPipeOp)
+def _new_pipe(thread: Thread, op: NewPipeOp) -> None:
+    pipe = thread.values[op.result] = _Pipe(thread, op)
+    with thread.only_if(thread.is_leader):
+        readers = (cluster_size() if op.multicast else Int(i32(1))) * thread.schedule.warps
+        for stage in range(op.stages):
+            pipe.full(Int(i32(stage))).initialise(Int(i32(op.arrivals)))
+            pipe.empty(Int(i32(stage))).initialise(readers)
+        nvvm.fence_mbarrier_init()
+    sync_cluster() if op.multicast else thread.sync()
+
+
+@rule(AcquireOp)
+def _acquire(thread: Thread, op: AcquireOp) -> None:
+    pipe = _pipe(thread, op)
+    stage = pipe.current.step()
+    pipe.empty(stage).wait(pipe.current.phase.get() ^ 1)  # on the first lap this is the phase before the first
+    thread.values[op.result] = pipe.full(stage)
+
+
+@rule(ReceiveOp)
+def _receive(thread: Thread, op: ReceiveOp) -> None:
+    pipe = _pipe(thread, op)
+    pipe.full(pipe.current.step()).wait(pipe.current.phase.get())
+    pipe.held.set(pipe.held.get() + 1)
+    if op.fence:
+        fence_proxy("shared")
+
+
+@rule(StageOp)
+def _stage(thread: Thread, op: StageOp) -> None:
+    pipe = _pipe(thread, op)
+    op.require(0 <= op.index < len(pipe.layout.buffers), f"the pipe has no buffer {op.index}")
+    start = pipe.start + pipe.layout.buffers[op.index]
+    thread.values[op.result] = (pipe.current.stage.get() * pipe.layout.stage_bytes + start).value
+
+
+@rule(ReleaseOp)
+def _release(thread: Thread, op: ReleaseOp) -> None:
+    """One arrival for each warp, in every block whose producer writes this stage."""
+    pipe = _pipe(thread, op)
+    with thread.only_if(pipe.held.get() > op.keep):
+        pipe.held.set(pipe.held.get() - 1)
+        empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
+        nvvm.bar_warp_sync(i32(-1))
+        with thread.only_if(lane < (cluster_size() if pipe.op.multicast else 1)):
+            RemoteArriveOp(empty.address, lane.value) if pipe.op.multicast else empty.arrive()

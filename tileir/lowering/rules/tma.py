@@ -1,0 +1,103 @@
+"""TMA copies, box by box, and the tensor maps that the launch encodes for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from mlir import ir
+from mlir.dialects import arith, builtin, gpu, nvgpu, nvvm
+
+from tileir import target
+from tileir.algebra.expr import maximum
+from tileir.dialect.access_ops import StoreWaitOp
+from tileir.dialect.folded_ops import TmaLoadOp, TmaOp, TmaStoreOp
+from tileir.dialect.types import Shape, ViewType
+from tileir.launch_plan import TensorMapPlan
+from tileir.lowering.rules.mbarriers import Mbarrier, shared_memref
+from tileir.lowering.rules.pipes import cluster_size
+from tileir.lowering.scalars import Int, integer
+from tileir.lowering.thread import Thread, rule
+from tileir.passes.support.memory import layout_of_buffer
+
+Box = tuple[Shape, Shape]
+
+
+def _operands(thread: Thread, op: TmaOp, box: Box) -> tuple[ir.Value, ir.Value, list[ir.Value]]:
+    """A box's place in the buffer, its tensor map, and its coordinates."""
+    (start, extents), indices, launch = box, thread.indices, thread.launch
+    layout, view = layout_of_buffer(op.buffer), ViewType.of(op.array)
+    # The map's axes follow the buffer's, innermost first. The array's other axes have a box of 1.
+    buffer_axes = [layout.inner, *(axis for axis in reversed(range(len(start))) if axis != layout.inner)]
+    along = {op.axes[axis]: axis for axis in buffer_axes if op.axes[axis] >= 0}
+    order = [*along, *(axis for axis in reversed(range(view.rank)) if axis not in along)]
+    sizes = tuple(extents[along[axis]] if axis in along else 1 for axis in order)
+    limits = [indices.extent(op.array, axis) for axis in order]
+    if isinstance(op, TmaStoreOp) and not indices.facts(op.array).whole_vectors:
+        step = target.TMA_ALIGN // layout.itemsize
+        limits[0] = maximum(limits[0] // step * step, 1)
+    plan = TensorMapPlan(
+        layout.itemsize,
+        launch.slot(indices.base(op.array)),
+        tuple(map(launch.slot, limits)),
+        tuple(launch.slot(indices.stride(op.array, axis)) for axis in order[1:]),
+        sizes,
+        layout.swizzle,
+    )
+    place = shared_memref(
+        thread, Int(thread.values[op.buffer]) + layout.offset(start), [*sizes[::-1]], integer(8 * layout.itemsize)
+    )
+    swizzle = f"swizzle_{layout.swizzle}b" if layout.swizzle else "none"
+    kind = f"!nvgpu.tensormap.descriptor<tensor = {place.type}, swizzle = {swizzle}, l2promo = none, oob = zero, interleave = none>"
+    descriptor = builtin.unrealized_conversion_cast([ir.Type.parse(kind)], [launch.tensor_map(plan)])
+    # Clamping to 32 bits keeps a box that lies wholly outside wholly outside.
+    corner = (thread.code.saturated(indices[op.origin[axis]], target.TMA_MAX_EXTENT) for axis in order)
+    moved = [coord + (start[along[axis]] if axis in along else 0) for coord, axis in zip(corner, order)]
+    return place, descriptor, [coord.as_index() for coord in moved]
+
+
+@rule(TmaLoadOp)
+def _tma_load(thread: Thread, op: TmaLoadOp) -> None:
+    thread.launch.record(op, "tma", None if op.proved else "tma")
+    layout, shape = layout_of_buffer(op.buffer), ViewType.of(op.buffer).static_shape
+    shares = thread.schedule.cluster if op.multicast else 1
+    boxes, barrier = layout.boxes(shape, shares), thread.values[op.barrier]
+    assert isinstance(barrier, Mbarrier)
+
+    def fetch(some: Sequence[Box], mask: ir.Value | None = None) -> list[ir.Value]:
+        for box in some:
+            place, descriptor, coords = _operands(thread, op, box)
+            group, index = barrier.operands()
+            nvgpu.tma_async_load(place, group, descriptor, coords, index, multicast_mask=mask)
+        return []
+
+    def fetch_share() -> list[ir.Value]:
+        rank = Int(arith.index_castui(integer(32), gpu.cluster_block_id(gpu.Dimension.x)))
+        for share in range(shares):
+            with thread.only_if(rank.equals(share)):
+                fetch(boxes[share::shares], arith.constant(integer(16), 2**shares - 1))
+        return []
+
+    def start() -> None:
+        barrier.arrive_expecting(sum(math.prod(extents) for _, extents in boxes) * layout.itemsize)
+        if op.multicast:
+            thread.choose(cluster_size().equals(1), [], lambda: fetch(boxes), fetch_share)
+        else:
+            fetch(boxes)
+
+    barrier.arrive_once(op, start)
+
+
+@rule(TmaStoreOp)
+def _tma_store(thread: Thread, op: TmaStoreOp) -> None:
+    thread.launch.record(op, "tma", None if op.proved else "tma")
+    with thread.only_if(thread.is_leader):
+        for box in layout_of_buffer(op.buffer).boxes(ViewType.of(op.buffer).static_shape):
+            nvgpu.tma_async_store(*_operands(thread, op, box))
+        nvvm.cp_async_bulk_commit_group()
+
+
+@rule(StoreWaitOp)
+def _store_wait(thread: Thread, op: StoreWaitOp) -> None:
+    with thread.only_if(thread.is_leader):
+        nvvm.cp_async_bulk_wait_group(0, read=op.buffers_only or None)

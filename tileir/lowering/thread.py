@@ -1,0 +1,243 @@
+"""The state of one kernel's lowering: what each tile value has become in the per-thread program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from mlir import ir
+from mlir.dialects import arith, func, gpu, llvm, memref, nvvm, scf
+
+from tileir.algebra.expr import Expr, Var, less, product
+from tileir.algebra.linear import LinearMap
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.dialect import functions
+from tileir.dialect.declaration import error
+from tileir.dialect.tile_ops import IotaOp, RearrangeOp
+from tileir.dialect.types import Shape, element_of, is_tile, layout_of
+from tileir.errors import TileError
+from tileir.lowering import numbers
+from tileir.lowering.index_code import IndexCode, apply_map
+from tileir.lowering.launch import Launch
+from tileir.lowering.scalars import GLOBAL, SHARED, Int, advance, i32, integer, pointer, resize
+from tileir.passes.support.indices import Indices, Parameter, at, is_index, source_coords
+from tileir.passes.support.structure import is_elementwise
+from tileir.target import WARP
+
+ARENA = "shared_arena"
+Registers = dict[Shape, ir.Value]
+"""A tile in one thread, by `RegisterLayout.offsets`."""
+Rule = TypeVar("Rule", bound=Callable[..., None])
+RULES: dict[type, Callable[[Thread, Any], None]] = {}
+
+
+def rule(*ops: type) -> Callable[[Rule], Rule]:
+    """Make a function the lowering of these ops."""
+
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def arena_type() -> ir.Type:
+    return ir.MemRefType.get([0], integer(8), memory_space=ir.IntegerAttr.get(integer(64), SHARED))
+
+
+@dataclass(frozen=True)
+class Role:
+    """The threads that run the code being emitted, numbered from 0."""
+
+    thread: Int
+    warp: Int
+    """Known to ptxas to be the same in all lanes."""
+    threads: int
+
+
+class Variable:
+    """A thread's own mutable i32. LLVM turns it into SSA values."""
+
+    def __init__(self, thread: Thread, initial: int) -> None:
+        self._address = thread.private_memory(1)
+        self.set(Int(i32(initial)))
+
+    def get(self) -> Int:
+        return Int(llvm.load(integer(32), self._address))
+
+    def set(self, value: Int) -> None:
+        llvm.store(value.value, self._address)
+
+
+class Thread:
+    """Index values and rearranged tiles are not emitted where they are defined, but where an element is asked for."""
+
+    def __init__(self, kernel: func.FuncOp, entry: ir.Block) -> None:
+        self.kernel, self.schedule, self.indices = kernel, functions.schedule_of(kernel), Indices(kernel)
+        self.launch, self._entry = Launch(kernel, entry), entry
+        self.code = IndexCode(self.launch, self._resolve)
+        self.values: dict[ir.Value, Any] = {}
+        """A scalar's register, a tile's `Registers`, or whatever the rule of a handle keeps for it."""
+        self._thread_variables: dict[LinearMap, Expr] = {}
+        self.arena = memref.get_global(arena_type(), ARENA)
+        self.arena_address = arith.index_castui(integer(64), memref.extract_aligned_pointer_as_index(self.arena))
+        self.arena_pointer = llvm.inttoptr(pointer(SHARED), self.arena_address)
+        thread = Int(arith.index_castui(integer(32), gpu.thread_id(gpu.Dimension.x)))
+        warp = Int(gpu.shuffle((thread >> 5).value, i32(0), i32(WARP), gpu.ShuffleMode.IDX)[0])
+        self.role = Role(thread, warp, (self.schedule.warps + self.schedule.producer_warps) * WARP)
+
+    def lower(self, block: ir.Block) -> None:
+        """Emit all of a block but its terminator."""
+        for op in list(block)[:-1]:
+            if self._is_deferred(op):
+                continue
+            with op.location:
+                if is_elementwise(op):
+                    self._elementwise(op)
+                elif type(op) in RULES:
+                    RULES[type(op)](self, op)
+                else:
+                    raise error(op, f"{op.operation.name} cannot be lowered. The passes before must remove it.")
+
+    def _is_deferred(self, op: ir.OpView) -> bool:
+        if isinstance(op, (arith.ConstantOp, IotaOp, RearrangeOp)):
+            return True
+        if len(op.results) != 1 or len(op.regions):
+            return False
+        kind = op.result.type
+        if is_elementwise(op) and is_tile(kind) and layout_of(kind) is None:
+            return True
+        return is_index(kind) and not self.indices.is_opaque(op.result)
+
+    def _elementwise(self, op: ir.OpView) -> None:
+        if not is_tile(op.results[0].type):
+            results = numbers.apply(op, [[self.scalar(value)] for value in op.operands])
+            self.values.update((value, column[0]) for value, column in zip(op.results, results))
+            return
+        layout = self.layout(op.results[0], op)
+        columns = [list(self.registers(value, layout).values()) for value in op.operands]
+        for value, column in zip(op.results, numbers.apply(op, columns)):
+            self.values[value] = dict(zip(layout.offsets, column))
+
+    @staticmethod
+    def layout(tile: ir.Value | ir.Type, op: ir.OpView) -> RegisterLayout:
+        layout = layout_of(tile if isinstance(tile, ir.Type) else tile.type)
+        if layout is None:
+            raise error(op, "a tile has no register layout yet. Run tile-assign-layouts first.")
+        return layout
+
+    def scalar(self, value: ir.Value) -> ir.Value:
+        return self.element(value, ())
+
+    def registers(self, value: ir.Value, layout: RegisterLayout) -> Registers:
+        if not is_tile(value.type):
+            return dict.fromkeys(layout.offsets, self.scalar(value))
+        if value in self.values:
+            return self.values[value]
+        return {offset: self.element(value, self.coords(layout, offset)) for offset in layout.offsets}
+
+    def element(self, value: ir.Value, coords: Sequence[Expr]) -> ir.Value:
+        """The element at this thread's `coords`, which it must hold if the tile is in registers."""
+        if value in self.values:
+            return self.values[value][self._offset(coords)] if is_tile(value.type) else self.values[value]
+        if is_index(value.type) and not self.indices.is_opaque(value):
+            return self.code.integer(at(self.indices[value], coords), element_of(value.type).width).value
+        op = value.owner
+        if isinstance(op, RearrangeOp):
+            return self.element(op.value, source_coords(op, coords))
+        key = (value, *coords) if is_tile(value.type) else value
+        return self.code.cached(key, lambda: Int(self._compute(value, coords))).value
+
+    def _compute(self, value: ir.Value, coords: Sequence[Expr]) -> ir.Value:
+        op = value.owner
+        if isinstance(op, arith.ConstantOp):
+            return numbers.literal(op)
+        results = numbers.apply(op, [[self.element(operand, coords)] for operand in op.operands])
+        return results[value.result_number][0]
+
+    def _resolve(self, variable: Var) -> ir.Value:
+        source = variable.source
+        if isinstance(source, LinearMap):
+            by_lane, by_warp = LinearMap(source.images[:5]), LinearMap(source.images[5:])
+            return (apply_map(by_lane, self.role.thread) | apply_map(by_warp, self.role.warp)).value
+        return self.launch.value(source) if isinstance(source, Parameter) else self.element(source, variable.args)
+
+    def _offset(self, coords: Sequence[Expr]) -> Shape:
+        zeros = {variable: Expr.of(0) for coord in coords for variable in coord.variables}
+        return tuple(coord.substitute(zeros).offset for coord in coords)
+
+    def thread_part(self, from_thread: LinearMap) -> Expr:
+        """A linear map of this thread's number, as a variable."""
+        if from_thread not in self._thread_variables:
+            mask = sum(from_thread.images)
+            variable = Var(f"t{len(self._thread_variables)}", (0, mask), mask & -mask, from_thread)
+            self._thread_variables[from_thread] = variable.expr if mask else Expr.of(0)
+        return self._thread_variables[from_thread]
+
+    def coords(self, layout: RegisterLayout, offset: Shape) -> list[Expr]:
+        return [self.thread_part(part) + start for part, start in zip(layout.thread_maps, offset)]
+
+    def exists(self, layout: RegisterLayout, offset: Shape) -> Expr:
+        """Whether a register holds an element, and not padding."""
+        padded = [axis for axis, start in enumerate(offset) if start + layout.thread_mask(axis) >= layout.shape[axis]]
+        return product(less(self.coords(layout, offset)[axis], layout.shape[axis]) for axis in padded)
+
+    def is_first_copy(self, layout: RegisterLayout) -> Expr:
+        copies = LinearMap(tuple(layout.copy_mask & 1 << bit for bit in range(len(layout.threads))))
+        return less(self.thread_part(copies), 1)
+
+    @contextmanager
+    def region(self, block: ir.Block) -> Iterator[None]:
+        """Fill a nested block. What is computed in it is forgotten at its end."""
+        self.code.made = self.code.made.new_child()
+        with ir.InsertionPoint(block):
+            yield
+        self.code.made = self.code.made.parents
+
+    @contextmanager
+    def only_if(self, condition: ir.Value | None) -> Iterator[None]:
+        if condition is None:
+            yield
+            return
+        with self.region(scf.IfOp(condition).then_block):
+            yield
+            scf.YieldOp([])
+
+    def choose(
+        self, condition: ir.Value, types: list[ir.Type], *branches: Callable[[], Sequence[ir.Value]]
+    ) -> list[ir.Value]:
+        choice = scf.IfOp(condition, types, has_else=True)
+        for block, branch in zip((choice.then_block, choice.else_block), branches):
+            with self.region(block):
+                scf.YieldOp(list(branch()))
+        return list(choice.results)
+
+    def predicate(self, expr: Expr) -> ir.Value | None:
+        return None if expr == 1 else self.code.condition(expr)
+
+    @property
+    def is_leader(self) -> ir.Value | None:
+        return None if self.role.threads == 1 else self.role.thread.equals(0)
+
+    def sync(self) -> None:
+        """A barrier over this role's threads."""
+        if self.role.threads == (self.schedule.warps + self.schedule.producer_warps) * WARP:
+            gpu.barrier()
+        else:
+            nvvm.barrier(None, barrier_id=i32(1), number_of_threads=i32(self.role.threads))
+
+    def private_memory(self, words: int) -> ir.Value:
+        with ir.InsertionPoint.at_block_begin(self._entry):
+            return llvm.alloca(pointer(), i32(words), integer(32), alignment=32 if words > 1 else 4)
+
+    def report(self, op: ir.OpView, kind: type[TileError], message: str, values: Sequence[ir.Value]) -> None:
+        """Fail the launch, and go on. A trap would lose the CUDA context, and make ptxas serialise wgmma."""
+        status = llvm.inttoptr(pointer(GLOBAL), self.launch.value("status"))
+        code = Int(self.launch.value("status_tag")) + self.launch.site(op, kind, message)
+        relaxed = llvm.AtomicOrdering.monotonic
+        swapped = llvm.cmpxchg(status, (code & 0).value, code.value, relaxed, relaxed, syncscope="device")
+        with self.only_if(llvm.extractvalue(integer(1), swapped, [1])):
+            for word, value in enumerate(values, start=1):
+                llvm.store(resize(value, 64), advance(status, 8 * word))

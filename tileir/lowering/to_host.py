@@ -1,0 +1,224 @@
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mlir import ir
+from mlir.dialects import arith, builtin, func, gpu, llvm, memref, nvgpu, nvvm, scf
+
+from tileir import target
+from tileir.dialect.declaration import error
+from tileir.dialect.thread_ops import (
+    MMA_TYPES,
+    LoadIfOp,
+    NarrowOp,
+    PinOp,
+    RemoteArriveOp,
+    StoreIfOp,
+    WgmmaOp,
+    WidenOp,
+)
+from tileir.dialect.tile_ops import ApproximateOp
+from tileir.lowering import host_floats
+from tileir.lowering.fork import replace_ops, require_only
+from tileir.lowering.launch import number_of, site_at
+from tileir.lowering.scalars import Int, advance, constant, i32, integer, pointer, resize
+from tileir.lowering.to_gpu import PLAN, containers, entry_of, plan_of
+from tileir.passes.base import Pass
+from tileir.passes.support.builder import inside
+from tileir.passes.support.structure import ops_of
+from tileir.passes.support.upstream import run_upstream
+
+ADDRESS_SUFFIX = ".address"
+"""Names the function that gives an entry's own address."""
+# Byte offsets in the model's `ThreadInfo`, after the pointer to shared memory.
+_THREAD_INFO = {
+    gpu.ThreadIdOp: 8,
+    gpu.BlockIdOp: 12,
+    gpu.GridDimOp: 24,
+    gpu.ClusterBlockIdOp: 36,
+    gpu.ClusterDimBlocksOp: 40,
+}
+
+
+@dataclass(frozen=True)
+class ConvertGpuToHost(Pass, name="tile-lower-to-host"):
+    """Lower the per-thread code to the host's LLVM, with each hardware op a call into the model of the chip."""
+
+    def run(self, module: ir.Operation) -> None:
+        declared: set[str] = set()
+        for container in containers(module):
+            with container.location:
+                _HostKernel(module, container, declared).lower()
+            container.erase()
+        del module.attributes["gpu.container_module"]
+        run_upstream(
+            module,
+            "cse,convert-scf-to-cf,convert-math-to-llvm,convert-math-to-libm,convert-to-llvm,reconcile-unrealized-casts",
+        )
+        require_only(module, "llvm")
+
+
+class _HostKernel:
+    """`void entry(parameters, thread_info)`, which the model runs once for each thread."""
+
+    def __init__(self, module: ir.Operation, container: gpu.GPUModuleOp, declared: set[str]) -> None:
+        self._top, self._declared = module.regions[0].blocks[0], declared
+        self._plan, self._source = plan_of(container), entry_of(container)
+        self._sites = {site: number for number, site in enumerate(self._plan.sites)}
+        self._function = func.FuncOp(self._plan.entry, ([pointer()] * 2, []), ip=ir.InsertionPoint(self._top))
+        self._parameters, self._info = self._function.add_entry_block().arguments
+
+    def lower(self) -> None:
+        body, place = self._source.body.blocks[0], 0
+        with ir.InsertionPoint(self._function.entry_block):
+            self._arena = Int(llvm.load(integer(64), self._info))
+            for argument in body.arguments:
+                is_map, address = argument.type == pointer(), advance(self._parameters, place)
+                argument.replace_all_uses_with(address if is_map else llvm.load(argument.type, address))
+                place += target.TENSOR_MAP_BYTES if is_map else 8
+            end = func.ReturnOp([])
+        for op in list(body)[:-1]:
+            op.move_before(end)
+        replace_ops(self._function, self._table())
+        for kind in (builtin.UnrealizedConversionCastOp, memref.ViewOp, memref.GetGlobalOp):  # only nvgpu used these
+            replace_ops(self._function, {kind: lambda op: []})
+        for op in ops_of(self._function, (llvm.FenceOp, llvm.AtomicRMWOp, llvm.AtomicCmpXchgOp)):
+            if "syncscope" in op.attributes:
+                del op.attributes["syncscope"]
+        self._function.attributes[PLAN] = ir.StringAttr.get(
+            dataclasses.replace(self._plan, sites=tuple(self._sites)).to_json()
+        )
+        self._export_address()
+
+    def _export_address(self) -> None:
+        with ir.InsertionPoint(self._top):
+            getter = func.FuncOp(self._plan.entry + ADDRESS_SUFFIX, ([], [self._function.type]))
+        with ir.InsertionPoint(getter.add_entry_block()):
+            func.ReturnOp([func.constant(self._function.type, self._plan.entry)])
+
+    def _table(self) -> dict[type, Callable[[Any], Sequence[ir.Value]]]:
+        call, mbarrier = self._call, self._mbarrier
+        return {
+            **dict.fromkeys(_THREAD_INFO, self._id),
+            **dict.fromkeys(
+                (PinOp, nvvm.SetMaxRegisterOp, nvvm.FenceMbarrierInitOp, nvvm.ClusterArriveOp), lambda op: []
+            ),
+            memref.ExtractAlignedPointerAsIndexOp: lambda op: [self._arena.as_index()],
+            NarrowOp: host_floats.narrow,
+            WidenOp: host_floats.widen,
+            ApproximateOp: host_floats.approximate,
+            LoadIfOp: _load_if,
+            StoreIfOp: _store_if,
+            gpu.PrintfOp: self._printf,
+            gpu.ShuffleOp: self._shuffle,
+            gpu.BarrierOp: lambda op: call(op, "barrier", 0, self._plan.threads),
+            nvvm.BarrierOp: lambda op: call(op, "barrier", op.barrierId, op.numberOfThreads),
+            nvvm.SyncWarpOp: lambda op: call(op, "warp_sync"),
+            nvvm.ClusterWaitOp: lambda op: call(op, "cluster_sync"),
+            nvvm.FenceProxyOp: lambda op: call(op, "fence_proxy_async"),
+            nvgpu.MBarrierInitOp: lambda op: call(op, "mbarrier_init", mbarrier(op), op.count),
+            nvgpu.MBarrierArriveOp: lambda op: call(op, "mbarrier_arrive", mbarrier(op)),
+            nvgpu.MBarrierArriveExpectTxOp: lambda op: call(op, "mbarrier_arrive_expect_tx", mbarrier(op), op.txcount),
+            nvgpu.MBarrierTryWaitParityOp: lambda op: call(op, "mbarrier_wait", mbarrier(op), op.phaseParity),
+            RemoteArriveOp: lambda op: call(op, "mbarrier_arrive_remote", op.address, op.rank),
+            nvgpu.TmaAsyncLoadOp: self._tma_load,
+            nvgpu.TmaAsyncStoreOp: lambda op: call(op, "tma_store", self._start(op.src), *_map_and_coords(op)),
+            nvvm.CpAsyncBulkCommitGroupOp: lambda op: call(op, "bulk_commit"),
+            nvvm.CpAsyncBulkWaitGroupOp: lambda op: call(op, "bulk_wait", op.group.value, "read" in op.attributes),
+            nvvm.CpAsyncOp: lambda op: call(op, "cp_async", op.dst, op.src, op.size.value, op.cpSize or op.size.value),
+            nvvm.CpAsyncMBarrierArriveOp: lambda op: call(op, "cp_async_arrive", op.addr),
+            nvvm.StMatrixOp: lambda op: call(op, "stmatrix", op.ptr, len(op.sources), 0, *op.sources),
+            nvvm.WgmmaFenceAlignedOp: lambda op: call(op, "wgmma_fence"),
+            nvvm.WgmmaGroupSyncAlignedOp: lambda op: call(op, "wgmma_commit"),
+            nvvm.WgmmaWaitGroupSyncOp: lambda op: call(op, "wgmma_wait", op.group.value),
+            WgmmaOp: self._wgmma,
+        }
+
+    def _call(self, op: ir.OpView, name: str, *arguments: ir.Value | int, returns: bool = False) -> list[ir.Value]:
+        """Call the model. It takes the site first; pointers and i64 go as 64 bits, and all else as 32."""
+        values = [_argument(value) for value in (number_of(site_at(op), self._sites), *arguments)]
+        symbol, results = f"tileir_{name}", [integer(32)] * returns
+        if symbol not in self._declared:
+            self._declared.add(symbol)
+            with ir.InsertionPoint.at_block_begin(self._top):
+                func.FuncOp(symbol, ([value.type for value in values], results), visibility="private")
+        return list(func.CallOp(results, symbol, values).results)
+
+    def _id(self, op: ir.OpView) -> list[ir.Value]:
+        axis = "xyz".index(str(op.attributes["dimension"])[-2])
+        return [Int(llvm.load(integer(32), advance(self._info, _THREAD_INFO[type(op)] + 4 * axis))).as_index()]
+
+    def _start(self, view: ir.Value) -> ir.Value:
+        """The address of a part of the arena."""
+        if not isinstance(view.owner, memref.ViewOp):
+            raise error(self._function, "nvgpu ops must name shared memory by a memref.view of the arena")
+        return (self._arena + arith.index_castui(integer(64), view.owner.byte_shift)).value
+
+    def _mbarrier(self, op: ir.OpView) -> ir.Value:
+        return self._start(op.barriers.owner.operands[0])
+
+    def _shuffle(self, op: gpu.ShuffleOp) -> list[ir.Value]:
+        mode = "xor" if "xor" in str(op.attributes["mode"]) else "idx"
+        return self._call(op, f"shuffle_{mode}", op.value, op.offset, returns=True)
+
+    def _tma_load(self, op: nvgpu.TmaAsyncLoadOp) -> list[ir.Value]:
+        descriptor, *coords = _map_and_coords(op)
+        return self._call(
+            op, "tma_load", self._start(op.dst), descriptor, self._mbarrier(op), op.multicastMask or 0, *coords
+        )
+
+    def _wgmma(self, op: WgmmaOp) -> list[ir.Value]:
+        no_registers = constant(integer(64), 0)
+        shape = (op.n, MMA_TYPES.index(op.element), op.transpose_a, op.transpose_b)
+        return self._call(op, "wgmma", op.accumulator, op.a, no_registers, op.b, *shape, True)
+
+    def _printf(self, op: gpu.PrintfOp) -> list[ir.Value]:
+        text, signature = op.format.value_bytes + b"\0", ir.Type.parse("!llvm.func<i32 (ptr, ...)>")
+        name = f"tileir.format{len(self._declared)}"
+        with ir.InsertionPoint.at_block_begin(self._top):
+            if "printf" not in self._declared:
+                llvm.LLVMFuncOp("printf", ir.TypeAttr.get(signature))
+            kind, private = (
+                ir.Type.parse(f"!llvm.array<{len(text)} x i8>"),
+                ir.Attribute.parse("#llvm.linkage<private>"),
+            )
+            llvm.GlobalOp(ir.TypeAttr.get(kind), name, private, constant=True, value=ir.StringAttr.get(text))
+        self._declared |= {name, "printf"}
+        arguments = [llvm.mlir_addressof(pointer(), name), *op.args]
+        llvm.CallOp(integer(32), arguments, [], [], callee="printf", var_callee_type=ir.TypeAttr.get(signature))
+        return []
+
+
+def _argument(value: ir.Value | int) -> ir.Value:
+    if isinstance(value, int):
+        return i32(value)
+    if isinstance(value.type, llvm.PointerType):
+        return llvm.ptrtoint(integer(64), value)
+    if isinstance(value.type, ir.IndexType):
+        return arith.index_cast(integer(32), value)
+    return value if value.type.width == 64 else resize(value, 32)
+
+
+def _map_and_coords(op: ir.OpView) -> list[ir.Value | int]:
+    return [
+        op.tensorMapDescriptor.owner.operands[0],
+        *[*op.coordinates, *[0] * target.TMA_MAX_RANK][: target.TMA_MAX_RANK],
+    ]
+
+
+def _load_if(op: LoadIfOp) -> list[ir.Value]:
+    choice = scf.IfOp(op.condition, [op.result_type], has_else=True)
+    with ir.InsertionPoint(choice.then_block):
+        scf.YieldOp([llvm.load(op.result_type, op.address, alignment=1)])
+    with ir.InsertionPoint(choice.else_block):
+        scf.YieldOp([op.otherwise])
+    return [choice.result]
+
+
+def _store_if(op: StoreIfOp) -> list[ir.Value]:
+    with inside(scf.IfOp(op.condition).then_block):
+        llvm.store(op.value, op.address, alignment=1)
+    return []

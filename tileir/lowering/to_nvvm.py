@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import gpu, llvm
+
+from tileir import target
+from tileir.dialect.declaration import error
+from tileir.lowering.fork import replace_ops, require_only
+from tileir.lowering.inline_ptx import SPELLINGS
+from tileir.lowering.scalars import integer
+from tileir.lowering.to_gpu import TARGET, containers
+from tileir.passes.base import Pass
+from tileir.passes.support.structure import ops_of
+from tileir.passes.support.upstream import run_upstream
+
+_TENSOR_MAP_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
+    """Spell out the named hardware ops, and lower the per-thread code to the llvm and nvvm dialects."""
+
+    def run(self, module: ir.Operation) -> None:
+        for container in containers(module):
+            name = container.attributes[TARGET].value if TARGET in container.attributes else None
+            if name not in target.TARGETS:
+                raise error(container, f"`{TARGET}` must be one of {list(target.TARGETS)}, got {name}")
+            chip = f'#nvvm.target<O = 3, chip = "{name}", features = "{target.TARGETS[name].ptx_feature}">'
+            container.attributes["targets"] = ir.ArrayAttr.get([ir.Attribute.parse(chip)])
+            replace_ops(container, SPELLINGS)
+        run_upstream(
+            module,
+            "convert-nvgpu-to-nvvm,convert-scf-to-cf,convert-nvvm-to-llvm,"
+            "gpu.module(convert-gpu-to-nvvm{index-bitwidth=64},reconcile-unrealized-casts,cse)",
+        )
+        for container in containers(module):
+            require_only(container, "llvm", "nvvm")
+            for function in ops_of(container, llvm.LLVMFuncOp):
+                if "nvvm.kernel" in function.attributes:
+                    _pass_tensor_maps_by_value(function)
+
+
+def _pass_tensor_maps_by_value(function: llvm.LLVMFuncOp) -> None:
+    """This comes last because `convert-gpu-to-nvvm` drops `llvm.byval`. A kernel's only pointers are its maps."""
+    by_value = {
+        "llvm.byval": ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{target.TENSOR_MAP_BYTES} x i8>")),
+        "llvm.align": ir.IntegerAttr.get(integer(64), _TENSOR_MAP_ALIGNMENT),
+        "nvvm.grid_constant": ir.UnitAttr.get(),
+    }
+    kinds = function.body.blocks[0].arguments.types
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get(
+        [ir.DictAttr.get(by_value if isinstance(kind, llvm.PointerType) else {}) for kind in kinds]
+    )
+
+
+def emit_ptx(module: ir.Operation) -> str:
+    """The PTX of every kernel in a module at the NVVM stage. The module is used up."""
+    run_upstream(module, "gpu-module-to-binary{format=isa}")
+    binaries = ops_of(module, gpu.BinaryOp)
+    return "".join(gpu.ObjectAttr(binary.objects[0]).object.decode().rstrip("\0") for binary in binaries)

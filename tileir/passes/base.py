@@ -1,0 +1,32 @@
+"""What a pass is."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir.dialect import functions
+
+PASSES: dict[str, type[Pass]] = {}
+
+
+class Pass:
+    """A frozen dataclass whose fields are its options. Declaring one with a `name` gives `tileir-opt` that flag."""
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name:
+            cls.name = name
+            PASSES[name] = cls
+
+    def run(self, module: ir.Operation) -> None:
+        """Change the module in place, or raise a `CompileError`."""
+        for kernel in functions.kernels(module):
+            with kernel.location:
+                self.run_on_kernel(kernel)
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        raise NotImplementedError

@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir import target
+from tileir.algebra.expr import Axis
+from tileir.dialect import functions
+from tileir.dialect.access_ops import SharedOp
+from tileir.dialect.declaration import error
+from tileir.dialect.folded_ops import AccumulatedOp, FillOp, LoadOp, MemoryOp, NewPipeOp, StageOp, StoreOp
+from tileir.dialect.types import ViewType, element_of, shape_of
+from tileir.passes.base import Pass
+from tileir.passes.support import memory
+from tileir.passes.support.epilogue import staging_shape
+from tileir.passes.support.indices import Indices
+from tileir.passes.support.structure import is_elementwise, is_zero, ops_of, users
+from tileir.passes.support.tensor_maps import is_explicit, plan_tma
+
+_SMALLEST_ASYNC_BYTES = 4
+
+
+@dataclass(frozen=True)
+class ChoosePaths(Pass, name="tile-choose-paths"):
+    """Mark each access with the fastest path that serves it (TMA, cp.async, vector or scalar), and why no faster."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        indices = Indices(kernel)
+        accesses = ops_of(kernel, MemoryOp)
+        for op in accesses:
+            op.reason = memory.choose_vector(op, indices)
+        for op in accesses:
+            if isinstance(op, LoadOp):
+                _choose_load(op, indices)
+            elif isinstance(op, StoreOp):
+                _choose_store(op, indices, accesses)
+            else:
+                op.path, op.vector, op.reason = "scalar", 1, "an atomic works on one element"
+
+
+def _settle(op: LoadOp | StoreOp, obstacle: object) -> None:
+    if not isinstance(obstacle, str):
+        op.path, op.reason = "tma", ""
+    elif is_explicit(op):
+        plain = "read_checked" if isinstance(op, LoadOp) else "write_checked"
+        raise error(op, f"{op.access.partition(' ')[2]}: {obstacle}. Use {plain}, which takes any view.")
+    else:
+        op.reason = obstacle
+
+
+def _choose_load(op: LoadOp, indices: Indices) -> None:
+    fill, *others = users(op.result)
+    if not isinstance(fill, FillOp) or others:
+        if is_explicit(op):
+            op.reason = "TMA fills whole shared buffers, and this is a part of one"
+        elif not op.reason and indices.is_argument(op.array):
+            op.reason = "the tile is used in registers; TMA and cp.async serve the operands of dot"
+        return
+    layout = memory.layout_of_buffer(fill.buffer)
+    if not is_explicit(op) and not indices.is_constant_memory(op.array):
+        op.reason = "the kernel may write this memory, so it cannot be read ahead"
+    elif fill.zero_axis is not None:
+        op.reason = f"the summed axis is not a multiple of {target.WGMMA_K_BYTES} bytes"
+    else:
+        _settle(op, plan_tma(op, layout, indices))
+        if op.path != "tma" and isinstance(fill.buffer.owner, StageOp) and op.axis == layout.inner:
+            _try_async(op, indices)
+
+
+def _try_async(op: LoadOp, indices: Indices) -> None:
+    """`cp.async` moves whole vectors, and fills with zeros."""
+    axis, width = Axis(op.axis, shape_of(op.result_type)[op.axis]), op.vector
+    while op.mask is not None and not memory.is_uniform(indices[op.mask], axis, width):
+        width //= 2
+    if width * ViewType.of(op.array).dtype.itemsize >= _SMALLEST_ASYNC_BYTES and (op.fill is None or is_zero(op.fill)):
+        op.path, op.vector = "async", width
+
+
+def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> None:
+    if is_explicit(op):
+        if (buffer := memory.whole_buffer_under(op.value, indices)) is None:
+            op.reason = "TMA stores whole shared buffers, and this is a part of one"
+        else:
+            _settle(op, plan_tma(op, memory.layout_of_buffer(buffer), indices))
+    elif indices.is_argument(op.array) and _is_in_wgmma_layout(op.value):
+        _settle(op, _plan_epilogue(op, indices, accesses))
+
+
+def _is_in_wgmma_layout(value: ir.Value) -> bool:
+    pending, seen = [value], set()
+    while pending:
+        op = pending.pop().owner
+        if isinstance(op, AccumulatedOp):
+            return True
+        if is_elementwise(op) and op not in seen:
+            seen.add(op)
+            pending += op.operands
+    return False
+
+
+def _plan_epilogue(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> object:
+    """wgmma leaves a thread two neighbours of a row, so its results are best stored through shared memory."""
+    facts, kernel = indices.facts(op.array), indices.kernel
+    chunk = staging_shape(op)
+    if chunk is None:
+        return "the tile's rows are not a multiple of 32 bytes"
+    layout = memory.layout_of_buffer(memory.buffer_type(chunk, element_of(op.value.type)))
+    plan = plan_tma(op, layout, indices)
+    if isinstance(plan, str):
+        return plan
+    if not facts.whole_vectors:
+        return f"the array's rows do not end on {target.TMA_ALIGN} bytes, and TMA would write past them"
+    neighbours = (other.array for other in accesses if other != op and indices.is_argument(other.array))
+    if any(indices.facts(array).alias_group == facts.alias_group for array in neighbours):
+        return "the kernel has other accesses to this memory, which would have to wait for TMA"
+    staged = [other for other in accesses if isinstance(other, StoreOp) and other.path == "tma"]
+    if _shared_bytes_needed(kernel) + 2 * layout.size * (len(staged) + 1) > functions.target_of(kernel).shared_bytes:
+        return "shared memory has no room to stage the tile"
+    return plan
+
+
+def _shared_bytes_needed(kernel: func.FuncOp) -> int:
+    """With the fewest stages that still overlap, and some room for barriers and padding."""
+    buffers = [op.result_type for op in ops_of(kernel, SharedOp)]
+    for pipe in ops_of(kernel, NewPipeOp):
+        buffers += pipe.buffers * (pipe.stages if pipe.fixed else min(pipe.stages, 2))
+    return sum(memory.layout_of_buffer(buffer).size for buffer in buffers) + 2048

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from mlir.dialects import func
+
+from tileir import target
+from tileir.algebra.linear import ceil_pow2
+from tileir.dialect import functions
+from tileir.dialect.tile_ops import DotOp
+from tileir.dialect.types import shape_of
+from tileir.dialect.verifier import walk
+from tileir.passes.base import Pass
+from tileir.passes.support.structure import ops_of
+
+_ELEMENTS_PER_THREAD = 32
+_SUMS_PER_THREAD = 128
+
+
+@dataclass(frozen=True)
+class ChooseWarps(Pass, name="tile-choose-warps"):
+    """Size the block by the kernel's largest product or tile, unless the `warps` option does."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        functions.update_schedule(kernel, warps=functions.options_of(kernel).warps or _default_warps(kernel))
+
+
+def _default_warps(kernel: func.FuncOp) -> int:
+    def warps_for(elements: int, per_thread: int) -> int:
+        return ceil_pow2(-(-elements // (per_thread * target.WARP)))
+
+    largest = max((math.prod(shape_of(value.type)) for op in walk(kernel) for value in op.results), default=1)
+    if products := [shape_of(op.result_type) for op in ops_of(kernel, DotOp)]:
+        # A second warpgroup keeps the tensor cores busy while the first waits, if there are rows for it.
+        groups = 2 if max(rows for rows, _ in products) > target.WGMMA_M else 1
+        return min(max(groups * target.WARPGROUP_WARPS, warps_for(largest, _SUMS_PER_THREAD)), target.MAX_WARPS // 2)
+    small = min(warps_for(largest, 4), target.WARPGROUP_WARPS)
+    return min(max(small, warps_for(largest, _ELEMENTS_PER_THREAD)), target.MAX_WARPS)

@@ -1,0 +1,170 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import func, scf
+
+from tileir import dialect as tile
+from tileir import target
+from tileir.algebra.expr import Expr, axes_of
+from tileir.dialect import functions
+from tileir.dialect.folded_ops import (
+    AcquireOp,
+    AsyncCopyOp,
+    FillOp,
+    LoadOp,
+    ReceiveOp,
+    StageOp,
+    StoreOp,
+    TmaLoadOp,
+)
+from tileir.dialect.types import element_of, shape_of
+from tileir.passes.base import Pass
+from tileir.passes.support import epilogue, memory
+from tileir.passes.support.builder import Builder, broadcast, clone_with, index, inside
+from tileir.passes.support.indices import Indices
+from tileir.passes.support.pieces import Piece
+from tileir.passes.support.structure import after, before, erase_dead_ops, ops_of, users, zero
+from tileir.passes.support.tensor_maps import TmaPlan, is_explicit, plan_tma
+
+_PRODUCER_THREADS = target.WARPGROUP_WARPS * target.WARP
+_TMA_REGISTERS, _COPYING_REGISTERS = 40, 104
+_LOADS_IN_FLIGHT, _ELEMENTS_IN_FLIGHT = 16, 64
+
+
+@dataclass(frozen=True)
+class ExpandCopies(Pass, name="tile-expand-copies"):
+    """Spell out each buffer's fill and each TMA store on its chosen path, with a masked path for edge tiles."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        indices = Indices(kernel)
+        fills, stores = ops_of(kernel, FillOp), [op for op in ops_of(kernel, StoreOp) if op.path == "tma"]
+        acquires = {op: [fill for fill in fills if fill.barrier == op.result] for op in ops_of(kernel, AcquireOp)}
+        by_threads = set()
+        for fill in fills:
+            with before(fill):
+                if _expand_fill(fill, indices):
+                    by_threads.add(fill)
+        for acquire, group in acquires.items():
+            _count_arrivals(acquire, group, any(fill in by_threads for fill in group))
+        if acquires:
+            copying = any(isinstance(fill.buffer.owner, StageOp) for fill in by_threads)
+            functions.update_schedule(kernel, producer_registers=_COPYING_REGISTERS if copying else _TMA_REGISTERS)
+        for store in stores:
+            with before(store):
+                _expand_store(store, indices)
+        for op in (*fills, *stores):
+            op.erase()
+        erase_dead_ops(kernel)
+
+
+def _path_of(fill: FillOp) -> str | None:
+    return fill.value.owner.path if isinstance(fill.value.owner, LoadOp) else None
+
+
+def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], by_threads: bool) -> None:
+    paths = [_path_of(fill) for fill in fills]
+    acquire.pipe.owner.arrivals = paths.count("tma") + _PRODUCER_THREADS * by_threads
+    if by_threads:
+        with after(fills[-1]):
+            tile.arrive(acquire.result, each_thread=True)
+    for user in users(acquire.pipe):
+        if isinstance(user, ReceiveOp):
+            user.fence = "async" in paths
+
+
+def _guarded(guard: Expr, indices: Indices, by_tma: Callable[[], object], masked: Callable[[], object]) -> None:
+    if guard.constant is not None:
+        (by_tma if guard == 1 else masked)()
+        return
+    choice = scf.IfOp(Builder(indices).condition(guard), has_else=True)
+    with inside(choice.then_block):
+        by_tma()
+    with inside(choice.else_block):
+        masked()
+
+
+def _masked_copy_of(op: LoadOp | StoreOp, operands: list[ir.Value], indices: Indices) -> ir.OpView:
+    copy = clone_with(op, operands, op.results.types)
+    memory.choose_vector(copy, indices)
+    return copy
+
+
+def _expand_fill(fill: FillOp, indices: Indices) -> bool:
+    """Gives whether threads may write the buffer themselves."""
+    if _path_of(fill) != "tma":
+        _fill_by_threads(fill, fill.value, indices)
+        return True
+    load = fill.value.owner
+    plan = plan_tma(load, memory.layout_of_buffer(fill.buffer), indices)
+    assert isinstance(plan, TmaPlan), plan
+    barrier = tile.barrier() if fill.barrier is None else fill.barrier
+
+    def by_tma() -> None:
+        origin = [*map(Builder(indices).integer, plan.origin)]
+        TmaLoadOp(load.array, fill.buffer, origin, plan.axes, barrier, loc=load.location, **load.trace)
+
+    def masked() -> None:
+        _fill_by_threads(fill, _masked_copy_of(load, list(load.operands), indices).result, indices)
+        tile.arrive(barrier)
+
+    _guarded(plan.guard, indices, by_tma, masked)
+    if fill.barrier is None:
+        tile.wait(barrier)
+    return plan.guard != 1
+
+
+def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
+    shape, layout = shape_of(value.type), memory.layout_of_buffer(fill.buffer)
+    if (axis := fill.zero_axis) is not None:
+        padding = (*shape[:axis], layout.padded[axis] - shape[axis], *shape[axis + 1 :])
+        coords = list(axes_of(padding))
+        coords[axis] += shape[axis]
+        memory.store_shared(indices, fill.buffer, broadcast(zero(element_of(value.type)), padding), coords)
+    if not isinstance(fill.buffer.owner, StageOp):
+        memory.store_shared(indices, fill.buffer, value)
+        return
+
+    # The producer has few registers, so it works through the tile in pieces.
+    outer, load = 1 - layout.inner, value.owner if isinstance(value.owner, LoadOp) else None
+    per_thread = min(_LOADS_IN_FLIGHT * load.vector, _ELEMENTS_IN_FLIGHT) if load else _LOADS_IN_FLIGHT
+    most = max(per_thread * _PRODUCER_THREADS * shape[outer] // math.prod(shape), 1)
+    size = max(rows for rows in range(1, most + 1) if shape[outer] % rows == 0)
+    loop = scf.ForOp(index(0), index(shape[outer]), index(size))
+    with inside(loop.body):
+        part = Piece(loop.induction_variable, size).of(value, outer if shape[outer] > 1 else None)
+        coords = list(axes_of(shape_of(part.type)))
+        coords[outer] += indices[loop.induction_variable]
+        if load and load.path == "async":
+            source, to = part.owner, Builder(indices, 2).tiles(coords, shape_of(part.type))
+            how = {"mask": source.mask, "path": "async", "axis": load.axis, "vector": load.vector}
+            AsyncCopyOp(
+                load.array, source.coords, fill.buffer, to, fill.barrier, loc=load.location, **how, **load.trace
+            )
+        else:
+            memory.store_shared(indices, fill.buffer, part, coords)
+
+
+def _expand_store(store: StoreOp, indices: Indices) -> None:
+    buffer = memory.whole_buffer_under(store.value, indices) if is_explicit(store) else None
+    chunk = None if buffer else epilogue.staging_shape(store)
+    staging = memory.buffer_type(chunk, element_of(store.value.type)) if chunk else buffer
+    plan = plan_tma(store, memory.layout_of_buffer(staging), indices)
+    assert isinstance(plan, TmaPlan), plan
+
+    def by_tma() -> None:
+        if buffer:
+            epilogue.store_buffer(store, buffer, plan, indices)
+        else:
+            epilogue.store_in_chunks(store, plan, indices)
+
+    def masked() -> None:
+        operands = list(store.operands)
+        if buffer:  # read the buffer here, so that tiles that go by TMA do not
+            operands[1] = memory.load_shared(indices, buffer, shape_of(store.value.type))
+        _masked_copy_of(store, operands, indices)
+
+    _guarded(plan.guard, indices, by_tma, masked)

@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, func, scf
+
+from tileir import target
+from tileir.algebra.expr import Expr, divide, less, maximum, minimum, product
+from tileir.dialect import functions
+from tileir.dialect.folded_ops import AcquireOp, HardwareIdOp, TmaLoadOp
+from tileir.dialect.tile_ops import BlockIdOp
+from tileir.passes.base import Pass
+from tileir.passes.support import memory
+from tileir.passes.support.builder import Builder, inside
+from tileir.passes.support.indices import Indices
+from tileir.passes.support.structure import Slice, before, erase_dead_ops, ops_of, splits_roles, terminator
+
+_WORTH_SHARING_BYTES = 16 * 1024
+
+
+@dataclass(frozen=True)
+class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
+    """Map block ids onto the hardware. A pipelined kernel's blocks persist, and clusters share their common loads."""
+
+    band: int = 16
+    """Tiles are walked in bands of this many along the grid's first axis, so that operands stay in L2."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        roles = next(filter(splits_roles, kernel.entry_block), None)
+        if roles is None:
+            for op in ops_of(kernel, BlockIdOp):
+                with before(op):
+                    origin, block = (HardwareIdOp(which, op.axis).result for which in ("origin", "block"))
+                    op.result.replace_all_uses_with(arith.addi(origin, block))
+        else:
+            functions.update_schedule(kernel, persistent=True, cluster=self._share_loads(kernel))
+            indices = Indices(kernel)
+            for block in (roles.then_block, roles.else_block):
+                self._persist(block, indices)
+        erase_dead_ops(kernel)
+
+    def _share_loads(self, kernel: func.FuncOp) -> int:
+        """Multicast the loads that neighbours along the grid's first axis have in common. Gives the cluster's size."""
+        asked = functions.options_of(kernel).cluster
+        size, shared = asked or 2, False
+        for load in ops_of(kernel, TmaLoadOp):
+            acquire = load.barrier.owner
+            if size == 1 or self.band % size or not isinstance(acquire, AcquireOp):
+                continue
+            own = any(isinstance(op, BlockIdOp) and op.axis == 0 for op in Slice([load]).ops)
+            if not own and (asked or memory.layout_of_buffer(load.buffer).size >= _WORTH_SHARING_BYTES):
+                load.multicast = acquire.pipe.owner.multicast = shared = True
+        return size if shared else 1
+
+    def _persist(self, block: ir.Block, indices: Indices) -> None:
+        """Hardware block `b` of `n` takes tiles `b`, `b + n` and so on. A cluster's tiles are then neighbours."""
+        body, grid = list(block)[:-1], [indices.grid(axis) for axis in range(3)]
+        with before(terminator(block)):
+            total = Builder(indices).integer(product(grid))
+            loop = scf.ForOp(HardwareIdOp("block").result, total, HardwareIdOp("blocks").result)
+            with inside(loop.body):
+                ids = self._tile_order(indices[loop.induction_variable], grid, Builder(indices))
+        for op in body:
+            op.move_before(terminator(loop.body))
+        for op in ops_of(loop, BlockIdOp):
+            op.result.replace_all_uses_with(ids[op.axis])
+
+    def _tile_order(self, tile: Expr, grid: list[Expr], build: Builder) -> list[ir.Value]:
+        def split(value: Expr, by: Expr | int) -> tuple[Expr, Expr]:
+            return divide(value, Expr.of(by), False, positive=True), divide(value, Expr.of(by), True, positive=True)
+
+        z, in_plane = split(tile, grid[0] * grid[1])
+        band, in_band = split(in_plane, grid[1] * self.band)
+        # Both band heights are known at launch, so neither division is a slow one.
+        is_full = build.condition(less(band, grid[0] // self.band))
+        full, last = split(in_band, self.band), split(in_band, grid[0] % self.band)
+        y, row = (build.expr(arith.select(is_full, build.integer(a), build.integer(b))) for a, b in zip(full, last))
+        # The clamp changes nothing, but lets later passes see the range.
+        return [build.integer(minimum(maximum(id, 0), target.MAX_BLOCKS)) for id in (band * self.band + row, y, z)]

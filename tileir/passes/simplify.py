@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir.dialect.declaration import Effect
+from tileir.passes.base import Pass
+from tileir.passes.support.structure import effect_of, erase_dead_ops
+from tileir.passes.support.upstream import run_upstream
+
+
+@dataclass(frozen=True)
+class Simplify(Pass, name="tile-simplify"):
+    """Canonicalise, share equal ops and erase dead ones. Upstream's passes leave the dialect's ops alone."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        _share_equal_ops(kernel.entry_block, {})
+        erase_dead_ops(kernel)
+        run_upstream(kernel, "canonicalize")
+
+
+def _share_equal_ops(block: ir.Block, visible: dict[tuple, ir.OpView]) -> None:
+    for op in block.operations:
+        if len(op.regions):
+            for region in op.regions:
+                for inner in region.blocks:
+                    _share_equal_ops(inner, dict(visible))
+        elif len(op.results) and effect_of(op) == Effect.NONE:
+            attributes = [(name, op.attributes[name]) for name in op.attributes]
+            key = (op.operation.name, *op.operands, *attributes, *op.results.types)
+            first = visible.setdefault(key, op)
+            for repeated, kept in zip(op.results, first.results):
+                if first is not op:
+                    repeated.replace_all_uses_with(kept)

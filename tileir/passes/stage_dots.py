@@ -1,0 +1,219 @@
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, func, math, scf
+
+from tileir import dialect as tile
+from tileir import dtypes, target
+from tileir.algebra.expr import Expr, axes_of
+from tileir.algebra.linear import round_up
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.dialect import functions
+from tileir.dialect.declaration import Effect
+from tileir.dialect.folded_ops import AccumulatedOp, FillOp, LoadOp, MmaOp, MmaWaitOp, NewAccumulatorOp
+from tileir.dialect.tile_ops import DotOp, PermuteOp
+from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, is_tile, shape_of, tile_type
+from tileir.passes.base import Pass
+from tileir.passes.support import memory
+from tileir.passes.support.builder import broadcast, index
+from tileir.passes.support.indices import Indices
+from tileir.passes.support.structure import (
+    CONTROL,
+    after,
+    ancestor_in,
+    before,
+    block_of,
+    effect_of,
+    erase_dead_ops,
+    is_zero,
+    ops_of,
+    scalar_under,
+    terminator,
+    users,
+    zero,
+)
+
+_WGMMA_ELEMENTS = (dtypes.f16, dtypes.bf16, dtypes.e4m3, dtypes.e5m2, dtypes.i8)
+_FP8_PROMOTION = 128
+
+
+@dataclass(frozen=True)
+class StageDots(Pass, name="tile-stage-dots"):
+    """Put each product's operands in shared memory, and multiply by wgmma or, for other elements, by a loop of FMAs."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        warps = functions.schedule_of(kernel).warps
+        for dot in ops_of(kernel, DotOp):
+            _absorb_addition(dot)
+        erase_dead_ops(kernel)
+        indices = Indices(kernel)
+        for dot in ops_of(kernel, DotOp):
+            dtype = dtype_of(dot.a.type)
+            on_tensor_cores = dtype in _WGMMA_ELEMENTS or (dtype == dtypes.f32 and dot.tf32)
+            if on_tensor_cores and warps >= target.WARPGROUP_WARPS:
+                _by_wgmma(dot, indices, warps)
+            else:
+                _by_fma(dot, indices)
+        erase_dead_ops(kernel)
+
+
+def _absorb_addition(dot: DotOp) -> None:
+    """`acc + dot(a, b)` is `dot(a, b, acc)`, up to the order of rounding."""
+    (addition, *others) = users(dot.result) or [None]
+    if others or not isinstance(addition, (arith.AddFOp, arith.AddIOp)) or not is_zero(dot.acc):
+        return
+    (other,) = (value for value in addition.operands if value != dot.result)
+    if addition.operation.block == dot.operation.block and (
+        block_of(other) != dot.operation.block
+        or isinstance(other.owner, ir.Block)
+        or other.owner.is_before_in_block(dot)
+    ):
+        dot.acc = other
+        addition.result.replace_all_uses_with(dot.result)
+
+
+@dataclass(frozen=True)
+class _Operand:
+    buffer: ir.Value
+    k_axis: int
+
+
+def _stage(dot: DotOp, value: ir.Value, k_axis: int, indices: Indices, padded: tuple[int, int] | None) -> _Operand:
+    """A buffer that holds an operand. For wgmma, `padded` gives the extents that it reads: across K, and along it."""
+    while isinstance(value.owner, PermuteOp):
+        value, k_axis = value.owner.value, value.owner.axes[k_axis]
+    shape, dtype = shape_of(value.type), dtype_of(value.type)
+    transposable = padded is None or dtype.itemsize == 2
+    room = shape if padded is None else padded if k_axis else padded[::-1]
+    if (buffer := memory.whole_buffer_under(value, indices)) is not None and _is_unchanged_until(value.owner, dot):
+        view = ViewType.of(buffer)
+        assert view.layout
+        inner = view.layout.inner
+        suits = view.layout.swizzle and room[inner] == shape[inner] and room[k_axis] == shape[k_axis]
+        if padded is None or (suits and (transposable or inner == k_axis)):
+            layout = dataclasses.replace(view.layout, padded=tuple(map(max, room, view.layout.padded)))
+            buffer.set_type(dataclasses.replace(view, layout=layout).build())
+            return _Operand(buffer, k_axis)
+    inner = _source_axis(value, indices) if transposable else k_axis
+    anchor = ancestor_in(block_of(value), dot) if not is_zero(value) else dot  # outside the loops that do not change it
+    with before(anchor), dot.location:
+        buffer = tile.shared(memory.buffer_type(shape, element_of(value.type), inner, room), "operand of dot")
+        FillOp(buffer, value, zero_axis=k_axis if room[k_axis] != shape[k_axis] else None)
+    with after(anchor):
+        tile.free(buffer)
+    return _Operand(buffer, k_axis)
+
+
+def _is_unchanged_until(load: ir.OpView, dot: DotOp) -> bool:
+    if load.operation.block != dot.operation.block:
+        return False
+    ops = list(dot.operation.block)
+    between = ops[ops.index(load) : ops.index(dot)]
+    return not any(
+        isinstance(op, CONTROL)
+        or (effect_of(op) == Effect.WRITE and not isinstance(op, FillOp))
+        or (isinstance(op, FillOp) and op.barrier is not None)
+        for op in between
+    )
+
+
+def _source_axis(value: ir.Value, indices: Indices) -> int:
+    """The axis that is contiguous where the tile comes from, so that filling the buffer transposes nothing."""
+    pending, seen = [value], set()
+    while pending:
+        op = pending.pop(0).owner
+        if isinstance(op, LoadOp):
+            return memory.closest_axis(op, indices)
+        if not isinstance(op, ir.Block) and op not in seen:
+            seen.add(op)
+            pending += [operand for operand in op.operands if shape_of(operand.type) == shape_of(value.type)]
+    return 1
+
+
+def _by_fma(dot: DotOp, indices: Indices) -> None:
+    a, b = _stage(dot, dot.a, 1, indices, None), _stage(dot, dot.b, 0, indices, None)
+    shape, sums = shape_of(dot.result_type), element_of(dot.result_type)
+    with before(dot):
+        loop = scf.ForOp(index(0), index(shape_of(dot.a.type)[1]), index(1), [dot.acc])
+        with ir.InsertionPoint(loop.body):
+            factors = []
+            for operand, axis in ((a, 0), (b, 1)):
+                line = (shape[0], 1) if axis == 0 else (1, shape[1])
+                coords: list[Expr] = [axes_of(line)[axis]] * 2
+                coords[operand.k_axis] = indices[loop.induction_variable]
+                value = memory.load_shared(indices, operand.buffer, line, coords)
+                if element_of(value.type) != sums:
+                    value = tile.convert(tile_type(line, sums), value, from_unsigned=dot.unsigned)
+                factors.append(broadcast(value, shape))
+            (total,) = loop.inner_iter_args
+            is_float = dtype_of(sums).is_float
+            scf.YieldOp([math.fma(*factors, total) if is_float else arith.addi(arith.muli(*factors), total)])
+    dot.result.replace_all_uses_with(loop.result)
+
+
+def _by_wgmma(dot: DotOp, indices: Indices, warps: int) -> None:
+    (rows, columns), dtype = shape_of(dot.result_type), dtype_of(dot.a.type)
+    shape = (max(rows, target.WGMMA_M), max(columns, 8))
+    layout = RegisterLayout.wgmma(shape, warps)
+    depth = round_up(shape_of(dot.a.type)[1], target.WGMMA_K_BYTES // dtype.itemsize)
+    rows_read = round_up(layout.offsets[-1][0] + layout.thread_mask(0) + 1, target.WGMMA_M)
+    a = _stage(dot, dot.a, 1, indices, (rows_read, depth))
+    b = _stage(dot, dot.b, 0, indices, (round_up(columns, 16), depth))
+
+    def multiply(accumulator: ir.Value, start: int, end: int) -> None:
+        MmaOp(accumulator, a.buffer, b.buffer, (start, end), (a.k_axis, b.k_axis), dot.unsigned)
+        MmaWaitOp()
+
+    def begin(value: ir.Value) -> ir.Value:
+        return NewAccumulatorOp(_padded(value, shape)).result
+
+    def finish(accumulator: ir.Value) -> ir.Value:
+        sums = AccumulatedOp(accumulator, tile_type(shape, element_of(dot.result_type))).result
+        return sums if shape == (rows, columns) else tile.slice(dot.result_type, sums, (0, 0), (1, 1))
+
+    loop = dot.parent.opview
+    if dtype in (dtypes.e4m3, dtypes.e5m2) and not dot.fast_accum:
+        with before(dot):
+            total = dot.acc
+            for start in range(0, depth, _FP8_PROMOTION):
+                multiply(accumulator := begin(zero(dot.result_type)), start, min(start + _FP8_PROMOTION, depth))
+                total = arith.addf(total, finish(accumulator))
+        dot.result.replace_all_uses_with(total)
+    elif (number := _carried_sum(dot)) is not None:
+        with before(loop), dot.location:
+            accumulator = begin(loop.initArgs[number])
+        with before(dot):
+            multiply(accumulator, 0, depth)
+        with after(loop), dot.location:
+            loop.results[number].replace_all_uses_with(finish(accumulator))
+    else:
+        with before(dot):
+            multiply(accumulator := begin(dot.acc), 0, depth)
+            dot.result.replace_all_uses_with(finish(accumulator))
+
+
+def _carried_sum(dot: DotOp) -> int | None:
+    """The loop's carried value that only this product touches, and that can so stay in the accumulator."""
+    loop = dot.parent.opview
+    if isinstance(loop, scf.ForOp) and len(users(dot.acc)) == len(users(dot.result)) == 1:
+        for number, (entering, leaving) in enumerate(zip(loop.inner_iter_args, terminator(loop.body).operands)):
+            if entering == dot.acc and leaving == dot.result:
+                return number
+    return None
+
+
+def _padded(value: ir.Value, shape: Shape) -> ir.Value:
+    element = element_of(value.type)
+    if is_zero(value):
+        return broadcast(zero(element), shape)
+    if not is_tile((scalar := scalar_under(value)).type):
+        return broadcast(scalar, shape)
+    for axis, extent in enumerate(shape):
+        have = shape_of(value.type)
+        if have[axis] < extent:
+            rest, grown = ((*have[:axis], n, *have[axis + 1 :]) for n in (extent - have[axis], extent))
+            value = tile.concatenate(tile_type(grown, element), value, broadcast(zero(element), rest), axis)
+    return value

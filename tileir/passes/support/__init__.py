@@ -1,0 +1,1 @@
+"""Analyses and builders that several passes share."""

@@ -1,0 +1,51 @@
+"""The bytes that buffers, barriers and pipes take in shared memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tileir.algebra.linear import round_up
+from tileir.dialect.access_ops import BarrierOp, SharedOp
+from tileir.dialect.declaration import error
+from tileir.dialect.folded_ops import NewPipeOp
+from tileir.passes.support.memory import layout_of_buffer
+
+MBARRIER_BYTES = 8
+Owner = SharedOp | BarrierOp | NewPipeOp
+
+
+@dataclass(frozen=True)
+class PipeLayout:
+    """The stages come first, then a full barrier for each, then an empty barrier for each."""
+
+    buffers: tuple[int, ...]
+    """Each buffer's offset in its stage."""
+    stage_bytes: int
+    alignment: int
+
+    @staticmethod
+    def of(pipe: NewPipeOp) -> PipeLayout:
+        layouts = [layout_of_buffer(kind) for kind in pipe.buffers]
+        offsets, end = [], 0
+        for layout in layouts:
+            offsets.append(round_up(end, layout.alignment))
+            end = offsets[-1] + layout.size
+        alignment = max(layout.alignment for layout in layouts)
+        return PipeLayout(tuple(offsets), round_up(end, alignment), alignment)
+
+
+def footprint(op: Owner) -> tuple[int, int]:
+    """Size and alignment."""
+    if isinstance(op, BarrierOp):
+        return MBARRIER_BYTES, MBARRIER_BYTES
+    if isinstance(op, NewPipeOp):
+        pipe = PipeLayout.of(op)
+        return op.stages * (pipe.stage_bytes + 2 * MBARRIER_BYTES), pipe.alignment
+    layout = layout_of_buffer(op.result)
+    return layout.size, layout.alignment
+
+
+def offset_of(op: Owner) -> int:
+    if op.offset is None:
+        raise error(op, "shared memory is not laid out yet. Run tile-allocate-shared first.")
+    return op.offset

@@ -1,0 +1,88 @@
+"""Reasoning about masks: conjunctions of bounds tests over a tile's coordinates."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from tileir.algebra.expr import Atom, Axis, Division, Expr, Extremum, Less, at_least, less, maximum, product
+
+
+def within(coords: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
+    return product(at_least(coord, 0) * less(coord, extent) for coord, extent in zip(coords, shape))
+
+
+def tests_of(mask: Expr) -> list[Expr]:
+    """The factors of a conjunction."""
+    if len(mask.terms) != 1 or 1 not in mask.terms.values():
+        return [mask]
+    return [atom.expr for atom in mask.atoms()]
+
+
+def as_limit(test: Expr) -> tuple[Expr, Expr] | None:
+    """A test as `varying + uniform < 0`, where only the first part differs between lanes."""
+    atom = test.atom
+    if not (isinstance(atom, Less) and atom.args[1] == 0 and atom.args[0].exact):
+        return None
+    uniform = atom.args[0].part(lambda term: not term.axes)
+    return (atom.args[0] - uniform, uniform) if uniform.exact else None
+
+
+def merged(mask: Expr) -> Expr:
+    """Tests that limit the same varying part become one, against the tightest limit."""
+    limits: dict[Expr, list[Expr]] = {}
+    others = []
+    for test in tests_of(mask):
+        if limit := as_limit(test):
+            limits.setdefault(limit[0], []).append(limit[1])
+        else:
+            others.append(test)
+    tightest = {varying: functools.reduce(maximum, sorted(found, key=repr)) for varying, found in limits.items()}
+    return product([*others, *(less(varying + uniform, 0) for varying, uniform in tightest.items())])
+
+
+def holds_everywhere(mask: Expr) -> Expr | None:
+    """A scalar condition under which every lane passes, if corners can tell."""
+    conditions = []
+    for test in tests_of(mask):
+        if not test.axes:
+            conditions.append(test)
+            continue
+        if not isinstance(test.atom, Less):
+            return None
+        left, right = ranges = [_range(side) for side in test.atom.args]
+        if left is None or right is None:
+            return None
+        conditions.append(less(left[1], right[0]))
+        for side, ends in zip(test.atom.args, ranges):
+            if ends and not side.exact:  # it must not wrap between the corners
+                conditions.append(at_least(ends[1], ends[0]))
+    return product(conditions)
+
+
+def _range(expr: Expr) -> tuple[Expr, Expr] | None:
+    """The least and the greatest value over the tile, or bounds on them."""
+    low = high = expr.part(lambda term: not term.axes)
+    varying_part = expr - low
+    if not varying_part.within(-(2**62), 2**62):
+        return None
+    for monomial, coefficient in varying_part.terms.items():
+        (varying, *more) = [atom for atom in monomial if atom.expr.axes]
+        scale = Expr({tuple(atom for atom in monomial if atom != varying): coefficient})
+        ends = _atom_range(varying)
+        if more or ends is None or scale.bounds[0] < 0 < scale.bounds[1]:
+            return None
+        least, most = ends if scale.bounds[0] >= 0 else ends[::-1]
+        low, high = low + scale * least, high + scale * most
+    return low, high
+
+
+def _atom_range(atom: Atom) -> tuple[Expr, Expr] | None:
+    if isinstance(atom, Axis):
+        return Expr.of(0), Expr.of(atom.extent - 1)
+    rising = isinstance(atom, Division) and not atom.remainder and (atom.args[1].constant or 0) > 0
+    if (rising or isinstance(atom, Extremum)) and all(arg.exact for arg in atom.args):
+        a, b = map(_range, atom.args)
+        if a and b:
+            return atom.rebuilt((a[0], b[0])), atom.rebuilt((a[1], b[1]))
+    return None

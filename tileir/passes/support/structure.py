@@ -1,0 +1,184 @@
+"""Questions about the shape of a kernel's IR: what encloses what, and what depends on what."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from mlir import ir
+from mlir.dialects import arith, func, scf
+
+from tileir.dialect.declaration import Effect, Op
+from tileir.dialect.folded_ops import IsProducerOp
+from tileir.dialect.tile_ops import BroadcastOp, ElementwiseOp
+from tileir.dialect.types import element_of, is_tile
+from tileir.dialect.verifier import walk
+
+LOOPS = (scf.ForOp, scf.WhileOp)
+CONTROL = (*LOOPS, scf.IfOp)
+TERMINATORS = (scf.YieldOp, scf.ConditionOp, func.ReturnOp)
+T = TypeVar("T")
+
+
+def ops_of(root: ir.OpView, kind: type[T] | tuple[type[T], ...]) -> list[T]:
+    return [op for op in walk(root) if isinstance(op, kind)]
+
+
+def users(value: ir.Value) -> list[ir.OpView]:
+    return [use.owner for use in value.uses]
+
+
+def block_of(value: ir.Value) -> ir.Block:
+    return value.owner if isinstance(value.owner, ir.Block) else value.owner.operation.block
+
+
+def ancestors(op: ir.OpView) -> Iterator[ir.OpView]:
+    """The control flow around `op`, innermost first."""
+    while isinstance(op := op.parent.opview, CONTROL):
+        yield op
+
+
+def ancestor_in(block: ir.Block, op: ir.OpView) -> ir.OpView:
+    """`op`, or the op that holds it, in `block`."""
+    return next(outer for outer in (op, *ancestors(op)) if outer.operation.block == block)
+
+
+def in_loop(op: ir.OpView) -> bool:
+    return any(isinstance(outer, LOOPS) for outer in ancestors(op))
+
+
+def splits_roles(op: ir.OpView) -> bool:
+    return isinstance(op, scf.IfOp) and isinstance(op.operands[0].owner, IsProducerOp)
+
+
+def in_producer(op: ir.OpView) -> bool:
+    chain = [op, *ancestors(op)]
+    return any(
+        splits_roles(outer) and inner.operation.block == outer.then_block for inner, outer in zip(chain, chain[1:])
+    )
+
+
+def terminator(block: ir.Block) -> ir.OpView:
+    return block.operations[len(block.operations) - 1]
+
+
+@contextmanager
+def before(op: ir.OpView) -> Iterator[None]:
+    """Build ops in front of `op`, at its source line."""
+    with ir.InsertionPoint(op), op.location:
+        yield
+
+
+@contextmanager
+def after(op: ir.OpView) -> Iterator[None]:
+    with ir.InsertionPoint.after(op), op.location:
+        yield
+
+
+def is_elementwise(op: ir.OpView | ir.Block) -> bool:
+    if isinstance(op, (Op, ir.Block, arith.ConstantOp)):
+        return isinstance(op, ElementwiseOp)
+    return op.operation.name.startswith(("arith.", "math."))
+
+
+def effect_of(op: ir.OpView) -> Effect:
+    """Of the op itself, not of the ops inside it."""
+    if isinstance(op, Op):
+        return op.effect
+    return Effect.NONE if op.operation.name.startswith(("arith.", "math.", "scf.", "ub.")) else Effect.WRITE
+
+
+def scalar_under(value: ir.Value) -> ir.Value:
+    """The scalar that `value` repeats, or else `value`."""
+    while isinstance(value.owner, BroadcastOp) and not is_tile((inner := scalar_under(value.owner.value)).type):
+        value = inner
+    return value
+
+
+def is_zero(value: ir.Value) -> bool:
+    """Whether every bit is known to be 0."""
+    op = scalar_under(value).owner
+    return isinstance(op, arith.ConstantOp) and op.value == _zero_attribute(op.result.type)
+
+
+def _zero_attribute(type: ir.Type) -> ir.Attribute:
+    element = element_of(type)
+    zero = ir.IntegerAttr.get(element, 0) if isinstance(element, ir.IntegerType) else ir.FloatAttr.get(element, 0)
+    return ir.DenseElementsAttr.get_splat(type, zero) if is_tile(type) else zero
+
+
+def zero(type: ir.Type) -> ir.Value:
+    return arith.constant(type, _zero_attribute(type))
+
+
+Carried = tuple[list[ir.Value], list[tuple[ir.OpView, int]]]
+
+
+def carried(op: ir.OpView) -> list[Carried]:
+    """For each thing that control flow carries: the values that hold it, and the operands that feed them."""
+    ends = [terminator(region.blocks[0]) for region in op.regions if len(region.blocks)]
+    if isinstance(op, scf.IfOp):
+        return [([value], [(end, i) for end in ends]) for i, value in enumerate(op.results)]
+    if isinstance(op, scf.ForOp):
+        return [([value, op.body.arguments[i + 1]], [(op, i + 3), (ends[0], i)]) for i, value in enumerate(op.results)]
+    first, second = (region.blocks[0].arguments for region in op.regions)
+    entering: list[Carried] = [([value], [(op, i), (ends[1], i)]) for i, value in enumerate(first)]
+    return entering + [([value, second[i]], [(ends[0], i + 1)]) for i, value in enumerate(op.results)]
+
+
+class Slice:
+    """The ops and values that `roots` depend on, through data and through control."""
+
+    def __init__(self, roots: Iterable[ir.OpView]) -> None:
+        self.ops: set[ir.OpView] = set()
+        self.values: set[ir.Value] = set()
+        self._feeds: dict[ir.Value, list[ir.Value]] = {}
+        self.extend(roots)
+
+    def extend(self, roots: Iterable[ir.OpView]) -> None:
+        pending = [value for root in roots for value in self._add(root)]
+        while pending:
+            if (value := pending.pop()) not in self.values:
+                self.values.add(value)
+                owner = value.owner.owner if isinstance(value.owner, ir.Block) else value.owner
+                pending += self._add(owner) + self._feeds.get(value, [])
+
+    def _add(self, op: ir.OpView) -> list[ir.Value]:
+        if op in self.ops or isinstance(op, func.FuncOp):
+            return []
+        self.ops.add(op)
+        needed = list(op.operands)
+        if isinstance(op, CONTROL):
+            for values, feeds in carried(op):
+                self._feeds.update(dict.fromkeys(values, [user.operands[i] for user, i in feeds]))
+            if isinstance(op, scf.WhileOp):
+                needed = [terminator(op.regions[0].blocks[0]).operands[0]]
+            elif isinstance(op, scf.ForOp):
+                needed = needed[:3]
+        return needed + self._add(op.parent.opview)
+
+    def prune(self, block: ir.Block) -> None:
+        """Erase the rest of `block`. What control flow carries in vain becomes zero, for `canonicalize` to drop."""
+        for op in reversed(list(block.operations)):
+            if op not in self.ops:
+                if not isinstance(op, TERMINATORS):
+                    op.erase()
+            elif isinstance(op, CONTROL):
+                for values, feeds in carried(op):
+                    if self.values.isdisjoint(values):
+                        with before(op):
+                            placeholder = zero(values[0].type)
+                        for user, index in feeds:
+                            user.operands[index] = placeholder
+                for region in op.regions:
+                    for inner in region.blocks:
+                        self.prune(inner)
+
+
+def effects_in(root: ir.OpView) -> list[ir.OpView]:
+    return [op for op in walk(root) if effect_of(op) == Effect.WRITE]
+
+
+def erase_dead_ops(kernel: func.FuncOp) -> None:
+    Slice(effects_in(kernel)).prune(kernel.entry_block)

@@ -1,0 +1,106 @@
+"""Whether, and when, TMA can do the work of an access."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tileir import target
+from tileir.algebra.expr import Expr, at_least, axes_of, less, product
+from tileir.algebra.shared_layout import SharedLayout
+from tileir.dialect.folded_ops import LoadOp, StoreOp
+from tileir.dialect.types import ViewType, shape_of
+from tileir.passes.support import bounds
+from tileir.passes.support.indices import Indices
+from tileir.passes.support.structure import is_zero
+
+EXPLICIT = ("tensor_map_load", "tensor_map_store")
+
+
+@dataclass(frozen=True)
+class TmaPlan:
+    axes: tuple[int, ...]
+    """The array's axis under each of the tile's, or -1 under one of extent 1."""
+    origin: tuple[Expr, ...]
+    guard: Expr
+    """The scalar condition under which the hardware's answer is the access's. Other tiles go by a masked path."""
+
+
+def is_explicit(op: LoadOp | StoreOp) -> bool:
+    """Whether the user asked for TMA."""
+    return op.access.endswith(EXPLICIT)
+
+
+def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> TmaPlan | str:
+    """How TMA moves the tile between its array and a buffer of `layout`, or the rule that forbids it."""
+    if broken := _broken_array_rule(op, indices):
+        return broken
+    view, shape, facts = ViewType.of(op.array), shape_of(op.lane_type), indices.facts(op.array)
+    coords = [indices[coord] for coord in op.coords]
+    origin = tuple(coord.part(lambda term: not term.axes) for coord in coords)
+    moves = [coord - start for coord, start in zip(coords, origin)]
+    along = [axis for axis in axes_of(shape) if axis != 0]
+    if sorted(map(repr, along)) != sorted(repr(move) for move in moves if move != 0):
+        return "the tile is not a box of the array with steps of 1, which TMA needs"
+    axes = tuple(-1 if axis == 0 else moves.index(axis) for axis in axes_of(shape))
+    if axes[layout.inner] != facts.unit_axis:
+        return f"the array's adjacent elements lie along its axis {facts.unit_axis}, not along the buffer's rows"
+    if layout.row_bytes % target.TMA_ALIGN:
+        return f"the box's rows are {layout.row_bytes} bytes, and TMA needs a multiple of {target.TMA_ALIGN}"
+    if any(layout.offset(start) % target.TMA_SHARED_ALIGN for start, _ in layout.boxes(shape)):
+        return f"a tile of {shape} does not split into boxes that start on {target.TMA_SHARED_ALIGN} bytes"
+
+    storing = isinstance(op, StoreOp)
+    guard = legal_position(origin, facts.unit_axis, view.dtype.itemsize, storing)
+    clipped = bounds.within(coords, [indices.extent(op.array, axis) for axis in range(view.rank)])
+    if not storing and op.fill is not None and not is_zero(op.fill):
+        clipped = Expr.of(1)
+    covered = _covered(Expr.of(1) if op.mask is None else indices[op.mask], clipped)
+    if covered is None:
+        return "its bounds tests are not those of a box"
+    if guard * covered == 0 and not is_explicit(op):
+        return f"the tile never starts on {target.TMA_ALIGN} bytes, or never lies inside its window"
+    return TmaPlan(axes, origin, guard * covered)
+
+
+def legal_position(origin: tuple[Expr, ...], unit_axis: int, itemsize: int, storing: bool) -> Expr:
+    """Hopper faults on a box that starts off 16 bytes, and on a store at a negative coordinate."""
+    on_boundary = less(origin[unit_axis] % (target.TMA_ALIGN // itemsize), 1)
+    return on_boundary * product(at_least(start, 0) for start in origin if storing)
+
+
+def _broken_array_rule(op: LoadOp | StoreOp, indices: Indices) -> str:
+    if not indices.is_argument(op.array):
+        return "the view is of shared memory, and TMA reads and writes arrays"
+    facts, rank = indices.facts(op.array), ViewType.of(op.array).rank
+    if not 0 < rank <= target.TMA_MAX_RANK:
+        return f"the array has rank {rank}, and TMA takes 1 to {target.TMA_MAX_RANK}"
+    if not facts.nonempty:
+        return "the array is empty, and TMA needs extents of at least 1"
+    if facts.unit_axis < 0:
+        return "no axis of the array has a stride of one element, which TMA needs"
+    if facts.align < target.TMA_ALIGN:
+        return (
+            f"the array's base or a stride is a multiple of only {facts.align} bytes, and TMA needs {target.TMA_ALIGN}"
+        )
+    if not facts.forward:
+        return "a stride of the array is zero, negative or past 2**40 bytes, and TMA needs it positive"
+    if not facts.small:
+        return f"the array has more than {target.TMA_MAX_EXTENT} elements, the limit for TMA"
+    return ""
+
+
+def _covered(mask: Expr, clipped: Expr) -> Expr | None:
+    """When the hardware's own clipping refuses every lane that `mask` refuses."""
+    own_tests = bounds.tests_of(bounds.merged(clipped))
+    own_limits = dict(filter(None, map(bounds.as_limit, own_tests)))
+    conditions = []
+    for test in bounds.tests_of(bounds.merged(mask)):
+        if test in own_tests:
+            continue
+        limit = bounds.as_limit(test)
+        everywhere = bounds.holds_everywhere(test)
+        if everywhere is None:
+            return None
+        no_tighter = at_least(own_limits[limit[0]], limit[1]) if limit and limit[0] in own_limits else Expr.of(0)
+        conditions.append(everywhere + no_tighter - everywhere * no_tighter)
+    return product(conditions)

@@ -1,0 +1,176 @@
+"""The order of the passes, and the compiler's entry points. Each takes tile IR as text."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import func
+from mlir.execution_engine import ExecutionEngine
+
+from tileir.dialect import functions, new_context, verify
+from tileir.dialect.types import ViewType, dtype_of, is_view
+from tileir.dialect.verifier import from_mlir
+from tileir.dtypes import DType
+from tileir.errors import CompileError
+from tileir.facts import ArrayFacts, IntFacts, Options
+from tileir.launch_plan import LaunchPlan
+from tileir.lowering.to_gpu import PLAN, ConvertTileToGpu, containers, plan_of
+from tileir.lowering.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
+from tileir.lowering.to_nvvm import ConvertGpuToNvvm, emit_ptx
+from tileir.passes.allocate_shared import AllocateShared
+from tileir.passes.assign_layouts import AssignLayouts
+from tileir.passes.base import Pass
+from tileir.passes.choose_paths import ChoosePaths
+from tileir.passes.choose_warps import ChooseWarps
+from tileir.passes.expand_copies import ExpandCopies
+from tileir.passes.fold_views import FoldViews
+from tileir.passes.insert_barriers import InsertBarriers
+from tileir.passes.pipeline_loops import PipelineLoops
+from tileir.passes.place_bounds import PlaceBounds
+from tileir.passes.schedule_blocks import ScheduleBlocks
+from tileir.passes.simplify import Simplify
+from tileir.passes.split_scans import SplitScans
+from tileir.passes.stage_dots import StageDots
+
+TILE_PASSES: tuple[Pass, ...] = (
+    # Logical tiles: what each access touches.
+    FoldViews(),
+    Simplify(),
+    PlaceBounds(),
+    Simplify(),
+    # Logical tiles: who moves the data, and when.
+    ChooseWarps(),
+    StageDots(),
+    SplitScans(),
+    Simplify(),
+    PipelineLoops(),
+    ChoosePaths(),
+    ExpandCopies(),
+    ScheduleBlocks(),
+    Simplify(),
+    # Placed tiles: where every element lives.
+    AssignLayouts(),
+    AllocateShared(),
+    InsertBarriers(),
+)
+TO_GPU = (*TILE_PASSES, ConvertTileToGpu())
+STAGES: dict[str, tuple[Pass, ...]] = {"tile": (), "gpu": TO_GPU, "nvvm": (*TO_GPU, ConvertGpuToNvvm())}
+
+
+@dataclass(frozen=True)
+class TilePipeline(Pass, name="tile-pipeline"):
+    """Run every pass from tile IR as written to placed tiles, in the JIT's order."""
+
+    def run(self, module: ir.Operation) -> None:
+        for step in TILE_PASSES:
+            step.run(module)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    dtype: DType
+    shape: tuple[int | None, ...] | None
+    """`None` for a scalar."""
+    writable: bool
+
+
+def parse(text: str) -> ir.Module:
+    """Parse and verify, in the current context."""
+    try:
+        module = ir.Module.parse(text)
+    except ir.MLIRError as failure:
+        raise from_mlir(failure) from None
+    verify(module)
+    return module
+
+
+@contextmanager
+def _opened(text: str) -> Iterator[ir.Operation]:
+    with new_context(), ir.Location.unknown():
+        module = parse(text)
+        yield module.operation
+
+
+def _only_kernel(module: ir.Operation) -> func.FuncOp:
+    kernels = functions.kernels(module)
+    if len(kernels) != 1:
+        raise CompileError(f"the module must have one public function, its kernel, and it has {len(kernels)}")
+    return kernels[0]
+
+
+def _run(passes: Sequence[Pass], module: ir.Operation) -> None:
+    for step in passes:
+        step.run(module)
+
+
+def to_text(module: ir.Module | ir.Operation | str) -> str:
+    if isinstance(module, str):
+        return module
+    if not isinstance(module, (ir.Module, ir.Operation, ir.OpView)):
+        raise CompileError(f"expected an MLIR module or its text, got {type(module).__name__}")
+    verify(module)
+    return module.operation.get_asm(enable_debug_info=True)
+
+
+def signature(text: str) -> list[Parameter]:
+    with _opened(text) as module:
+        kinds = _only_kernel(module).type.inputs
+        views = {kind: ViewType.of(kind) for kind in kinds if is_view(kind)}
+        return [
+            Parameter(view.dtype, view.shape, view.access == "mut")
+            if (view := views.get(kind))
+            else Parameter(dtype_of(kind), None, False)
+            for kind in kinds
+        ]
+
+
+def specialise(text: str, facts: Sequence[ArrayFacts | IntFacts | None], options: Options) -> str:
+    with _opened(text) as module:
+        functions.specialise(_only_kernel(module), facts, options)
+        return module.get_asm(enable_debug_info=True)
+
+
+def lower(text: str, stage: str) -> str:
+    if stage not in STAGES:
+        raise CompileError(f"the stage must be one of {list(STAGES)}, got {stage!r}")
+    with _opened(text) as module:
+        _run(STAGES[stage], module)
+        return str(module)
+
+
+def compile_gpu(text: str) -> tuple[str, LaunchPlan]:
+    """PTX, and how to launch it."""
+    with _opened(text) as module:
+        _only_kernel(module)
+        _run(STAGES["nvvm"], module)
+        plan = plan_of(containers(module)[0])
+        return emit_ptx(module), plan
+
+
+def compile_host(text: str) -> tuple[bytes, LaunchPlan]:
+    """The llvm dialect as bytecode, for `load_host`, and how to launch it."""
+    with _opened(text) as module:
+        _only_kernel(module)
+        _run((*TO_GPU, ConvertGpuToHost()), module)
+        (entry,) = (op for op in module.regions[0].blocks[0] if PLAN in op.attributes)
+        module.write_bytecode(bytecode := io.BytesIO())
+        return bytecode.getvalue(), plan_of(entry)
+
+
+def load_host(bytecode: bytes, entry: str, symbols: Mapping[str, int]) -> tuple[int, object]:
+    """The address of the entry function, and the object that keeps its code alive."""
+    with ir.Context(load_on_create_dialects=["llvm"]):
+        engine = ExecutionEngine(ir.Module.parse(bytecode), opt_level=1)
+    for name, address in symbols.items():
+        engine.raw_register_runtime(name, ctypes.c_void_p(address))
+    # The engine gives only wrappers that take their arguments and result as an array of pointers.
+    found = ctypes.c_void_p()
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.raw_lookup(entry + ADDRESS_SUFFIX))(
+        ctypes.byref(ctypes.pointer(found))
+    )
+    return found.value or 0, engine
