@@ -22,6 +22,7 @@ Bit = tuple[int, int]
 """An axis, and a bit of the coordinate on it."""
 Shape = tuple[int, ...]
 LANE_BITS = ceil_log2(target.WARP)
+WGMMA_LANES = ((1, 1), (1, 2), (0, 0), (0, 1), (0, 2))
 
 
 def _bits(shape: Shape, axis: int) -> list[Bit]:
@@ -76,7 +77,7 @@ class RegisterLayout:
         wide = is_pow2(columns)
         groups = _bits(shape, 0)[6:] + [bit for bit in reversed(_bits(shape, 1)[6:]) if wide]
         count = ceil_log2(warps // target.WARPGROUP_WARPS)
-        within = [(1, 1), (1, 2), (0, 0), (0, 1), (0, 2), (0, 4), (0, 5)]
+        within = [*WGMMA_LANES, (0, 4), (0, 5)]
         assert rows >= target.WGMMA_M and columns >= 8, "smaller products are padded first"
         return RegisterLayout.of_threads(shape, [*within, *[*groups, *[None] * count][:count]])
 

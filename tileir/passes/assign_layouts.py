@@ -11,7 +11,7 @@ from tileir import dialect as tile
 from tileir import target
 from tileir.algebra.expr import Expr, axes_of
 from tileir.algebra.linear import ceil_log2
-from tileir.algebra.register_layout import RegisterLayout
+from tileir.algebra.register_layout import WGMMA_LANES, RegisterLayout
 from tileir.dialect import functions
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import (
@@ -41,6 +41,7 @@ from tileir.passes.support.structure import (
     users,
 )
 
+_SECTOR_BYTES = 32
 _WORTH_TRANSPOSING = range(2 * 1024, 64 * 1024 + 1)
 """Bytes. A smaller tile costs less than the barriers; a larger one may not fit."""
 
@@ -117,10 +118,12 @@ class _Placer:
         layout = self.choice[op]
         if not isinstance(op, (LoadOp, StoreOp)) or not self.indices.is_argument(op.array) or in_producer(op):
             return layout
-        axis, size = op.axis % len(layout.shape), math.prod(layout.shape) * dtype_of(op.lane_type).itemsize
-        nearest = (axis, ceil_log2(layout.contiguous(axis)))
-        scattered = nearest not in layout.lanes and layout.contiguous(axis) < min(layout.shape[axis], 8)
-        if scattered and op.vector > 1 and size in _WORTH_TRANSPOSING:
+        axis, itemsize = op.axis % len(layout.shape), dtype_of(op.lane_type).itemsize
+        run = min(layout.contiguous(axis), op.vector)
+        while (axis, ceil_log2(run)) in layout.lanes:
+            run *= 2
+        scattered = run < min(layout.shape[axis], _SECTOR_BYTES // itemsize) and layout.lanes != WGMMA_LANES
+        if scattered and op.vector > 1 and math.prod(layout.shape) * itemsize in _WORTH_TRANSPOSING:
             return self.choice.coalesced(layout.shape, op, [op])
         return layout
 

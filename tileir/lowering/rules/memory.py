@@ -11,6 +11,7 @@ from mlir.dialects import arith, llvm, nvvm, scf
 from tileir import dtypes, target
 from tileir.algebra.expr import Axis, Expr
 from tileir.algebra.linear import LinearMap
+from tileir.algebra.register_layout import WGMMA_LANES
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, Masked, MemoryOp, RefillOp, ReportOp, StoreOp, UpdateOp
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
@@ -78,8 +79,8 @@ class Access:
 
         reason = ""
         if self.width < self.op.vector and not path:
-            limit = "the bounds" if self.width < self.layout.contiguous(self.axis) else "the tile's register layout"
-            reason = "; ".join(filter(None, [f"{limit} allow runs of only {self.width}", self.op.reason]))
+            limit = "the bounds allow" if self.width < self.layout.contiguous(self.axis) else "the tile's register layout allows"
+            reason = "; ".join(filter(None, [f"{limit} runs of only {self.width}", self.op.reason]))
         self.thread.launch.record(self.op, name(self.width), None if self.mask == 1 else name(self.edge_width), reason)
 
     def runs(self, masked: bool, once: bool = False) -> Iterator[Run]:
@@ -194,7 +195,7 @@ def _suits_stmatrix(access: Access) -> bool:
     )
     if not (in_shared and access.dtype.itemsize == 2 and op.mask is None and (access.axis, op.vector) == (1, 8)):
         return False
-    fragments = layout.lanes == ((1, 1), (1, 2), (0, 0), (0, 1), (0, 2)) and len(layout.shape) == 2
+    fragments = layout.lanes == WGMMA_LANES and len(layout.shape) == 2
     whole = (
         all(access.thread.exists(layout, offset) == 1 for offset in layout.offsets[-1:]) and layout.shape[1] % 16 == 0
     )

@@ -80,11 +80,13 @@ def _unravel(flat: Expr, shape: Exprs) -> list[Expr]:
 
 def reshaped(op: ReshapedOp, operands: Operands, below: Exprs) -> Layer:
     def step(coords: Exprs) -> Step:
-        shape, flat = operands("shape"), Expr.of(0)
+        shape, old, flat = [maximum(extent, 0) for extent in operands("shape")], list(below), Expr.of(0)
+        while len(shape) > 1 and len(old) > 1 and shape[-1] == old[-1]:  # last axes that stay need no division
+            del shape[-1], old[-1]
         for coord, extent in zip(coords, shape):
             flat = flat * extent + coord
-        exists = _true() if product(shape) == product(below) else within([flat], [product(below)])
-        return Step(_unravel(flat, below), accepted=exists, in_range=True)
+        exists = _true() if product(shape) == product(old) else within([flat], [product(old)])
+        return Step([*_unravel(flat, old), *coords[len(shape) :]], accepted=exists, in_range=True)
 
     return None, step
 
