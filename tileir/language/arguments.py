@@ -40,7 +40,7 @@ _NO_INDICES: frozenset[int] = frozenset()
 
 @dataclasses.dataclass(frozen=True)
 class _Constant:
-    key: Hashable
+    key: object
     value: Any = dataclasses.field(compare=False)
 
     def __call__(self) -> Any:
@@ -116,8 +116,15 @@ def _fields(kind: Any) -> tuple[tuple[str, ...], frozenset[str]]:
     if issubclass(kind, Layout):
         run_time = [field.name for field in fields if not _STATIC.search(str(field.type))]
     else:
-        run_time = getattr(kind, "_run_time", ())
+        run_time = list(getattr(kind, "_run_time", ()))
     return tuple(field.name for field in fields), frozenset(run_time)
+
+
+def _is_plain_object(value: Any) -> bool:
+    """An instance of a user's class that is nothing but its attributes."""
+    kind = type(value)
+    is_plain = kind.__new__ is object.__new__ and kind.__eq__ is object.__eq__ and not hasattr(kind, "__slots__")
+    return is_plain and hasattr(value, "__dict__") and not arrays.is_array(value)
 
 
 def _is_in_range(number: Any) -> Any:
@@ -133,7 +140,7 @@ class _Flattener:
         self._inside: set[int] = set()
 
     def node(self, value: Any, *, run_time: bool = False, written: bool = False) -> Node:
-        """With `run_time`, numbers and arrays become leaves. `written` says that a write to the argument reaches here."""
+        """With `run_time`, numbers and arrays become leaves. With `written`, a write to the argument gets here."""
         if isinstance(value, HostArray) or (run_time and arrays.is_array(value)):
             self.leaves.append(value.array if isinstance(value, HostArray) else arrays.as_array(value))
             return ARRAY if written else INPUT
@@ -145,10 +152,12 @@ class _Flattener:
         if id(value) in self._inside:
             return _Constant(id(value), value), ()
         self._inside.add(id(value))
-        try:
-            return self._composite(value, run_time, written)
-        finally:
-            self._inside.remove(id(value))
+        leaves = len(self.leaves)
+        node = self._composite(value, run_time, written)
+        self._inside.remove(id(value))
+        # What holds no leaf need not be made again: its parts are only its key.
+        is_constant = node[1] and len(self.leaves) == leaves and not isinstance(value, View)
+        return (_Constant(node, value), ()) if is_constant else node
 
     def _composite(self, value: Any, run_time: bool, written: bool) -> Node:
         kind = type(value)
@@ -175,6 +184,8 @@ class _Flattener:
             )
         if isinstance(value, View):
             raise LaunchError("a view that was made inside a kernel cannot be passed to a launch")
+        if _is_plain_object(value):
+            return self._record(value, tuple(vars(value)), (), written)
         return _constant(value)
 
     def _item(self, value: Any, run_time: bool, written: bool) -> Node:
@@ -232,8 +243,8 @@ def flatten(args: tuple[Any, ...]) -> tuple[Hashable, list[Leaf], frozenset[int]
             leaves.append(_is_in_range(number))
         else:
             raise LaunchError(
-                f"argument {len(structure) + 1} is a {type(arg).__name__}, and a kernel takes arrays, views, ints, floats, "
-                "bools and None. For a compile-time constant, make the parameter keyword-only."
+                f"argument {len(structure) + 1} is a {type(arg).__name__}, and a kernel takes arrays, views, "
+                "ints, floats, bools and None. For a compile-time constant, make the parameter keyword-only."
             )
     return tuple(structure), leaves, frozenset(flattener.fine) if flattener else _NO_INDICES
 

@@ -83,7 +83,8 @@ def _parameter(name: str, annotation: Any) -> Parameter:
 
 def parameters(fn: Callable[..., Any], count: int) -> list[Parameter]:
     """The parameters that take `count` positional arguments."""
-    found, required = [], 0
+    found: list[Parameter] = []
+    required = 0
     for given in inspect.signature(fn).parameters.values():
         parameter = _parameter(given.name, _evaluated(given.annotation, inspect.unwrap(fn)))
         if given.kind is given.VAR_POSITIONAL:

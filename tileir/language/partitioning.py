@@ -11,7 +11,6 @@ from tileir.algebra.shared_layout import SharedLayout
 from tileir.dialect.view_ops import PACKED_BITS
 from tileir.dtypes import DType
 from tileir.errors import CompileError
-from tileir.language import tracing
 from tileir.language.arithmetic import cdiv, minimum
 from tileir.language.flow.loops import Range
 from tileir.language.grid import block_id
@@ -122,6 +121,10 @@ class Region:
     partitioning: Partitioning
     depth: int
     origin: dict[str, Index]
+    outer: Region | None = None
+
+    def _is_inside(self, other: Region | None) -> bool:
+        return other is None or self is other or (self.outer is not None and self.outer._is_inside(other))
 
     @property
     def shape(self) -> dict[str, Index]:
@@ -131,7 +134,7 @@ class Region:
     def _inner(self, indices: Sequence[Index]) -> Region:
         tile = self.partitioning.levels[self.depth].tile
         moved = {axis: self.origin[axis] + index * size for (axis, size), index in zip(tile, indices)}
-        return Region(self.partitioning, self.depth + 1, self.origin | moved)
+        return Region(self.partitioning, self.depth + 1, self.origin | moved, self)
 
     def _as_loop(self) -> Range | list[Region]:
         problem = self.partitioning
@@ -148,7 +151,7 @@ class Region:
         def region(trip: Index) -> Region:
             indices = []
             for count in reversed(counts[1:]):
-                trip, index = divmod(trip, count)  # type: ignore[assignment]
+                trip, index = divmod(trip, count)
                 indices.append(index)
             return self._inner([trip, *reversed(indices)])
 
@@ -192,6 +195,8 @@ class Bound(Layer):
         """The part of this view that `region` covers."""
         if not isinstance(region, Region) or region.partitioning.levels != self.partitioning.levels:
             raise refusal(f"at takes a region of the partitioning that the view is bound to, not {describe(region)}")
+        if self.whole is not None:
+            return self.whole.at(region)
         if region.depth < self.depth:
             raise refusal(f"at: this view holds one region of level {self.depth - 1}, and the region is larger")
         part = self.source
@@ -202,7 +207,7 @@ class Bound(Layer):
                 is_whole = cell is None or (axis in held and held[axis] == region.shape[axis])
                 origin.append(0 if is_whole else start // cell)  # type: ignore[operator]
             part = part.window(origin, self._cells(region.depth))
-        return type(self)(part, self.partitioning, self.axes, self.block, region.depth, self.whole or self, region)
+        return type(self)(part, self.partitioning, self.axes, self.block, region.depth, self, region)
 
     def staged(self, level: Level | None, storage: Storage = "swizzled") -> Any:
         """A shared buffer for one region of `level`, bound like this view; or this view, if `level` is `None`."""
@@ -224,7 +229,7 @@ class Bound(Layer):
         if isinstance(src, Unbound):
             return
         if isinstance(src, Bound):
-            is_same_part = self.region is None or self.region is src.region
+            is_same_part = self.region is None if src.region is None else src.region._is_inside(self.region)
             if is_same_part and (self.whole or self) is (src.whole or src):
                 return
         access.copy(self, src)
@@ -280,9 +285,7 @@ def scale_tile(
     One scale covers `block` of each of `axes`, or all of the axis for `None`. Without `words` the level is unbound.
     """
     if as_dtype(dtype, "scale_tile").name not in PACKED_BITS:
-        raise tracing.refusal(
-            f"scale_tile: scales of {dtype} cannot be packed. Use e4m3, e5m2, e8m0, f16, bf16 or f32."
-        )
+        raise refusal(f"scale_tile: scales of {dtype} cannot be packed. Use e4m3, e5m2, e8m0, f16, bf16 or f32.")
     if words is None:
         return Unbound()
     view = as_view(words, "scale_tile")

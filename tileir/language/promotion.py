@@ -46,7 +46,9 @@ def category(dtype: DType) -> int:
 def as_number(value: object) -> Number | None:
     if isinstance(value, np.generic):
         value = value.item()
-    return value if isinstance(value, (bool, int, float)) else None
+    if isinstance(value, int):
+        return value if isinstance(value, bool) else int(value)
+    return float(value) if isinstance(value, float) else None
 
 
 def as_dtype(dtype: object, what: str) -> DType:
@@ -91,10 +93,10 @@ def promote(operands: Iterable[Typed]) -> Typed:
     for tier in (Strength.TILE, Strength.SCALAR):
         if members := [typed.dtype for typed in ordered if typed.strength == tier]:
             dtype = max(dtype, functools.reduce(common_type, members), key=category)
-    if strength == Strength.SCALAR and dtype != dtypes.u64 and not (dtype.is_float or widest_weak.is_float):
-        # Index arithmetic stays 64-bit when a narrow scalar read from memory joins it.
-        if Typed(dtypes.i64, Strength.WEAK) in ordered:
-            return Typed(dtypes.i64, Strength.WEAK)
+    # Index arithmetic stays 64-bit when a narrow scalar that was read from memory joins it.
+    is_integer = dtype != dtypes.u64 and not (dtype.is_float or widest_weak.is_float)
+    if strength == Strength.SCALAR and is_integer and Typed(dtypes.i64, Strength.WEAK) in ordered:
+        return Typed(dtypes.i64, Strength.WEAK)
     return Typed(max(dtype, settled(Typed(widest_weak, Strength.WEAK)), key=category), strength)
 
 

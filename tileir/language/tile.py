@@ -108,13 +108,19 @@ class Tile(Traced):
     def __bool__(self) -> NoReturn:
         if self.shape:
             raise CompileError(f"{describe(self)} is neither true nor false. Use ti.where, `&`, `|` and `~`.")
-        raise CompileError(f"this condition is known only at run time. {_control_flow_remedy()}")
+        remedy = (
+            "It can steer `if` and `while` in a kernel, or in a helper marked @ti.function; elsewhere, use ti.where."
+        )
+        raise CompileError(
+            f"Python needs the truth of a condition that is known only at run time. {_no_source() or remedy}"
+        )
 
     def __index__(self) -> NoReturn:
-        raise CompileError(
-            f"a compile-time number is needed here, and this is {describe(self)}. Make it a keyword-only parameter, "
-            f"or loop with ti.static_range. As for `for i in range(...)`: {_control_flow_remedy()}"
+        remedy = (
+            "Make it a keyword-only parameter, or the index of a ti.static_range loop. A helper that loops over "
+            "range(...) of a run-time value needs @ti.function."
         )
+        raise CompileError(f"Python needs a compile-time integer here, not {describe(self)}. {_no_source() or remedy}")
 
     def __float__(self) -> NoReturn:
         raise CompileError(f"Python cannot compute with {describe(self)}. Use astype and the functions of tileir.")
@@ -162,11 +168,9 @@ Value = Tile | Number
 Index = Tile | int
 
 
-def _control_flow_remedy() -> str:
+def _no_source() -> str | None:
     reason = tracing.current().no_source.get(tracing.user_frame().f_code)
-    if reason:
-        return f"Run-time control flow needs the function's source, and {reason}."
-    return "Run-time control flow works in the statements of a kernel, and of a helper marked @ti.function."
+    return reason and f"Run-time control flow needs the function's source, and {reason}."
 
 
 def describe(value: object) -> str:

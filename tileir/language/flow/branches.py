@@ -12,6 +12,7 @@ from tileir.dialect.declaration import Effect, Op
 from tileir.errors import CompileError
 from tileir.language import tracing
 from tileir.language.flow import merging
+from tileir.language.flow.jumps import RETURNED
 from tileir.language.flow.merging import ANYTHING, UNBOUND, Carried, Mismatch
 from tileir.language.flow.state import Slot, State, Variables
 from tileir.language.tile import Tile, Value, convert, operand
@@ -66,13 +67,17 @@ class _Arm:
         with self.region:
             self.result = merging.snapshot(body())
         self.has_jumped = flag is not None and (flag.get() is True or flag.get() is test)
+        self.has_returned = RETURNED in state.named and state.named[RETURNED].get() is True
         self.changes = {slot: merging.snapshot(value) for slot, value in state.changes().items()}
         self.state = state
         state.restore()
 
     def value_of(self, slot: Slot) -> Any:
         tree = self.changes[slot] if slot in self.changes else merging.snapshot(self.state.before[slot])
-        return ANYTHING if tree is UNBOUND and self.has_jumped else tree
+        if tree is not UNBOUND or not self.has_jumped:
+            return tree
+        # After a jump, Python could not read a variable that was never assigned. One that a merge lost, it could.
+        return ANYTHING if self.has_returned or slot.name not in tracing.current().lost else UNBOUND
 
 
 def _trace(test: Tile, then: Callable[[], Any], orelse: Callable[[], Any], state: State, flag: Slot | None) -> Any:
@@ -98,7 +103,10 @@ def _trace(test: Tile, then: Callable[[], Any], orelse: Callable[[], Any], state
     plans = {}
     for slot in {**first.changes, **second.changes}:
         a, b = first.value_of(slot), second.value_of(slot)
-        if slot in state.dead or a is UNBOUND or b is UNBOUND:
+        if slot in state.dead:
+            slot.lose(None)
+            continue
+        if a is UNBOUND or b is UNBOUND:
             slot.lose(f"is assigned on only some paths through {state.what}. Give it a value before.")
             continue
         try:

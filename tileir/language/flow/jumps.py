@@ -80,11 +80,12 @@ class JumpRemoval:
             return done + self._unless(loops[-1].skipping if loops else RETURNED, self._block(rest, loops))
         return done
 
-    def _unless(self, flag: str, body: list[ast.stmt]) -> list[ast.stmt]:
+    def _unless(self, flag: str, body: list[ast.stmt], is_jump: bool = True) -> list[ast.stmt]:
         if not body:
             return []
         guard = statements(f"if {flag}: pass\nelse: BODY", body[0], BODY=body)
-        self.flags[guard[0]] = flag
+        if is_jump:
+            self.flags[guard[0]] = flag
         return guard
 
     def _statement(self, statement: ast.stmt, loops: tuple[_Loop, ...]) -> list[ast.stmt]:
@@ -120,6 +121,6 @@ class JumpRemoval:
             statement.test = ast.copy_location(ast.Name(going, ast.Load()), statement)
         else:
             self.flags[statement] = loop.broke
-            body += statements(f"{loop.broke} = {loop.broke}", statement)  # so that the flag is live, and in reach
+            body += statements(f"{loop.broke} = {loop.broke}", statement)  # keeps the flag live
         orelse, statement.body, statement.orelse = statement.orelse, body, []
-        return [*before, statement, *self._unless(loop.broke, self._block(orelse, loops))]
+        return [*before, statement, *self._unless(loop.broke, self._block(orelse, loops), is_jump=False)]

@@ -157,7 +157,7 @@ class _Loop:
         self.body = body
         self.state = state = State("loop", [body], variables)
         self.broke = state.named.get(variables.flag or "")
-        self.lost: dict[Slot, str] = {}
+        self.lost: dict[Slot, str | None] = {}
         self.is_settled = False
         # Tiles that the body assigns nearly always change, so that one trace is usually enough.
         assigned = ((slot, slot.get()) for name, slot in state.named.items() if name in variables.live)
@@ -196,7 +196,8 @@ class _Loop:
         for slot, end in ends.items():
             before = self.state.before[slot]
             if slot in self.state.dead or before is UNBOUND:
-                self.lost[slot] = f"is first assigned inside {self.state.what}. Give it a value before the loop."
+                reason = f"is first assigned inside {self.state.what}. Give it a value before the loop."
+                self.lost[slot] = None if slot in self.state.dead else reason
                 continue
             plan = self.plans[slot] if slot in self.plans else merging.snapshot(before)
             try:

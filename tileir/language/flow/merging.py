@@ -66,6 +66,7 @@ def is_record(value: object) -> bool:
 def snapshot(value: Any, inside: tuple[int, ...] = ()) -> Any:
     if id(value) in inside:
         return value
+    parts: dict[Any, Any]
     if isinstance(value, (tuple, list)):
         parts = dict(enumerate(value))
     elif isinstance(value, dict):

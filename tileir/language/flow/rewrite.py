@@ -176,7 +176,7 @@ _REWRITTEN: weakref.WeakKeyDictionary[types.CodeType, dict[str, types.CodeType]]
 def rewritten(fn: Any) -> Callable[..., Any]:
     """`fn` with run-time control flow. Without its source it is `fn` itself, and the trace notes why."""
     if not isinstance(fn, types.FunctionType) or RUNTIME in fn.__code__.co_freevars:
-        return fn  # type: ignore[no-any-return]
+        return fn
     original = fn.__code__
     by_file = _REWRITTEN.setdefault(original, {})
     if original.co_filename not in by_file:

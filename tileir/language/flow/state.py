@@ -41,11 +41,13 @@ class Slot:
             if isinstance(self.holder, (list, dict)):
                 return self.holder[self.key]
             return self.holder.cell_contents if self.is_variable else getattr(self.holder, self.key)
-        except (ValueError, AttributeError):
+        except (ValueError, AttributeError, KeyError):
             return UNBOUND
 
     def set(self, value: Any) -> None:
-        if isinstance(self.holder, (list, dict)):
+        if isinstance(self.holder, dict) and value is UNBOUND:
+            self.holder.pop(self.key, None)
+        elif isinstance(self.holder, (list, dict)):
             self.holder[self.key] = value
         elif value is not UNBOUND:
             setattr(self.holder, "cell_contents" if self.is_variable else self.key, value)
@@ -53,8 +55,13 @@ class Slot:
             with contextlib.suppress(AttributeError):
                 delattr(self.holder, "cell_contents" if self.is_variable else self.key)
 
-    def lose(self, reason: str) -> None:
-        """Leave the slot without a value. For a variable, that is an error only if it is read."""
+    def lose(self, reason: str | None) -> None:
+        """Leave the slot without a value. For a variable, that is an error only if it is read.
+
+        There is no `reason` if nothing can read it.
+        """
+        if reason is None:
+            return self.set(UNBOUND)
         message = f"{'the returned value' if self.name == RESULT else f'`{self.name}`'} {reason}"
         if not self.is_variable or self.name == RESULT:
             raise CompileError(message)
@@ -84,9 +91,11 @@ class State:
                 if id(cell) not in self._seen:
                     self._seen.add(id(cell))
                     self.named[name] = Slot(name, cell)
+        self.dead = {self.named[name] for name in variables.dead if name in self.named}
+        for name in (*variables.live, *variables.dead):
+            self.named.setdefault(name, Slot(name, closures[0].__globals__, name))  # declared `global`
         for slot in self.named.values():
             self._add(slot, 0)
-        self.dead = {self.named[name] for name in variables.dead if name in self.named}
 
     def _add(self, slot: Slot, depth: int) -> None:
         self.before[slot] = value = slot.get()

@@ -87,34 +87,30 @@ def used(node: ast.AST) -> set[str]:
     return names
 
 
-def declared(body: Iterable[ast.AST], kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
-    return {
-        name
-        for node in walk_scope(body)
-        if isinstance(node, (ast.Global, ast.Nonlocal)) and isinstance(node, kind)
-        for name in node.names
-    }
+def declared(body: Iterable[ast.AST], kind: type[ast.Global] | type[ast.Nonlocal]) -> set[str]:
+    return {name for node in walk_scope(body) if isinstance(node, kind) for name in vars(node)["names"]}
 
 
-def mark_liveness(body: list[ast.stmt], after: set[str], live: dict[ast.AST, set[str]]) -> set[str]:
+def mark_liveness(body: list[ast.stmt], after: set[str], live: dict[ast.AST, set[str]] | None) -> set[str]:
     """The names that `body`, which has no jumps, may read before it assigns them.
 
-    Records in `live` what may be read after each `if`, and at the head of each loop.
+    Records in `live`, if given, what may be read after each `if`, and at the head of each loop.
     """
     for statement in reversed(body):
         if isinstance(statement, ast.If):
-            live[statement] = after
+            if live is not None:
+                live[statement] = after
             arms = mark_liveness(statement.body, after, live) | mark_liveness(statement.orelse, after, live)
             after = arms | used(statement.test)
         elif isinstance(statement, (ast.For, ast.While)):
-            is_for = isinstance(statement, ast.For)
             header = used(statement.iter) if isinstance(statement, ast.For) else used(statement.test)
             targets = assigned([statement.target]) if isinstance(statement, ast.For) else set()
             # What a trip reads first does not depend on what follows it, so two rounds reach the fixed point.
-            first_read = mark_liveness(statement.body, set(), {}) - targets
-            live[statement] = after | first_read | (set() if is_for else header)
-            mark_liveness(statement.body, live[statement], live)
-            after = live[statement] | header
+            after = after | (mark_liveness(statement.body, set(), None) - targets)
+            if live is not None:
+                live[statement] = after if isinstance(statement, ast.For) else after | header
+                mark_liveness(statement.body, live[statement], live)
+            after = after | header
         elif any(blocks(statement)):
             after = after | used(statement)
             for owner, name in blocks(statement):

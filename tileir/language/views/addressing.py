@@ -156,7 +156,7 @@ def _require_contiguous(view: View, shape: Any) -> None:
             require(actual.constant == wanted.constant, refused)
         else:
             require(bool(wanted.factors), refused)
-            require_equal(math.prod(actual.factors), math.prod(wanted.factors), refused)  # type: ignore[arg-type]
+            require_equal(math.prod(actual.factors), math.prod(wanted.factors), refused)
 
 
 def as_linear_slice(view: View, pos: Any, shape: Any) -> View:

@@ -26,7 +26,7 @@ from tileir.language.views.view import Extents, View
 def _checked_function(what: str, fn: Any) -> Callable[..., Any]:
     if not callable(fn):
         raise refusal(f"{what} needs a function, not {describe(fn)}")
-    return fn  # type: ignore[no-any-return]
+    return fn
 
 
 def _argument(what: str, value: Any) -> View | Value | None:
@@ -76,7 +76,7 @@ class Mapped(Elementwise):
         if not tracing.is_tracing():
             from tileir.language.kernels import evaluate
 
-            return evaluate(self, lambda view: view.dtype)  # type: ignore[no-any-return]
+            return evaluate(self, lambda view: view.dtype)
         trace = tracing.current()
         functions = len(trace.functions)
         (dtype,) = self._outline(self.source.dtype, lambda dtype: dtype).results

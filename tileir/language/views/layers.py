@@ -59,7 +59,8 @@ def window(view: View, origin: Any, shape: Any, boundary: Any = None) -> View:
     rules = as_tuple(boundary) if isinstance(boundary, (tuple, list)) else (boundary,) * view.ndim
     if len(rules) != view.ndim or any(rule is not None and rule not in _BOUNDARIES for rule in rules):
         raise refusal(
-            f"window: the boundary must be None or one of {_BOUNDARIES}, or a tuple of {view.ndim} such, got {boundary!r}"
+            f"window: the boundary must be None or one of {_BOUNDARIES}, or a tuple of {view.ndim} such; "
+            f"got {boundary!r}"
         )
     layer = Window(view, corner, extents, tuple(rule or "none" for rule in rules))
     return _on_overlap(layer) if isinstance(view, HostArray) and is_static(corner + extents) else layer

@@ -63,7 +63,8 @@ def _strided(
         return layer
     old = source.array.strides
     starts: Any = layer.starts
-    strides: Any = [0 if axis == NO_AXIS else old[axis] * step for axis, step in zip(axes, layer.strides)]
+    taken = [step if extent > 1 else 1 for step, extent in zip(layer.strides, layer.shape)]
+    strides: Any = [0 if axis == NO_AXIS else old[axis] * step for axis, step in zip(axes, taken)]
     offset = sum(start * stride for start, stride in zip(starts, old))
     return source.restrided(offset, layer.shape, strides, writable=not is_broadcast)
 
