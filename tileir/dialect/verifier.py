@@ -9,7 +9,7 @@ from mlir.dialects import func
 
 from tileir import target
 from tileir.algebra.linear import is_pow2
-from tileir.dialect import functions
+from tileir.dialect import folded_ops, functions, thread_ops
 from tileir.dialect.declaration import Op, error
 from tileir.dialect.types import VALUE, ViewType, is_scalar, is_tile, is_view
 from tileir.errors import CompileError, SourceLine
@@ -27,13 +27,20 @@ def walk(op: ir.OpView | ir.Operation) -> Iterator[ir.OpView]:
                     yield from walk(inner)
 
 
-def from_mlir(failure: ir.MLIRError) -> CompileError:
-    """MLIR's first complaint, without its dump of the IR."""
+def first_complaint(failure: ir.MLIRError) -> tuple[str, ir.Location | None]:
+    """MLIR's first message without its dump of the IR, and its place if that is in a file."""
     if not failure.error_diagnostics:
-        return CompileError(failure.message)
+        return failure.message, None
     first = failure.error_diagnostics[0]
-    at = first.location
-    return CompileError(first.message, SourceLine(at.filename, at.start_line) if at.is_a_file() else None)
+    message = first.message.partition("\n")[0]
+    if message.startswith("block with no terminator"):
+        message = "the block must end in a terminator, such as return or scf.yield"
+    return message, first.location if first.location.is_a_file() else None
+
+
+def from_mlir(failure: ir.MLIRError) -> CompileError:
+    message, at = first_complaint(failure)
+    return CompileError(message, None if at is None else SourceLine(at.filename, at.start_line))
 
 
 def verify(module: ir.Module | ir.Operation) -> None:
@@ -53,6 +60,24 @@ def verify(module: ir.Module | ir.Operation) -> None:
                 _check_tile_types(op)
         for kernel in functions.kernels(root):
             _check_kernel(kernel)
+
+
+def verify_unlowered(module: ir.Operation) -> None:
+    """Refuse what only passes make. The pipeline starts from a program as written, and trusts its own ops."""
+    for op in walk(module):
+        if type(op).__module__ in (folded_ops.__name__, thread_ops.__name__):
+            made = op.operation.name
+        elif "tile.schedule" in op.attributes:
+            made = "`tile.schedule`"
+        elif any(is_tile(value.type) and value.type.encoding is not None for value in _defined_by(op)):
+            made = "a tile's layout"
+        else:
+            continue
+        raise error(op, f"{made} is made by the passes, and cannot be in the program that they start from")
+
+
+def _defined_by(op: ir.OpView) -> list[ir.Value]:
+    return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
 
 
 def _check_version(module: ir.Operation) -> None:

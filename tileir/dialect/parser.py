@@ -1,0 +1,61 @@
+"""Parses text, after refusing what MLIR's parser would crash on."""
+
+from __future__ import annotations
+
+import re
+
+from mlir import ir
+
+from tileir import target
+from tileir.dialect.verifier import first_complaint, walk
+from tileir.errors import CompileError, SourceLine
+
+_UNNAMED = "-"
+"""The file in the locations that MLIR gives to text from memory."""
+_MAX_DEPTH = 8 * target.MAX_NESTING
+_BRACKETS = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*|->|>=|<=|(?P<open>[(\[{<])|(?P<close>[)\]}>])')
+
+
+class ParseError(CompileError):
+    column = 1
+
+
+def parse_unchecked(text: str, file: str = _UNNAMED) -> ir.Module:
+    """Parse in the current context. Only MLIR's own rules are checked: `verify` checks the dialect's."""
+    _check_depth(text, file)
+    try:
+        module = ir.Module.parse(text)
+    except ir.MLIRError as failure:
+        message, at = first_complaint(failure)
+        if at is None:
+            raise CompileError(message) from None
+        raise _error(message, file if at.filename == _UNNAMED else at.filename, at.start_line, at.start_col) from None
+    if file != _UNNAMED:
+        _name_file(module.operation, file)
+    return module
+
+
+def _error(message: str, file: str, line: int, column: int) -> ParseError:
+    error = ParseError(message, SourceLine(file, line))
+    error.column = max(column, 1)
+    return error
+
+
+def _check_depth(text: str, file: str) -> None:
+    """The parser recurses at each bracket, and has no limit of its own."""
+    depth = 0
+    for token in _BRACKETS.finditer(text):
+        depth = max(depth + (token.lastgroup == "open") - (token.lastgroup == "close"), 0)
+        if depth > _MAX_DEPTH:
+            lines = text[: token.end()].split("\n")
+            raise _error(f"brackets nest more than {_MAX_DEPTH} deep", file, len(lines), len(lines[-1]))
+
+
+def _name_file(module: ir.Operation, file: str) -> None:
+    def named(at: ir.Location) -> ir.Location:
+        return ir.Location.file(file, at.start_line, at.start_col) if at.is_a_file() and at.filename == _UNNAMED else at
+
+    for op in (module, *walk(module)):
+        op.operation.location = named(op.location)
+        for argument in (argument for region in op.regions for block in region.blocks for argument in block.arguments):
+            argument.set_location(named(argument.location))

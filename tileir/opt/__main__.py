@@ -1,0 +1,3 @@
+from tileir.opt import main
+
+raise SystemExit(main())
