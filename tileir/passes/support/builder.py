@@ -37,7 +37,7 @@ def aligned(*values: ir.Value) -> list[ir.Value]:
 def clone_with(op: ir.OpView, operands: Sequence[ir.Value], types: Sequence[ir.Type]) -> ir.OpView:
     """An op like `op`, on other operands. It has no regions."""
     attributes = {name: op.attributes[name] for name in op.attributes}
-    return ir.Operation.create(op.operation.name, types, operands, attributes, loc=op.location)
+    return ir.Operation.create(op.operation.name, types, operands, attributes, loc=op.location).opview
 
 
 def lifted(op: ir.OpView, operands: Sequence[ir.Value]) -> list[ir.Value]:
