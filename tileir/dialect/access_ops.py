@@ -146,8 +146,7 @@ class BarrierOp(Op, mnemonic="new_barrier"):
     offset: int | None = attribute(INT, default=None)
 
     def check(self) -> None:
-        limit = target.MAX_ARRIVALS
-        self.require(0 < self.arrivals <= limit, f"`arrivals` must be from 1 to {limit}, got {self.arrivals}")
+        self.require_range("arrivals", 1, target.MAX_ARRIVALS)
 
 
 class ArriveOp(Op, mnemonic="arrive"):

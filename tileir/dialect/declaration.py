@@ -246,6 +246,10 @@ class Op(_Declared):
         if expected != actual:
             self.require(False, f"expected {what} {expected}, got {actual}")
 
+    def require_range(self, name: str, least: int, most: int) -> None:
+        value = getattr(self, name)
+        self.require(least <= value <= most, f"`{name}` must be from {least} to {most}, got {value}")
+
     def check_fields(self) -> None:
         """Check each field by itself, where IRDL cannot say enough."""
         for name, field in self.fields.items():
@@ -269,7 +273,9 @@ class Op(_Declared):
 
     @classmethod
     def irdl(cls) -> str:
-        lines, operand_list, result_list, attribute_list = [], [], [], []
+        lines, attribute_list = [], []
+        operand_list: list[str] = []
+        result_list: list[str] = []
         for name, field in cls.fields.items():
             if isinstance(field, (OperandField, ResultField)):
                 lines.append(f"%{name} = {field.constraint.irdl}")

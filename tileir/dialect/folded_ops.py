@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from mlir import ir
 
+from tileir import target
+from tileir.algebra.linear import is_pow2
 from tileir.dialect.access_ops import ATOMIC_KIND, ORDER
 from tileir.dialect.declaration import (
     FLAG,
@@ -53,7 +56,7 @@ class Traced(Op, kw_only=True):
     proved: bool = attribute(FLAG, default=False)
 
     @property
-    def trace(self) -> dict[str, object]:
+    def trace(self) -> dict[str, Any]:
         return {"access": self.access, "reason": self.reason, "proved": self.proved}
 
 
@@ -69,9 +72,14 @@ class Masked(Traced, kw_only=True):
         return self.result.type if len(self.results) else self.coords[0].type
 
     def check(self) -> None:
-        self.require(is_tile(self.lane_type), f"expected a tile, got {self.lane_type}")
-        for value in filter(lambda value: is_tile(value.type), self.operands):
-            self.expect("tiles of shape", shape_of(self.lane_type), shape_of(value.type))
+        tiles = [value for value in (*self.results, *self.operands) if is_tile(value.type)]
+        self.require(tiles, "an operand or the result must be a tile, which gives the lanes")
+        self.require(self.mask is None or is_tile(self.mask.type), "`mask` must be a tile")
+        for value in tiles:
+            self.expect("tiles of shape", shape_of(tiles[0].type), shape_of(value.type))
+        for name in ("value", "fill", "expected"):
+            if len(self.results) and (given := getattr(self, name, None)) is not None:
+                self.expect(f"`{name}` to have the element", element_of(self.result.type), element_of(given.type))
 
 
 class MemoryOp(Masked, kw_only=True):
@@ -89,6 +97,10 @@ class MemoryOp(Masked, kw_only=True):
         self.expect("the length of `coords` to be", array.rank, len(self.coords))
         if not isinstance(self, AsyncCopyOp):
             self.expect("the element", scalar_type(array.dtype), element_of(self.lane_type))
+        rank = len(shape_of(self.lane_type))
+        self.require(-1 <= self.axis < rank, f"axis {self.axis} is outside a tile of rank {rank}")
+        self.require(is_pow2(self.vector), f"`vector` must be a power of two, got {self.vector}")
+        self.require(isinstance(self, (LoadOp, AsyncCopyOp)) or array.access != "const", "the array is read-only")
 
 
 class LoadOp(MemoryOp, mnemonic="load"):
@@ -126,6 +138,10 @@ class UpdateOp(MemoryOp, mnemonic="update"):
     order: str = attribute(ORDER, default="relaxed")
     expected: ir.Value | None = operand(TILE, default=None)
 
+    def check(self) -> None:
+        super().check()
+        self.require((self.kind == "cas") == (self.expected is not None), "`cas`, and no other kind, takes `expected`")
+
 
 class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
     """`cp.async` from `array` to the cells `to` of `buffer`, which `barrier` then waits for. Refused lanes write 0."""
@@ -136,6 +152,12 @@ class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
     buffer: ir.Value = operand(BUFFER)
     to: Sequence[ir.Value] = operands(INDICES)
     barrier: ir.Value = operand(BARRIER)
+
+    def check(self) -> None:
+        self.expect("the length of `to` to be", ViewType.of(self.buffer).rank, len(self.to))
+        self.expect("a buffer of", ViewType.of(self.array).dtype, ViewType.of(self.buffer).dtype)
+        self.require(self.coords, "the array must have an axis")
+        super().check()
 
 
 class RefillOp(Masked, mnemonic="refill"):
@@ -158,6 +180,12 @@ class ReportOp(Masked, mnemonic="report"):
     def lane_type(self) -> ir.Type:
         return self.mask.type if self.mask is not None else self.coords[0].type
 
+    def check(self) -> None:
+        super().check()
+        self.expect(
+            "the number of {} in `message` to be", len(self.coords) + len(self.values), self.message.count("{}")
+        )
+
 
 class FillOp(Op, mnemonic="fill"):
     """Writes a whole buffer by the best path that `value` allows, and zeros in the padding along `zero_axis`.
@@ -172,7 +200,10 @@ class FillOp(Op, mnemonic="fill"):
     zero_axis: int | None = attribute(INT, default=None)
 
     def check(self) -> None:
-        self.expect("a tile of shape", ViewType.of(self.buffer).shape, shape_of(self.value.type))
+        buffer, axis = ViewType.of(self.buffer), self.zero_axis
+        self.expect("a tile of shape", buffer.shape, shape_of(self.value.type))
+        self.expect("the element", scalar_type(buffer.dtype), element_of(self.value.type))
+        self.require(axis is None or 0 <= axis < buffer.rank, f"axis {axis} is outside a buffer of rank {buffer.rank}")
 
 
 class TmaOp(Traced):
@@ -188,6 +219,12 @@ class TmaOp(Traced):
         self.expect("the length of `origin` to be", ViewType.of(self.array).rank, len(self.origin))
         self.expect("the length of `axes` to be", ViewType.of(self.buffer).rank, len(self.axes))
         self.require(ViewType.of(self.buffer).layout, "the buffer has no layout")
+        self.expect("a buffer of", ViewType.of(self.array).dtype, ViewType.of(self.buffer).dtype)
+        rank, moved = len(self.origin), [axis for axis in self.axes if axis != -1]
+        self.require(
+            len(set(moved)) == len(moved) and all(0 <= axis < rank for axis in moved),
+            f"`axes` must be -1 or distinct axes of an array of rank {rank}, got {list(self.axes)}",
+        )
 
 
 class TmaLoadOp(TmaOp, mnemonic="tma_load"):
@@ -217,7 +254,8 @@ class NewPipeOp(Op, mnemonic="new_pipe"):
     offset: int | None = attribute(INT, default=None)
 
     def check(self) -> None:
-        self.require(self.stages > 0, f"`stages` must be positive, got {self.stages}")
+        self.require_range("stages", 1, target.MAX_STAGES)
+        self.require_range("arrivals", 1, target.MAX_ARRIVALS)
         laid_out = all(BUFFER.accepts(kind) and ViewType.of(kind).layout for kind in self.buffers)
         self.require(laid_out and self.buffers, "`buffers` must be shared buffers with layouts")
 
@@ -249,11 +287,21 @@ class StageOp(PipeOp, mnemonic="stage"):
     result_type: ir.Type = result(BUFFER)
     index: int = attribute(INT)
 
+    def check(self) -> None:
+        super().check()
+        buffers = self.pipe.owner.buffers
+        self.require_range("index", 0, len(buffers) - 1)
+        self.expect("a result of type", buffers[self.index], self.result_type)
+
 
 class ReleaseOp(PipeOp, mnemonic="release"):
     """Hands back the oldest stage, if the readers hold more than `keep`."""
 
     keep: int = attribute(INT, default=0)
+
+    def check(self) -> None:
+        super().check()
+        self.require_range("keep", 0, self.pipe.owner.stages - 1)
 
 
 class IsProducerOp(Op, mnemonic="is_producer"):
@@ -268,6 +316,9 @@ class HardwareIdOp(Op, mnemonic="hardware_id"):
     result_type: ir.Type = result(INDEX, init=False)
     which: str = attribute(one_of("block", "blocks", "origin"))
     axis: int = attribute(INT, default=0)
+
+    def check(self) -> None:
+        self.require_range("axis", 0, 2)
 
 
 class NewAccumulatorOp(Op, mnemonic="new_accumulator"):
@@ -299,12 +350,25 @@ class MmaOp(AccumulatorOp, mnemonic="mma"):
     k_axes: tuple[int, ...] = attribute(INTS, default=(1, 0))
     unsigned: bool = attribute(FLAG, default=False)
 
+    def check(self) -> None:
+        super().check()
+        a, b = ViewType.of(self.a), ViewType.of(self.b)
+        self.require(a.rank == b.rank == 2 and a.layout and b.layout, "the buffers must be matrices with layouts")
+        self.expect("`b` to have the element", a.dtype, b.dtype)
+        axes, k = list(self.k_axes), list(self.k)
+        self.require(len(axes) == 2 and set(axes) <= {0, 1}, f"`k_axes` must be two of 0 and 1, got {axes}")
+        extent = min(side.layout.padded[axis] for side, axis in zip((a, b), axes) if side.layout)
+        self.require(len(k) == 2 and 0 <= k[0] < k[1] <= extent, f"`k` must be a range within {extent}, got {k}")
+
 
 class MmaWaitOp(Op, mnemonic="mma_wait"):
     """Waits until at most `pending` groups are unfinished."""
 
     effect = Effect.WRITE
     pending: int = attribute(INT, default=0)
+
+    def check(self) -> None:
+        self.require_range("pending", 0, target.MAX_STAGES)
 
 
 class AccumulatedOp(AccumulatorOp, mnemonic="accumulated"):
@@ -313,9 +377,17 @@ class AccumulatedOp(AccumulatorOp, mnemonic="accumulated"):
     effect = Effect.READ
     result_type: ir.Type = result(TILE)
 
+    def check(self) -> None:
+        super().check()
+        self.expect("a result of type", self.accumulator.owner.value.type, self.result_type)
+
 
 class PlaceOp(RearrangeOp, mnemonic="place"):
     """Evaluates a tile that has no layout, because it depends on coordinates and scalars alone, in the result's."""
+
+    def check(self) -> None:
+        super().check()
+        self.expect("a result of shape", *self.shapes)
 
 
 class SyncOp(Op, mnemonic="sync"):

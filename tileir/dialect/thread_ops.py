@@ -6,11 +6,16 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from tileir import dtypes, target
 from tileir.dialect.declaration import FLAG, INT, Effect, Op, attribute, one_of, operand, operands, result
-from tileir.dialect.types import ANY, BOOL, I32, INDEX, POINTER
+from tileir.dialect.types import ANY, BOOL, I32, INDEX, POINTER, Constraint, exactly
 
 NARROW_FLOAT = one_of("f16", "bf16", "e4m3", "e5m2")
 MMA_TYPES = ("f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8")
+_F32 = exactly("f32")
+_ADDRESS = Constraint("a pointer", 'irdl.base "!llvm.ptr"', lambda type: True)
+_WORD_TYPES = ("i8", "i16", "i32", "i64", "vector<2xi32>", "vector<4xi32>", "vector<2xi64>")
+_WORDS = Constraint(f"one of {', '.join(_WORD_TYPES)}", "irdl.any", lambda type: str(type) in _WORD_TYPES)
 
 
 class LoadIfOp(Op, mnemonic="thread_load_if"):
@@ -19,8 +24,11 @@ class LoadIfOp(Op, mnemonic="thread_load_if"):
     effect = Effect.READ
     result_type: ir.Type = result(ANY)
     condition: ir.Value = operand(BOOL)
-    address: ir.Value = operand(ANY)
-    otherwise: ir.Value = operand(ANY)
+    address: ir.Value = operand(_ADDRESS)
+    otherwise: ir.Value = operand(_WORDS)
+
+    def check(self) -> None:
+        self.expect("a result of type", self.otherwise.type, self.result_type)
 
 
 class StoreIfOp(Op, mnemonic="thread_store_if"):
@@ -28,28 +36,35 @@ class StoreIfOp(Op, mnemonic="thread_store_if"):
 
     effect = Effect.WRITE
     condition: ir.Value = operand(BOOL)
-    address: ir.Value = operand(ANY)
-    value: ir.Value = operand(ANY)
+    address: ir.Value = operand(_ADDRESS)
+    value: ir.Value = operand(_WORDS)
 
 
 class NarrowOp(Op, mnemonic="thread_narrow"):
-    """Rounds two f32 to a narrow float's bits, as `cvt.rn` does, saturating for fp8. Gives a vector of two integers."""
+    """Rounds two f32 to a narrow float's bits, as `cvt.rn` does, saturating for fp8. The first is the low half."""
 
     result_type: ir.Type = result(ANY)
-    values: Sequence[ir.Value] = operands(ANY)
+    values: Sequence[ir.Value] = operands(_F32)
     format: str = attribute(NARROW_FLOAT)
+
+    def check(self) -> None:
+        self.expect("the length of `values` to be", 2, len(self.values))
+        self.expect("a result of type", f"i{2 * getattr(dtypes, self.format).bits}", str(self.result_type))
 
 
 class WidenOp(Op, mnemonic="thread_widen"):
     """A narrow float's bits as an f32."""
 
-    result_type: ir.Type = result(ANY)
+    result_type: ir.Type = result(_F32)
     bits: ir.Value = operand(ANY)
     format: str = attribute(NARROW_FLOAT)
 
+    def check(self) -> None:
+        self.expect("`bits` to have the type", f"i{getattr(dtypes, self.format).bits}", str(self.bits.type))
+
 
 class WgmmaOp(Op, mnemonic="thread_wgmma"):
-    """One `wgmma` of 64 rows and `n` columns. The accumulator is in private memory, which the GPU keeps in registers."""
+    """One `wgmma` of 64 rows and `n` columns. The GPU keeps the accumulator's private memory in registers."""
 
     effect = Effect.WRITE
     accumulator: ir.Value = operand(POINTER)
@@ -60,6 +75,10 @@ class WgmmaOp(Op, mnemonic="thread_wgmma"):
     transpose_a: bool = attribute(FLAG, default=False)
     transpose_b: bool = attribute(FLAG, default=False)
 
+    def check(self) -> None:
+        self.require_range("n", 8, target.WGMMA_MAX_N)
+        self.require(self.n % 8 == 0, f"`n` must be a multiple of 8, got {self.n}")
+
 
 class PinOp(Op, mnemonic="thread_pin"):
     """Keeps uses of `count` accumulator registers from moving across this point."""
@@ -69,10 +88,13 @@ class PinOp(Op, mnemonic="thread_pin"):
     count: int = attribute(INT)
     integer: bool = attribute(FLAG, default=False)
 
+    def check(self) -> None:
+        self.require_range("count", 1, target.MAX_THREAD_ELEMENTS)
+
 
 class RemoteArriveOp(Op, mnemonic="thread_remote_arrive"):
     """Arrives on the mbarrier at the same address in block `rank` of the cluster."""
 
     effect = Effect.WRITE
-    address: ir.Value = operand(ANY)
+    address: ir.Value = operand(_ADDRESS)
     rank: ir.Value = operand(I32)

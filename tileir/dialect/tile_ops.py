@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from tileir import dtypes
+from tileir.algebra.linear import is_pow2
 from tileir.dialect.declaration import (
     FLAG,
     INT,
@@ -297,7 +298,7 @@ class ScanOp(CombineOp, mnemonic="scan"):
         super().check()
         self.expect("a result of shape", shape_of(self.values[0].type), shape_of(self.result_types[0]))
         segment = self.segment
-        self.require(segment is None or segment.bit_count() == 1, f"`segment` must be a power of two, got {segment}")
+        self.require(segment is None or is_pow2(segment), f"`segment` must be a power of two, got {segment}")
 
 
 def accumulator_dtype(operand_dtype: dtypes.DType) -> dtypes.DType:

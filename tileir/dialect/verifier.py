@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mlir import ir
-from mlir.dialects import func
+from mlir.dialects import func, gpu
 
 from tileir import target
 from tileir.algebra.linear import is_pow2
+from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.dialect import folded_ops, functions, thread_ops
 from tileir.dialect.declaration import Op, error
-from tileir.dialect.types import VALUE, ViewType, is_scalar, is_tile, is_view
+from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view
 from tileir.errors import CompileError, SourceLine
 from tileir.facts import ArrayFacts
+
+_WARP_COUNTS = [2**n for n in range(target.MAX_WARPS.bit_length())]
+_MOST_SHARED_BYTES = max(chip.shared_bytes for chip in target.TARGETS.values())
 
 
 def walk(op: ir.OpView | ir.Operation) -> Iterator[ir.OpView]:
@@ -46,18 +50,23 @@ def from_mlir(failure: ir.MLIRError) -> CompileError:
 def verify(module: ir.Module | ir.Operation) -> None:
     """Raise a `CompileError` at the first op that breaks a rule."""
     root = module.operation
+    if root.name != "builtin.module":
+        raise error(root, f"expected a builtin.module, got {root.name}")
     try:
         root.verify()
     except ir.MLIRError as failure:
         raise from_mlir(failure) from None
     with root.context, root.location:
         _check_version(root)
-        for op in walk(root):
+        ops = list(walk(root))
+        for op in ops:  # first, because one op's rules may read the fields of another
             if isinstance(op, Op):
                 op.check_fields()
+        _check_functions(root)
+        for op in ops:
+            if isinstance(op, Op):
                 op.check()
-            else:
-                _check_tile_types(op)
+                _check_offset(op)
         for kernel in functions.kernels(root):
             _check_kernel(kernel)
 
@@ -65,10 +74,14 @@ def verify(module: ir.Module | ir.Operation) -> None:
 def verify_unlowered(module: ir.Operation) -> None:
     """Refuse what only passes make. The pipeline starts from a program as written, and trusts its own ops."""
     for op in walk(module):
+        if op.parent == module and not isinstance(op, func.FuncOp):
+            raise error(op, f"a module of tile IR holds only func.func ops, got {op.operation.name}")
         if type(op).__module__ in (folded_ops.__name__, thread_ops.__name__):
             made = op.operation.name
         elif "tile.schedule" in op.attributes:
             made = "`tile.schedule`"
+        elif isinstance(op, Op) and "offset" in op.attributes:
+            made = "`offset`"
         elif any(is_tile(value.type) and value.type.encoding is not None for value in _defined_by(op)):
             made = "a tile's layout"
         else:
@@ -90,10 +103,43 @@ def _check_version(module: ir.Operation) -> None:
             )
 
 
-def _check_tile_types(op: ir.OpView) -> None:
-    for value in op.results:
-        if is_tile(value.type) and not VALUE.accepts(value.type):
-            raise error(op, f"{op.operation.name}: the result must be {VALUE.summary}, got {value.type}")
+def _check_functions(module: ir.Operation) -> None:
+    """The passes know a few types, and count on values being defined before use, which only a function ensures."""
+    valid: set[ir.Type] = set()
+    for top in module.regions[0].blocks[0]:
+        if isinstance(top, func.FuncOp):
+            for op in (top, *walk(top)):
+                for kind in {value.type for value in _defined_by(op)} - valid:
+                    _check_type(op, kind)
+                    valid.add(kind)
+        elif not isinstance(top, gpu.GPUModuleOp) and (stray := [op for op in (top, *walk(top)) if isinstance(op, Op)]):
+            stray[0].require(False, "it must be in a func.func at the top of the module")
+
+
+def _check_type(op: ir.OpView, kind: ir.Type) -> None:
+    if is_view(kind):
+        view = ViewType.of(kind)
+        if view.layout and not _holds(view.layout, view):
+            raise error(op, f"{op.operation.name}: a layout must be a shared buffer's, and cover it; got {kind}")
+    elif not (VALUE.accepts(kind) or str(kind) in [f"!tile.{name}" for name in HANDLE_TYPES]):
+        raise error(op, f"{op.operation.name}: a value must be a view, {VALUE.summary}; got {kind}")
+
+
+def _holds(layout: SharedLayout, view: ViewType) -> bool:
+    numbers = (*layout.padded, layout.inner, layout.panel, layout.swizzle)
+    return (
+        view.access == "shared"
+        and all(type(number) is int for number in numbers)
+        and len(layout.padded) == len(view.static_shape) == view.rank
+        and all(0 < extent <= padded for extent, padded in zip(view.static_shape, layout.padded))
+        and layout.padded[layout.inner] % layout.panel == 0
+        and layout.swizzle in (0, *SWIZZLES)
+    )
+
+
+def _check_offset(op: Op) -> None:
+    if "offset" in op.fields and op.offset is not None:
+        op.require_range("offset", 0, _MOST_SHARED_BYTES)
 
 
 def _check_kernel(kernel: func.FuncOp) -> None:
@@ -111,12 +157,24 @@ def _check_kernel(kernel: func.FuncOp) -> None:
             valid = is_pow2(facts.divisor)
         if not valid:
             raise error(kernel, f"argument {number} has facts that cannot hold of {kind}: {facts}")
+    _check_schedule(kernel)
     options = functions.options_of(kernel)
     for name, allowed in (
-        ("warps", [2**n for n in range(target.MAX_WARPS.bit_length())]),
+        ("warps", _WARP_COUNTS),
         ("stages", list(range(1, target.MAX_STAGES + 1))),
         ("cluster", list(target.CLUSTER_SIZES)),
         ("target", list(target.TARGETS)),
     ):
         if (value := getattr(options, name)) is not None and value not in allowed:
             raise error(kernel, f"the option `{name}` must be one of {allowed}, got {value}")
+
+
+def _check_schedule(kernel: func.FuncOp) -> None:
+    schedule = functions.schedule_of(kernel)
+    if not (
+        schedule.warps in (0, *_WARP_COUNTS)
+        and 0 <= schedule.producer_warps <= target.MAX_WARPS - schedule.warps
+        and schedule.cluster in target.CLUSTER_SIZES
+        and 0 <= schedule.shared_bytes <= _MOST_SHARED_BYTES
+    ):
+        raise error(kernel, f"the hardware cannot run this `tile.schedule`: {kernel.attributes['tile.schedule']}")

@@ -174,7 +174,7 @@ class Im2colOp(LayerOp, mnemonic="im2col"):
 
 
 class RelayoutOp(LayerOp, mnemonic="relayout"):
-    """A user's layout: `function(coordinates..., captures...)` gives the source's coordinates, and whether to accept."""
+    """A user's layout: `function(coordinates..., captures...)` gives the source's coordinates and a verdict."""
 
     shape: Sequence[ir.Value] = operands(INDEX)
     captures: Sequence[ir.Value] = operands(CAPTURED)

@@ -1,0 +1,100 @@
+// Every op that the passes make prints, and parses back.
+// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | filecheck %s
+
+!array = !tile.view<tensor<?xf32>, "mut">
+!buffer = !tile.view<tensor<32xf32, #tile.panels<[32], [0, 32, 0]>>, "shared">
+!placed = tensor<32xf32, #tile.registers<[], [[0, 0], [0, 1], [0, 2], [0, 3], [0, 4]], []>>
+
+// CHECK-LABEL: @lanes
+// CHECK-SAME: tile.schedule = {warps = 1 : i64}
+// CHECK: "tile.load"{{.*}}path = "scalar"
+// CHECK: "tile.refill"
+// CHECK: "tile.update"{{.*}}kind = "add"
+// CHECK: "tile.store"{{.*}}proved = true
+// CHECK: "tile.report"{{.*}}message = "at {}"
+// CHECK: "tile.shared"{{.*}}#tile.panels<[32], [0, 32, 0]>
+// CHECK: "tile.async_copy"
+// CHECK: "tile.fill"
+// CHECK: "tile.sync"() {fence = "shared"}
+// CHECK: "tile.place"{{.*}}#tile.registers<[], {{\[\[}}0, 0], [0, 1], [0, 2], [0, 3], [0, 4]], []>
+// CHECK: "tile.hardware_id"() {axis = 1 : i64, which = "origin"}
+func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}} {
+  %at = "tile.iota"() : () -> tensor<32xi64>
+  %mask = arith.constant dense<true> : tensor<32xi1>
+  %0 = "tile.load"(%x, %at, %mask) {path = "scalar", operandSegmentSizes = array<i32: 1, 1, 0, 1, 0>} : (!array, tensor<32xi64>, tensor<32xi1>) -> tensor<32xf32>
+  %1 = "tile.refill"(%0, %fill, %mask) {operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (tensor<32xf32>, f32, tensor<32xi1>) -> tensor<32xf32>
+  %2 = "tile.update"(%x, %1, %at) {kind = "add", operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!array, tensor<32xf32>, tensor<32xi64>) -> tensor<32xf32>
+  "tile.store"(%x, %2, %at) {proved = true, operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>} : (!array, tensor<32xf32>, tensor<32xi64>) -> ()
+  "tile.report"(%at, %mask) {message = "at {}", operandSegmentSizes = array<i32: 1, 0, 1, 0>} : (tensor<32xi64>, tensor<32xi1>) -> ()
+  %buffer = "tile.shared"() {offset = 0} : () -> !buffer
+  %ready = "tile.new_barrier"() {offset = 128} : () -> !tile.barrier
+  "tile.async_copy"(%x, %at, %buffer, %at, %ready) {operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>} : (!array, tensor<32xi64>, !buffer, tensor<32xi64>, !tile.barrier) -> ()
+  "tile.fill"(%buffer, %2) : (!buffer, tensor<32xf32>) -> ()
+  "tile.sync"() {fence = "shared"} : () -> ()
+  %ones = arith.constant dense<1.0> : tensor<32xf32>
+  %3 = "tile.place"(%ones) : (tensor<32xf32>) -> !placed
+  %4 = "tile.hardware_id"() {which = "origin", axis = 1} : () -> i64
+  return
+}
+
+// -----
+
+!array = !tile.view<tensor<?x?xf16>, "mut">
+!buffer = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
+
+// CHECK-LABEL: @pipeline
+// CHECK: "tile.new_pipe"{{.*}}stages = 3
+// CHECK: "tile.is_producer"
+// CHECK: "tile.acquire"
+// CHECK: "tile.stage"
+// CHECK: "tile.tma_load"{{.*}}axes = [0, 1]
+// CHECK: "tile.new_accumulator"
+// CHECK: "tile.receive"
+// CHECK: "tile.mma"{{.*}}k = [0, 64]
+// CHECK: "tile.mma_wait"
+// CHECK: "tile.accumulated"
+// CHECK: "tile.tma_store"
+// CHECK: "tile.release"
+func.func @pipeline(%x: !array, %i: i64) {
+  %pipe = "tile.new_pipe"() {buffers = [!buffer], stages = 3} : () -> !tile.pipe
+  %role = "tile.is_producer"() : () -> i1
+  scf.if %role {
+    %full = "tile.acquire"(%pipe) : (!tile.pipe) -> !tile.barrier
+    %stage = "tile.stage"(%pipe) {index = 0} : (!tile.pipe) -> !buffer
+    "tile.tma_load"(%x, %stage, %i, %i, %full) {axes = [0, 1]} : (!array, !buffer, i64, i64, !tile.barrier) -> ()
+  } else {
+    %zeros = arith.constant dense<0.0> : tensor<64x64xf32>
+    %sums = "tile.new_accumulator"(%zeros) : (tensor<64x64xf32>) -> !tile.accumulator
+    "tile.receive"(%pipe) : (!tile.pipe) -> ()
+    %stage = "tile.stage"(%pipe) {index = 0} : (!tile.pipe) -> !buffer
+    "tile.mma"(%sums, %stage, %stage) {k = [0, 64]} : (!tile.accumulator, !buffer, !buffer) -> ()
+    "tile.mma_wait"() : () -> ()
+    %0 = "tile.accumulated"(%sums) : (!tile.accumulator) -> tensor<64x64xf32>
+    "tile.tma_store"(%x, %stage, %i, %i) {axes = [0, 1]} : (!array, !buffer, i64, i64) -> ()
+    "tile.release"(%pipe) : (!tile.pipe) -> ()
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @per_thread
+// CHECK: "tile.thread_load_if"
+// CHECK: "tile.thread_widen"{{.*}}format = "f16"
+// CHECK: "tile.thread_narrow"{{.*}}format = "e4m3"
+// CHECK: "tile.thread_store_if"
+// CHECK: "tile.thread_wgmma"{{.*}}element = "bf16", n = 8
+// CHECK: "tile.thread_pin"{{.*}}count = 4
+// CHECK: "tile.thread_remote_arrive"
+gpu.module @module {
+  gpu.func @per_thread(%if: i1, %at: !llvm.ptr<1>, %bits: i16, %sums: !llvm.ptr, %matrix: i64, %ready: !llvm.ptr<3>, %rank: i32) {
+    %0 = "tile.thread_load_if"(%if, %at, %bits) : (i1, !llvm.ptr<1>, i16) -> i16
+    %1 = "tile.thread_widen"(%0) {format = "f16"} : (i16) -> f32
+    %2 = "tile.thread_narrow"(%1, %1) {format = "e4m3"} : (f32, f32) -> i16
+    "tile.thread_store_if"(%if, %at, %2) : (i1, !llvm.ptr<1>, i16) -> ()
+    "tile.thread_wgmma"(%sums, %matrix, %matrix) {n = 8, element = "bf16"} : (!llvm.ptr, i64, i64) -> ()
+    "tile.thread_pin"(%sums) {count = 4} : (!llvm.ptr) -> ()
+    "tile.thread_remote_arrive"(%ready, %rank) : (!llvm.ptr<3>, i32) -> ()
+    gpu.return
+  }
+}
