@@ -8,18 +8,8 @@ from typing import Any
 from tileir import dialect, dtypes
 from tileir.language import tracing
 from tileir.language.flow.loops import repeat
-from tileir.language.tile import Tile, broadcast, broadcast_shapes, convert
+from tileir.language.tile import Tile, broadcast, broadcast_shapes, convert, spelled
 from tileir.language.views.hardware import allocate
-
-
-def _spread(item: Any) -> list[Any]:
-    """`item` as text and run-time values. Tuples and lists, such as shapes, may hold both."""
-    if isinstance(item, Tile):
-        return [item]
-    if type(item) not in (tuple, list):
-        return [str(item)]
-    inner = [part for member in item for part in (", ", *_spread(member))][1:]
-    return ["[", *inner, "]"] if isinstance(item, list) else ["(", *inner, ",)" if len(item) == 1 else ")"]
 
 
 def _print_line(parts: Sequence[Any]) -> None:
@@ -38,7 +28,7 @@ def _print_line(parts: Sequence[Any]) -> None:
 def print(*items: Any, sep: str = " ") -> None:
     """Prints a line once for the block, when the kernel runs. Tiles broadcast together, and print a line an element."""
     tracing.require_kernel_level("print")
-    parts = [part for item in items for part in (str(sep), *_spread(item))][1:]
+    parts = [part for item in items for part in (str(sep), *spelled(item))][1:]
     tiles = {place: part for place, part in enumerate(parts) if isinstance(part, Tile) and part.shape}
     if not tiles:
         return _print_line(parts)
@@ -49,7 +39,7 @@ def print(*items: Any, sep: str = " ") -> None:
 
     def print_element(*pos: Any) -> None:
         cells = [buffers[place].read_checked(pos) if place in buffers else part for place, part in enumerate(parts)]
-        _print_line([*_spread(list(pos)), " ", *cells])
+        _print_line([*spelled(list(pos)), " ", *cells])
 
     repeat(shape, (1,) * len(shape), print_element)
     for buffer in buffers.values():

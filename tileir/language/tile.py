@@ -44,7 +44,7 @@ class Tile(Traced):
         self.shape = shape
         self._strength = Strength.TILE if shape else max(strength, Strength.SCALAR) if dtype.bits == 1 else strength
         self._divisor = 1
-        """Of an i64 scalar: a number known to divide it."""
+        """Of an integer scalar: a number known to divide it."""
         self._affine: tuple[Tile, int, int] | None = None
         """Of an i64 scalar that is `base * scale + offset`: those three."""
 
@@ -179,6 +179,16 @@ def describe(value: object) -> str:
     return repr(value) if value is None or as_number(value) is not None else f"a {type(value).__name__}"
 
 
+def spelled(item: Any) -> list[Any]:
+    """`item` as text and run-time values. Tuples and lists, such as shapes, may hold both."""
+    if isinstance(item, Tile):
+        return [item]
+    if type(item) not in (tuple, list):
+        return [str(item)]
+    inner = [part for member in item for part in (", ", *spelled(member))][1:]
+    return ["[", *inner, "]"] if isinstance(item, list) else ["(", *inner, ",)" if len(item) == 1 else ")"]
+
+
 def as_value(value: object, what: str) -> Value:
     found = value if isinstance(value, Tile) else as_number(value)
     if found is None:
@@ -260,7 +270,10 @@ def convert(value: Value, dtype: DType) -> Tile:
             from_unsigned=value.dtype.kind in ("unsigned", "bool"),
             to_unsigned=dtype.kind == "unsigned",
         )
-    return Tile(result, dtype, value.shape, max(value._strength, Strength.SCALAR))
+    converted = Tile(result, dtype, value.shape, max(value._strength, Strength.SCALAR))
+    if dtype.is_integer:
+        converted._divisor = math.gcd(value._divisor, 2**dtype.bits)  # wrapping keeps only powers of two
+    return converted
 
 
 def broadcast_shapes(what: str, *shapes: Shape) -> Shape:

@@ -36,7 +36,9 @@ def current() -> Trace:
 
 def refusal(message: str) -> TileError:
     """The error for a broken rule that holds on the host as in a kernel."""
-    return CompileError(message) if is_tracing() else LaunchError(message)
+    frame = user_frame()  # unlike `errors.user_line`, this steps over the methods that dataclasses generate
+    where = SourceLine(frame.f_code.co_filename, frame.f_lineno)
+    return CompileError(message, where) if is_tracing() else LaunchError(message, where)
 
 
 def context() -> ir.Context:

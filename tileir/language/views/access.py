@@ -30,8 +30,9 @@ from tileir.language.tile import (
     typed,
 )
 from tileir.language.tracing import build
-from tileir.language.views.base import is_static, require, require_equal, stack_of
+from tileir.language.views.base import is_static, stack_of
 from tileir.language.views.calls import Sink, require_plain_memory
+from tileir.language.views.requirements import require, require_equal
 from tileir.language.views.sources import as_view
 from tileir.language.views.view import View
 
@@ -184,10 +185,10 @@ def is_in_bounds(view: View, pos: Any) -> Tile:
 def copy(view: View, source: Any) -> None:
     source = as_view(source, "copy_from")
     require_writable(view, "copy_from")
-    refused = f"copy_from: the source's shape {source.shape} must be the destination's, {view.shape}"
-    require(source.ndim == view.ndim, refused)
+    refused = "copy_from: the source's shape ", source.shape, " must be the destination's, ", view.shape
+    require(source.ndim == view.ndim, *refused)
     for ours, theirs in zip(view.shape, source.shape):
-        require_equal(ours, theirs, refused)
+        require_equal(ours, theirs, *refused)
     shape: Any = [theirs if isinstance(ours, Tile) else ours for ours, theirs in zip(view.shape, source.shape)]
     if is_static(shape) and 0 < math.prod(shape) <= target.MAX_TILE_ELEMENTS // 8:
         return view.write_checked((0,) * view.ndim, source.read_checked((0,) * view.ndim, shape))

@@ -12,9 +12,10 @@ from tileir.language.arithmetic import known_divisor
 from tileir.language.tile import Index, Tile
 from tileir.language.tracing import refusal
 from tileir.language.views import layers
-from tileir.language.views.base import Layer, as_extents, as_indices, is_same, require, require_equal
+from tileir.language.views.base import Layer, as_extents, as_indices, is_same, product
 from tileir.language.views.calls import Elementwise, require_plain_memory
 from tileir.language.views.layers import Im2col, Reshaped, Tiled, Window
+from tileir.language.views.requirements import require, require_equal
 from tileir.language.views.sources import HostArray, Memory, SharedBuffer
 from tileir.language.views.strided import NO_AXIS, Strided
 from tileir.language.views.view import View
@@ -102,9 +103,6 @@ class _Stride:
     def variables(self) -> list[int]:
         return sorted(id(factor) for factor in self.factors if isinstance(factor, Tile))
 
-    def __str__(self) -> str:
-        return "known only at run time" if self.variables or self.opaque is not None else f"{self.constant} elements"
-
 
 def _dense(innermost: _Stride, shape: Any) -> list[_Stride]:
     return [_Stride((*innermost.factors, *shape[axis + 1 :]), innermost.opaque) for axis in range(len(shape))]
@@ -147,16 +145,16 @@ def _require_contiguous(view: View, shape: Any) -> None:
     for axis, (actual, wanted) in enumerate(zip(_strides(view), _dense(_Stride(), shape))):
         if is_same(shape[axis], 1):
             continue
-        refused = (
-            f"as_linear_slice: the stride of axis {axis} is {actual}, and a contiguous part of shape {tuple(shape)} "
-            f"needs one that is {wanted}. Use flat(), which takes any strides."
-        )
-        require(actual.opaque is None, refused)
+        remedy = ". Use flat(), which takes any strides."
+        what = f"as_linear_slice: the stride of axis {axis} is "
+        require(actual.opaque is None, what, "not the size of the axes after it", remedy)
+        has, needs = product(actual.factors), product(wanted.factors)
+        refused = what, has, " elements, and to be contiguous the shape ", tuple(shape), " needs ", needs, remedy
         if actual.variables == wanted.variables:
-            require(actual.constant == wanted.constant, refused)
+            require(actual.constant == wanted.constant, *refused)
         else:
-            require(bool(wanted.factors), refused)
-            require_equal(math.prod(actual.factors), math.prod(wanted.factors), refused)
+            require(bool(wanted.factors), *refused)
+            require_equal(has, needs, *refused)
 
 
 def as_linear_slice(view: View, pos: Any, shape: Any) -> View:

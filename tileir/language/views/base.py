@@ -10,7 +10,6 @@ from mlir import ir
 
 from tileir import dialect, dtypes, target
 from tileir.dtypes import DType
-from tileir.language import tracing
 from tileir.language.arithmetic import maximum
 from tileir.language.promotion import Strength, as_number
 from tileir.language.tile import Index, Tile, as_tuple, convert, describe, index_scalar, operand
@@ -61,8 +60,12 @@ def stack_of(view: View) -> Iterator[View]:
 
 def as_index(value: object, what: str) -> Index:
     if isinstance(value, Tile) and value.dtype.is_integer and not value.shape:
-        is_index = (value.dtype, value._strength) == (dtypes.i64, Strength.WEAK)
-        return value if is_index else index_scalar(convert(value, dtypes.i64)._use())
+        if (value.dtype, value._strength) == (dtypes.i64, Strength.WEAK):
+            return value
+        wide = convert(value, dtypes.i64)
+        index = index_scalar(wide._use())
+        index._divisor = wide._divisor
+        return index
     number = as_number(value)
     if not isinstance(number, int) or isinstance(number, bool) or not -(2**63) <= number < 2**63:
         raise refusal(f"{what} must be a 64-bit integer scalar, not {describe(value)}")
@@ -107,17 +110,3 @@ def is_same(a: Index | None, b: Index | None) -> bool:
 
 def index_operands(indices: Sequence[Index]) -> list[ir.Value]:
     return [operand(index, dtypes.i64) for index in indices]
-
-
-def require(holds: Tile | bool, message: str) -> None:
-    """Refuses now if that is known. Otherwise a launch where it does not hold fails, as a `read` out of bounds does."""
-    if isinstance(holds, Tile):
-        from tileir.language.views.calls import Computed
-
-        Computed((1,), dtypes.i32, lambda _: 0).read((~holds).astype(dtypes.i64))
-    elif not holds:
-        raise tracing.refusal(message)
-
-
-def require_equal(a: Index, b: Index, message: str) -> None:
-    require(is_same(a, b) or a == b, message)

@@ -21,9 +21,8 @@ from tileir.language.views.base import (
     is_static,
     not_negative,
     product,
-    require,
-    require_equal,
 )
+from tileir.language.views.requirements import require, require_equal
 from tileir.language.views.sources import HostArray
 from tileir.language.views.view import Extents, View
 
@@ -106,7 +105,7 @@ def flat(view: View) -> View:
 
 def reshape(view: View, shape: Sequence[Any]) -> View:
     extents = list(as_extents(shape, "reshape: the shape", least=-1))
-    refused = f"reshape: a view of shape {view.shape} cannot take the shape {tuple(extents)}, whose size differs"
+    refused = "reshape: a view of shape ", view.shape, " cannot take the shape ", tuple(extents), ", whose size differs"
     unknown = [axis for axis, extent in enumerate(extents) if is_same(extent, -1)]
     if len(unknown) > 1:
         raise refusal(f"reshape: at most one extent may be -1, got {tuple(extents)}")
@@ -122,10 +121,10 @@ def reshape(view: View, shape: Sequence[Any]) -> View:
             new.append(extent)
     size, known = product(old), product(new)
     if unknown:
-        require(not is_same(known, 0), refused)
+        require(not is_same(known, 0), *refused)
         extents[unknown[0]] = size // known
         known = known * extents[unknown[0]]
-    require_equal(size, known, refused)
+    require_equal(size, known, *refused)
     return _reshaped(view, tuple(extents))
 
 

@@ -16,8 +16,9 @@ from tileir.language.promotion import as_dtype, as_number
 from tileir.language.rearrange import normal_axis
 from tileir.language.tile import Index, Tile, Value, operand
 from tileir.language.tracing import build, refusal
-from tileir.language.views.base import Layer, as_extents, is_static, product, require, require_equal
+from tileir.language.views.base import Layer, as_extents, is_static, product
 from tileir.language.views.calls import Computed
+from tileir.language.views.requirements import require, require_equal
 from tileir.language.views.sources import as_view
 from tileir.language.views.view import Extents, View
 
@@ -115,22 +116,19 @@ class Packed:
         if (number := as_number(level)) is not None:
             return Computed(expected, dtypes.f32, lambda *_: number)
         view = as_view(level, f"decoded: `{name}`")
-        refused = (
-            f"decoded: values of shape {self.shape} in blocks of {block} need `{name}` of shape {expected}, "
-            f"got {view.shape}"
-        )
-        require(view.ndim == self.ndim, refused)
+        refused = f"decoded: blocks of {block} need `{name}` of shape ", expected, ", got ", view.shape
+        require(view.ndim == self.ndim, *refused)
         for actual, wanted in zip(view.shape, expected):
-            require_equal(actual, wanted, refused)
+            require_equal(actual, wanted, *refused)
         return view
 
     def _table(self, table: Any) -> View | None:
         if table is None:
             return None
         view, codes = as_view(table, "decoded: `table`"), 2 ** PACKED_BITS[self.format]
-        refused = f"decoded: {self.format} has {codes} codes, so `table` needs the shape ({codes},), got {view.shape}"
-        require(view.ndim == 1, refused)
-        require_equal(view.shape[0], codes, refused)
+        refused = f"decoded: {self.format} has {codes} codes, so `table` needs the shape ({codes},), got ", view.shape
+        require(view.ndim == 1, *refused)
+        require_equal(view.shape[0], codes, *refused)
         return view
 
     def _refuse(self, what: str) -> Any:
@@ -154,9 +152,7 @@ def _scalar(scale: Any) -> View | Value | None:
     if (number := as_number(scale)) is not None:
         return float(number)
     view = as_view(scale, "decoded: `global_scale`, if it is not a number,")
-    require_equal(
-        product(view.shape), 1, f"decoded: `global_scale` must have one element, and its shape is {view.shape}"
-    )
+    require_equal(product(view.shape), 1, "decoded: `global_scale` must have one element, not the shape ", view.shape)
     return view
 
 

@@ -13,7 +13,8 @@ from tileir.language.arithmetic import cdiv, distance, maximum, minimum, where
 from tileir.language.rearrange import expanded_index, permutation
 from tileir.language.tile import Index, Tile
 from tileir.language.tracing import build, refusal
-from tileir.language.views.base import Layer, as_extents, as_index, index_operands, is_same, require
+from tileir.language.views.base import Layer, as_extents, as_index, index_operands, is_same
+from tileir.language.views.requirements import require
 from tileir.language.views.sources import Argument, HostArray
 from tileir.language.views.view import View
 
@@ -137,9 +138,9 @@ def _is_never_one(view: View, axis: int) -> bool:
 
 def broadcast_to(view: View, shape: Any, what: str = "broadcast_to") -> View:
     extents = as_extents(shape, f"{what}: the shape")
-    refused = f"{what}: a view of shape {view.shape} does not broadcast to {extents}"
+    refused = f"{what}: a view of shape ", view.shape, " does not broadcast to ", extents
     added = len(extents) - view.ndim
-    require(added >= 0, refused)
+    require(added >= 0, *refused)
     moves: list[tuple[Index | None, Index | None, int]] = [(extent, None, NO_AXIS) for extent in extents[:added]]
     for axis, (old, new) in enumerate(zip(view.shape, extents[added:])):
         if is_same(old, new):
@@ -147,9 +148,9 @@ def broadcast_to(view: View, shape: Any, what: str = "broadcast_to") -> View:
         elif is_same(old, 1):
             moves.append((new, None, NO_AXIS))
         elif isinstance(old, Tile) and not _is_never_one(view, axis):
-            require((old == new) | (old == 1), refused)
+            require((old == new) | (old == 1), *refused)
             moves.append((new, where(old == 1, 0, 1), axis))
         else:
-            require(old == new, refused)
+            require(old == new, *refused)
             moves.append((new, None, axis))
     return _strided(view, [None] * view.ndim, moves, is_broadcast=True)
