@@ -50,7 +50,7 @@ class Launch:
         for name in LAUNCH_SLOTS:
             number_of(Parameter("grid", axis="xyz".index(name[-1])) if name.startswith("grid") else name, self._slots)
         self._maps: dict[TensorMapPlan, int] = {}
-        self._placeholders: dict[int | TensorMapPlan, ir.Value] = {}
+        self._placeholders: dict[object, ir.Value] = {}
         self._sites: dict[Site, int] = {}
         self._accesses: dict[int, Access] = {}
 

@@ -99,7 +99,7 @@ class Int:
     def __rshift__(self, other: Int | ir.Value | int) -> Int:
         return self if isinstance(other, int) and not other else Int(arith.shrui(self.value, self._other(other)))
 
-    def compare(self, predicate: Predicate, other: Int | ir.Value | int) -> ir.Value:
+    def compare(self, predicate: arith.CmpIPredicate, other: Int | ir.Value | int) -> ir.Value:
         return arith.cmpi(predicate, self.value, self._other(other))
 
     def __lt__(self, other: Int | ir.Value | int) -> ir.Value:

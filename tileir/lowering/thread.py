@@ -206,12 +206,12 @@ class Thread:
             scf.YieldOp([])
 
     def choose(
-        self, condition: ir.Value, types: list[ir.Type], *branches: Callable[[], Sequence[ir.Value]]
+        self, condition: ir.Value, types: list[ir.Type], *branches: Callable[[], Sequence[ir.Value] | None]
     ) -> list[ir.Value]:
         choice = scf.IfOp(condition, types, has_else=True)
         for block, branch in zip((choice.then_block, choice.else_block), branches):
             with self.region(block):
-                scf.YieldOp(list(branch()))
+                scf.YieldOp(list(branch() or []))
         return list(choice.results)
 
     def predicate(self, expr: Expr) -> ir.Value | None:

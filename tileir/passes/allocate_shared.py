@@ -91,7 +91,8 @@ def _too_large(lives: dict[Owner, range], size: int, limit: int) -> str:
         return f"{view.dtype}{list(view.shape)}"
 
     lines = [
-        f"the kernel needs {size} bytes of shared memory, and the limit is {limit}. Use smaller tiles or fewer stages, or free buffers sooner."
+        f"the kernel needs {size} bytes of shared memory, and the limit is {limit}. "
+        "Use smaller tiles or fewer stages, or free buffers sooner."
     ]
     for op in lives:
         if isinstance(op, SharedOp):

@@ -3,6 +3,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from mlir import ir
 from mlir.dialects import func, scf
@@ -42,7 +43,7 @@ class ExpandCopies(Pass, name="tile-expand-copies"):
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         indices = Indices(kernel)
         fills, stores = ops_of(kernel, FillOp), [op for op in ops_of(kernel, StoreOp) if op.path == "tma"]
-        acquires = {op: [fill for fill in fills if fill.barrier == op.result] for op in ops_of(kernel, AcquireOp)}
+        acquires = {op: [fill for fill in fills if fill in users(op.result)] for op in ops_of(kernel, AcquireOp)}
         by_threads = set()
         for fill in fills:
             with before(fill):
@@ -140,7 +141,7 @@ def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
         coords[outer] += indices[loop.induction_variable]
         if load and load.path == "async":
             source, to = part.owner, Builder(indices, 2).tiles(coords, shape_of(part.type))
-            how = {"mask": source.mask, "path": "async", "axis": load.axis, "vector": load.vector}
+            how: dict[str, Any] = {"mask": source.mask, "path": "async", "axis": load.axis, "vector": load.vector}
             AsyncCopyOp(
                 load.array, source.coords, fill.buffer, to, fill.barrier, loc=load.location, **how, **load.trace
             )

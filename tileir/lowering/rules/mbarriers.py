@@ -87,7 +87,7 @@ class CountedMbarrier(Mbarrier):
         def fail() -> None:
             self.thread.report(op, DeadlockError, message, [self.arrived.get().value])
 
-        self.thread.choose(sound, [], lambda: proceed() or [], lambda: fail() or [])
+        self.thread.choose(sound, [], proceed, fail)
 
 
 @rule(BarrierOp)

@@ -79,7 +79,11 @@ class Access:
 
         reason = ""
         if self.width < self.op.vector and not path:
-            limit = "the bounds allow" if self.width < self.layout.contiguous(self.axis) else "the tile's register layout allows"
+            limit = (
+                "the bounds allow"
+                if self.width < self.layout.contiguous(self.axis)
+                else "the tile's register layout allows"
+            )
             reason = "; ".join(filter(None, [f"{limit} runs of only {self.width}", self.op.reason]))
         self.thread.launch.record(self.op, name(self.width), None if self.mask == 1 else name(self.edge_width), reason)
 
@@ -152,7 +156,8 @@ def _load(thread: Thread, op: LoadOp) -> None:
         return [access.from_cell(cell) for cell in unpack(packed, access.cell)]
 
     def emit(masked: bool) -> list[ir.Value]:
-        registers, loaded = {}, {}
+        registers: dict[Shape, ir.Value] = {}
+        loaded = {}
         for run in access.runs(masked):
             # Registers that share a cell, as packed values do, share its load.
             key = (at(access.addresses.offset, run.coords), run.accepted) if op.fill is None else run.offsets[0]

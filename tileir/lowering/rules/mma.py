@@ -102,7 +102,7 @@ def _mma(thread: Thread, op: MmaOp) -> None:
     element = "tf32" if dtype.name == "f32" else dtype.name if dtype.is_float else "u8" if op.unsigned else "s8"
     a, b = (_Operand(thread, *parts) for parts in zip((op.a, op.b), op.k_axes, accumulator.layout.thread_maps))
     nvvm.wgmma_fence_aligned()
-    for k in range(*op.k, target.WGMMA_K_BYTES // dtype.itemsize):
+    for k in range(op.k[0], op.k[1], target.WGMMA_K_BYTES // dtype.itemsize):
         sums = accumulator.address
         for row, column, n in accumulator.instructions:
             WgmmaOp(sums, a.at(row, k), b.at(column, k), n, element, a.transposed, b.transposed)

@@ -48,7 +48,8 @@ def _operands(thread: Thread, op: TmaOp, box: Box) -> tuple[ir.Value, ir.Value, 
         thread, Int(thread.values[op.buffer]) + layout.offset(start), [*sizes[::-1]], integer(8 * layout.itemsize)
     )
     swizzle = f"swizzle_{layout.swizzle}b" if layout.swizzle else "none"
-    kind = f"!nvgpu.tensormap.descriptor<tensor = {place.type}, swizzle = {swizzle}, l2promo = none, oob = zero, interleave = none>"
+    fields = f"tensor = {place.type}, swizzle = {swizzle}, l2promo = none, oob = zero, interleave = none"
+    kind = f"!nvgpu.tensormap.descriptor<{fields}>"
     descriptor = builtin.unrealized_conversion_cast([ir.Type.parse(kind)], [launch.tensor_map(plan)])
     # Clamping to 32 bits keeps a box that lies wholly outside wholly outside.
     corner = (thread.code.saturated(indices[op.origin[axis]], target.TMA_MAX_EXTENT) for axis in order)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -53,10 +54,8 @@ def splits_roles(op: ir.OpView) -> bool:
 
 
 def in_producer(op: ir.OpView) -> bool:
-    chain = [op, *ancestors(op)]
-    return any(
-        splits_roles(outer) and inner.operation.block == outer.then_block for inner, outer in zip(chain, chain[1:])
-    )
+    chain = itertools.pairwise([op, *ancestors(op)])
+    return any(splits_roles(outer) and inner.operation.block == outer.then_block for inner, outer in chain)
 
 
 def terminator(block: ir.Block) -> ir.OpView:
@@ -151,7 +150,7 @@ class Slice:
         needed = list(op.operands)
         if isinstance(op, CONTROL):
             for values, feeds in carried(op):
-                self._feeds.update(dict.fromkeys(values, [user.operands[i] for user, i in feeds]))
+                self._feeds.update((value, [user.operands[i] for user, i in feeds]) for value in values)
             if isinstance(op, scf.WhileOp):
                 needed = [terminator(op.regions[0].blocks[0]).operands[0]]
             elif isinstance(op, scf.ForOp):
