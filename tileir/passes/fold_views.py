@@ -18,9 +18,11 @@ from tileir.dialect.types import Shape, ViewType, is_tile, is_view, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.view_ops import CallBackedOp, CaptureOp, DecodedOp, DimOp, LayerOp, MapOp, OnWriteOp, ViewOp
 from tileir.passes.base import Pass
+from tileir.passes.support.accesses import Access, fold_access, placeholders
 from tileir.passes.support.builder import Builder, broadcast
+from tileir.passes.support.descent import Lanes
 from tileir.passes.support.indices import Indices
-from tileir.passes.support.stacks import ACCESSES, TRUE, Frame, Lanes, View, as_scalar_if_single, placeholders
+from tileir.passes.support.stacks import ACCESSES, TRUE, Frame, View, as_scalar_if_single
 from tileir.passes.support.structure import (
     CONTROL,
     LOOPS,
@@ -93,7 +95,7 @@ class _Folder:
         else:
             shape = shape_of(op.value.type if isinstance(op, WriteOp) else op.result.type)
             frame = self.frame(shape)
-            result = frame.fold(op, _coords(frame, op.pos, shape))
+            result = fold_access(frame, op, _coords(frame, op.pos, shape))
             if result is not None:
                 op.result.replace_all_uses_with(broadcast(result, shape) if shape else as_scalar_if_single(result))
 
@@ -110,19 +112,17 @@ class _Folder:
             raise error(op, f"{name}: the buffer must be shared memory, from ti.shared")
         lanes = Lanes(_coords(frame, op.pos, shape), self.check_position(op, frame, view, name))
         whole, nothing = Lanes(axes_of(shape), TRUE), zero(tile.scalar_type(kind.dtype))
+        of_array, of_buffer = Access(frame, self.name_access(op)), Access(frame)
         if loading:
-            frame.access = self.name_access(op)
-            value = broadcast(frame.read(view, lanes, nothing)[0], shape)
+            value = broadcast(of_array.read(view, lanes, nothing)[0], shape)
             if buffer.op is None and isinstance(value.owner, LoadOp):
                 FillOp(buffer.value, value, op.barrier)
             else:
-                frame.access = ""
-                frame.write(buffer, whole, value)
+                of_buffer.write(buffer, whole, value)
                 tile.arrive(op.barrier)
         else:
-            value = broadcast(frame.read(buffer, whole, nothing)[0], shape)
-            frame.access = self.name_access(op)
-            frame.write(view, lanes, value)
+            value = broadcast(of_buffer.read(buffer, whole, nothing)[0], shape)
+            of_array.write(view, lanes, value)
 
     def check_position(self, op: TensorMapOp, frame: Frame, view: View, name: str) -> Expr:
         """Report a position that the hardware faults on. Under other layers, such tiles go by a masked path."""

@@ -50,24 +50,34 @@ def strided(op: StridedOp, operands: Operands, below: Exprs) -> Layer:
 
 def window(op: WindowOp, operands: Operands, below: Exprs) -> Layer:
     def step(coords: Exprs) -> Step:
-        moved = [coord + start for coord, start in zip(coords, operands("origin"))]
-        stored = writable = _true()
-        for axis, boundary in enumerate(op.boundary):
-            coord, extent = moved[axis], below[axis]
+        moved, stored, writable, unpadded = [], _true(), _true(), _true()
+        for coord, start, extent, boundary in zip(
+            coords, operands("origin"), below, op.boundary or ["none"] * len(below)
+        ):
+            moved.append(_source_cell(coord, start, extent, boundary))
+            inside = within([coord + start], [extent])
             if boundary != "none":
-                writable *= within([coord], [extent])
+                writable *= inside
             if boundary == "zero":
-                stored *= within([coord], [extent])
-            elif boundary == "clamp":
-                moved[axis] = minimum(maximum(coord, 0), extent - 1)
-            elif boundary == "wrap":
-                moved[axis] = coord % extent
-            elif boundary == "reflect":
-                period = maximum(extent * 2 - 2, 1)
-                moved[axis] = minimum(coord % period, period - coord % period)
-        return Step(moved, stored=stored, writable=writable)
+                stored *= inside
+            else:
+                unpadded *= inside if boundary == "none" else less(0, extent)
+        # The view below tests the other axes, but it is not asked about a cell that reads as zero.
+        return Step(moved, _true() if stored == 1 else unpadded, stored, writable)
 
     return None, step
+
+
+def _source_cell(coord: Expr, start: Expr, extent: Expr, boundary: str) -> Expr:
+    """Where a window's cell is read from."""
+    is_near = start.within(-(2**62), 2**62)  # if not, it is brought near first, so that adding to it cannot wrap
+    if boundary == "clamp":
+        return minimum(maximum(coord + (start if is_near else minimum(start, extent)), 0), extent - 1)
+    if boundary in ("wrap", "reflect"):
+        period = extent if boundary == "wrap" else maximum(extent * 2 - 2, 1)
+        phase = (coord + (start if is_near else start % period)) % period
+        return phase if boundary == "wrap" else minimum(phase, period - phase)
+    return coord + start
 
 
 def _unravel(flat: Expr, shape: Exprs) -> list[Expr]:
