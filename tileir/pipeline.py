@@ -19,9 +19,12 @@ from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts, IntFacts, Options
 from tileir.launch_plan import LaunchPlan
+from tileir.lowering.instrument import Instrument
 from tileir.lowering.to_gpu import PLAN, ConvertTileToGpu, containers, plan_of
 from tileir.lowering.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
 from tileir.lowering.to_nvvm import ConvertGpuToNvvm, emit_ptx
+from tileir.passes.add_checks import AddChecks
+from tileir.passes.add_notes import AddNotes
 from tileir.passes.allocate_shared import AllocateShared
 from tileir.passes.assign_layouts import AssignLayouts
 from tileir.passes.base import Pass
@@ -30,6 +33,7 @@ from tileir.passes.choose_warps import ChooseWarps
 from tileir.passes.expand_copies import ExpandCopies
 from tileir.passes.fold_views import FoldViews
 from tileir.passes.insert_barriers import InsertBarriers
+from tileir.passes.merge_pipes import MergePipes
 from tileir.passes.pipeline_loops import PipelineLoops
 from tileir.passes.place_bounds import PlaceBounds
 from tileir.passes.schedule_blocks import ScheduleBlocks
@@ -51,6 +55,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     PipelineLoops(),
     ChoosePaths(),
     ExpandCopies(),
+    MergePipes(),
     ScheduleBlocks(),
     Simplify(),
     # Placed tiles: where every element lives.
@@ -59,6 +64,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     InsertBarriers(),
 )
 TO_GPU = (*TILE_PASSES, ConvertTileToGpu())
+TO_CHECKED_GPU = (AddChecks(), *TILE_PASSES, AddNotes(), ConvertTileToGpu(), Instrument())
 STAGES: dict[str, tuple[Pass, ...]] = {"tile": (), "gpu": TO_GPU, "nvvm": (*TO_GPU, ConvertGpuToNvvm())}
 
 
@@ -152,14 +158,20 @@ def compile_gpu(text: str) -> tuple[str, LaunchPlan]:
         return emit_ptx(module), plan
 
 
-def compile_host(text: str) -> tuple[bytes, LaunchPlan]:
+def compile_host(text: str, checked: bool = False) -> tuple[bytes, LaunchPlan]:
     """The llvm dialect as bytecode, for `load_host`, and how to launch it."""
     with _opened(text) as module:
         _only_kernel(module)
-        _run((*TO_GPU, ConvertGpuToHost()), module)
-        (entry,) = (op for op in module.regions[0].blocks[0] if PLAN in op.attributes)
-        module.write_bytecode(bytecode := io.BytesIO())
-        return bytecode.getvalue(), plan_of(entry)
+        _run(TO_CHECKED_GPU if checked else TO_GPU, module)
+        return emit_host(module)
+
+
+def emit_host(module: ir.Operation) -> tuple[bytes, LaunchPlan]:
+    """As `compile_host`, from a module at the `"gpu"` stage. The module is used up."""
+    ConvertGpuToHost().run(module)
+    (entry,) = (op for op in module.regions[0].blocks[0] if PLAN in op.attributes)
+    module.write_bytecode(bytecode := io.BytesIO())
+    return bytecode.getvalue(), plan_of(entry)
 
 
 def load_host(bytecode: bytes, entry: str, symbols: Mapping[str, int]) -> tuple[int, object]:

@@ -87,6 +87,8 @@ class Division(Atom):
             self.bounds = (min(low, 0), max(high, 0))
         if remainder:
             self.divisor = math.gcd(a.divisor, b.divisor)
+        elif (step := b.constant or 0) > 0 and a.divisor % step == 0:
+            self.divisor = a.divisor // step or 1
 
     def rebuilt(self, args: tuple[Expr, ...]) -> Expr:
         return divide(args[0], args[1], self.remainder, self.positive)

@@ -63,6 +63,20 @@ class RegisterLayout:
         return RegisterLayout.of_threads(shape, [*along, *others, *[None] * count][:count])
 
     @staticmethod
+    def crossed(shape: Shape, warps: int, vectors: dict[int, int]) -> RegisterLayout | None:
+        """A small block to a thread, so that it moves vectors along two axes and transposes in its own registers."""
+        (first, wide), (second, tall) = vectors.items()
+        room = math.prod(shape) // (warps * target.WARP)
+        while wide * tall > room and wide * tall > 1:
+            wide, tall = (wide // 2, tall) if wide >= tall else (wide, tall // 2)
+        along, down = _bits(shape, first)[ceil_log2(wide) :], _bits(shape, second)[ceil_log2(tall) :]
+        if min(wide, tall) < 2 or len(along) < 3 or len(down) < 2:
+            return None
+        rest = [bit for bit in _all_bits(shape) if bit[0] not in vectors]
+        order = [*along[:3], *down, *along[3:], *rest, *[None] * ceil_log2(warps)]
+        return RegisterLayout.of_threads(shape, order[: LANE_BITS + ceil_log2(warps)])
+
+    @staticmethod
     def warp_local(shape: Shape, warps: int, axis: int, span: int) -> RegisterLayout:
         """Each aligned run of `span` elements along `axis` lies within one warp."""
         inside = _bits(shape, axis)[: ceil_log2(span)]
@@ -80,6 +94,10 @@ class RegisterLayout:
         within = [*WGMMA_LANES, (0, 4), (0, 5)]
         assert rows >= target.WGMMA_M and columns >= 8, "smaller products are padded first"
         return RegisterLayout.of_threads(shape, [*within, *[*groups, *[None] * count][:count]])
+
+    def wgmma_operand(self, depth: int) -> RegisterLayout:
+        """For an accumulator's layout, that of a first operand in registers. Warpgroups that share rows hold copies."""
+        return self.moved((self.shape[0], depth), lambda bit: None if bit[0] == 1 and bit in self.warps else bit)
 
     @property
     def parts(self) -> tuple[tuple[Bit | None, ...], ...]:

@@ -122,12 +122,16 @@ class InBoundsOp(Op, mnemonic="in_bounds"):
 
 
 class SharedOp(Op, mnemonic="shared"):
-    """A buffer in shared memory, at `offset` in the block's arena once that is known. `purpose` names it in errors."""
+    """A buffer in shared memory, at `offset` in the block's arena once that is known. `purpose` names it in errors.
+
+    With `by_warps`, which passes set, each warp touches only the rows that wgmma's layout gives it.
+    """
 
     effect = Effect.ALLOCATE
     result_type: ir.Type = result(BUFFER)
     purpose: str = attribute(TEXT, default="buffer")
     offset: int | None = attribute(INT, default=None)
+    by_warps: bool = attribute(FLAG, default=False)
 
 
 class FreeOp(Op, mnemonic="free"):
@@ -200,7 +204,6 @@ class TensorMapStoreOp(TensorMapOp, mnemonic="tensor_map_store"):
 
 
 class StoreWaitOp(Op, mnemonic="store_wait"):
-    """Waits for the block's TMA stores. With `buffers_only`, just until they have read their buffers."""
+    """Waits for the block's TMA stores."""
 
     effect = Effect.WRITE
-    buffers_only: bool = attribute(FLAG, default=False)

@@ -27,6 +27,7 @@ from tileir.dialect.declaration import (
 from tileir.dialect.tile_ops import RearrangeOp
 from tileir.dialect.types import (
     ACCUMULATOR,
+    ANY,
     BARRIER,
     BOOL,
     BUFFER,
@@ -38,6 +39,7 @@ from tileir.dialect.types import (
     VALUE,
     VIEW,
     ViewType,
+    dtype_of,
     element_of,
     is_tile,
     scalar_type,
@@ -235,7 +237,21 @@ class TmaLoadOp(TmaOp, mnemonic="tma_load"):
 
 
 class TmaStoreOp(TmaOp, mnemonic="tma_store"):
-    """Leaves out the last bytes of rows that do not end on 16, because the hardware would write past them."""
+    """Leaves out the last bytes of rows that do not end on 16, because the hardware would write past them.
+
+    From a buffer that is `by_warps`, each warp stores its own rows.
+    """
+
+
+class WarpStoreWaitOp(Op, mnemonic="warp_store_wait"):
+    """Each warp waits until all but `pending` of its TMA stores have read their buffers, or until all are `written`."""
+
+    effect = Effect.WRITE
+    pending: int = attribute(INT, default=0)
+    written: bool = attribute(FLAG, default=False)
+
+    def check(self) -> None:
+        self.require_range("pending", 0, target.MAX_TILE_ELEMENTS)
 
 
 class NewPipeOp(Op, mnemonic="new_pipe"):
@@ -338,26 +354,35 @@ class AccumulatorOp(Op):
 
 
 class MmaOp(AccumulatorOp, mnemonic="mma"):
-    """Starts adding the product of two buffers, over the range `k` of the summed axis, as one group.
+    """Starts adding the product of `a` and `b`, over the range `k` of the summed axis, as one group.
 
-    `k_axes` names that axis in each buffer.
+    `a` is a buffer, or a tile of 16-bit elements. `k_axes` names the summed axis of each. With `overwrite` the product
+    replaces the sums.
     """
 
     effect = Effect.WRITE
-    a: ir.Value = operand(BUFFER)
+    a: ir.Value = operand(ANY)
     b: ir.Value = operand(BUFFER)
     k: tuple[int, ...] = attribute(INTS)
     k_axes: tuple[int, ...] = attribute(INTS, default=(1, 0))
     unsigned: bool = attribute(FLAG, default=False)
+    overwrite: bool = attribute(FLAG, default=False)
 
     def check(self) -> None:
         super().check()
-        a, b = ViewType.of(self.a), ViewType.of(self.b)
-        self.require(a.rank == b.rank == 2 and a.layout and b.layout, "the buffers must be matrices with layouts")
-        self.expect("`b` to have the element", a.dtype, b.dtype)
-        axes, k = list(self.k_axes), list(self.k)
+        in_registers, axes, k = is_tile(self.a.type), list(self.k_axes), list(self.k)
+        self.require(in_registers or BUFFER.accepts(self.a.type), f"`a` must be a buffer or a tile, got {self.a.type}")
+        buffers = [ViewType.of(side) for side in (self.a, self.b)[in_registers:]]
+        self.require(all(b.rank == 2 and b.layout for b in buffers), "the buffers must be matrices with layouts")
+        dtype = dtype_of(self.a.type) if in_registers else buffers[0].dtype
+        self.expect("`b` to have the element", dtype, buffers[-1].dtype)
         self.require(len(axes) == 2 and set(axes) <= {0, 1}, f"`k_axes` must be two of 0 and 1, got {axes}")
-        extent = min(side.layout.padded[axis] for side, axis in zip((a, b), axes) if side.layout)
+        extents = [side.layout.padded[axis] for side, axis in zip(buffers, axes[in_registers:]) if side.layout]
+        if in_registers:
+            suits = dtype.itemsize == 2 and axes[0] == 1 and len(shape_of(self.a.type)) == 2
+            self.require(suits, "`a` in registers must be a matrix of 16-bit elements, summed along its rows")
+            extents.append(shape_of(self.a.type)[1])
+        extent = min(extents)
         self.require(len(k) == 2 and 0 <= k[0] < k[1] <= extent, f"`k` must be a range within {extent}, got {k}")
 
 

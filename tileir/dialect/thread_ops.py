@@ -64,24 +64,33 @@ class WidenOp(Op, mnemonic="thread_widen"):
 
 
 class WgmmaOp(Op, mnemonic="thread_wgmma"):
-    """One `wgmma` of 64 rows and `n` columns. The GPU keeps the accumulator's private memory in registers."""
+    """One `wgmma` of 64 rows and `n` columns. The GPU keeps the accumulator's private memory in registers.
+
+    `a` is a descriptor, or points to four words of private memory. `b` is a descriptor.
+    """
 
     effect = Effect.WRITE
     accumulator: ir.Value = operand(POINTER)
-    a: ir.Value = operand(INDEX)
+    a: ir.Value = operand(ANY)
     b: ir.Value = operand(INDEX)
     n: int = attribute(INT)
     element: str = attribute(one_of(*MMA_TYPES))
     transpose_a: bool = attribute(FLAG, default=False)
     transpose_b: bool = attribute(FLAG, default=False)
+    overwrite: bool = attribute(FLAG, default=False)
+
+    @property
+    def a_in_registers(self) -> bool:
+        return str(self.a.type) == POINTER.spelling
 
     def check(self) -> None:
+        self.require(self.a_in_registers or str(self.a.type) == "i64", f"`a` must be i64 or a pointer, got {self.a.type}")
         self.require_range("n", 8, target.WGMMA_MAX_N)
         self.require(self.n % 8 == 0, f"`n` must be a multiple of 8, got {self.n}")
 
 
 class PinOp(Op, mnemonic="thread_pin"):
-    """Keeps uses of `count` accumulator registers from moving across this point."""
+    """Keeps uses of `count` of wgmma's registers from moving across this point."""
 
     effect = Effect.WRITE
     accumulator: ir.Value = operand(POINTER)

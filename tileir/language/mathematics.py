@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tileir.language.arithmetic import apply, as_float
-from tileir.language.tile import Tile, as_tile, typed
+from tileir.language.promotion import promote
+from tileir.language.tile import Tile, as_tile, as_value, typed
 
 
 def _function(name: str, summary: str) -> Callable[[Any], Tile]:
@@ -29,6 +30,12 @@ tanh = _function("tanh", "The hyperbolic tangent of each element.")
 erf = _function("erf", "The error function of each element.")
 sin = _function("sin", "The sine of each element, in radians.")
 cos = _function("cos", "The cosine of each element, in radians.")
+
+
+def fma(a: Any, b: Any, c: Any) -> Tile:
+    """`a * b + c` in one instruction, rounded once. The compiler never fuses the two operators by itself."""
+    values = [as_value(value, "fma") for value in (a, b, c)]
+    return apply("math.fma", as_float(promote([typed(value) for value in values])), *values)
 
 
 def floor(x: Any) -> Tile:

@@ -6,7 +6,7 @@ from tileir.language.arithmetic import cdiv, maximum, minimum, where
 from tileir.language.flow.loops import static_range
 from tileir.language.flow.rewrite import function
 from tileir.language.grid import assume, block_id, grid_size
-from tileir.language.mathematics import cos, erf, exp, exp2, floor, log, log2, rsqrt, sin, sqrt, tanh
+from tileir.language.mathematics import cos, erf, exp, exp2, floor, fma, log, log2, rsqrt, sin, sqrt, tanh
 from tileir.language.matrix import dot
 from tileir.language.partitioning import Level, Partitioning, scale_tile
 from tileir.language.philox import random_bits
@@ -24,7 +24,7 @@ from tileir.language.views.view import View, ViewMut
 __all__ = [
     "Layout", "Level", "Partitioning", "Static", "Tile", "View", "ViewMut", "abs", "arange", "argmax", "argmin",
     "assume", "barrier", "block_id", "cdiv", "computed", "concatenate", "cos", "cumsum", "dot", "erf", "exp", "exp2",
-    "fast", "floor", "full", "function", "grid_size", "log", "log2", "max", "maximum", "min", "minimum", "packed",
+    "fast", "floor", "fma", "full", "function", "grid_size", "log", "log2", "max", "maximum", "min", "minimum", "packed",
     "print", "random_bits", "reduce", "rsqrt", "scale_tile", "scan", "shared", "sin", "sink", "sqrt", "stack",
     "static_range", "sum", "tanh", "view", "where", "zeros",
 ]  # fmt: skip

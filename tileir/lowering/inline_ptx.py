@@ -81,6 +81,8 @@ def _wgmma(op: WgmmaOp) -> list[ir.Value]:
     is_integer = op.element in ("s8", "u8")
     registers = llvm.StructType.get_literal([integer(32) if is_integer else ir.F32Type.get()] * (op.n // 2))
     k = target.WGMMA_K_BYTES // _MMA_ITEM_BYTES.get(op.element, 1)
+    if op.a_in_registers:
+        return _wgmma_from_registers(op, k)
     element, row, column = nvvm.WGMMATypes[op.element], nvvm.MMALayout.row, nvvm.MMALayout.col
     sums = nvvm.wgmma_mma_async(
         registers,
@@ -91,13 +93,30 @@ def _wgmma(op: WgmmaOp) -> list[ir.Value]:
         element,
         element,
         nvvm.WGMMATypes.s32 if is_integer else nvvm.WGMMATypes.f32,
-        nvvm.WGMMAScaleOut.one,
+        nvvm.WGMMAScaleOut.zero if op.overwrite else nvvm.WGMMAScaleOut.one,
         nvvm.WGMMAScaleIn.one,
         nvvm.WGMMAScaleIn.one,
         column if op.transpose_a else row,
         row if op.transpose_b else column,
     )
     llvm.store(sums, op.accumulator)
+    return []
+
+
+def _wgmma_from_registers(op: WgmmaOp, k: int) -> list[ir.Value]:
+    """Upstream's op takes only descriptors."""
+    count, f32 = op.n // 2, ir.F32Type.get()
+    cells = [advance(op.accumulator, 4 * number) for number in range(count)]
+    words = [llvm.load(integer(32), advance(op.a, 4 * number)) for number in range(4)]
+    sums, a = (", ".join(f"${number}" for number in numbers) for numbers in (range(count), range(count, count + 4)))
+    text = (
+        f"{{ .reg .pred keep; setp.ne.b32 keep, {int(not op.overwrite)}, 0; "
+        f"wgmma.mma_async.sync.aligned.m{target.WGMMA_M}n{op.n}k{k}.f32.{op.element}.{op.element} "
+        f"{{{sums}}}, {{{a}}}, ${count + 4}, keep, 1, 1, {int(op.transpose_b)}; }}"
+    )
+    tied = [llvm.load(f32, cell) for cell in cells]
+    for value, cell in zip(_asm(text, [f32] * count, [*words, op.b], tied, memory=True), cells):
+        llvm.store(value, cell)
     return []
 
 

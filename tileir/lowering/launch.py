@@ -15,7 +15,7 @@ from tileir.dialect.folded_ops import Traced
 from tileir.dialect.functions import Schedule
 from tileir.dialect.types import ViewType, is_view
 from tileir.errors import TileError
-from tileir.launch_plan import LAUNCH_SLOTS, Access, LaunchPlan, Path, Site, Step, TensorMapPlan
+from tileir.launch_plan import LAUNCH_SLOTS, Access, LaunchPlan, Path, SharedBuffer, Site, Step, TensorMapPlan
 from tileir.lowering.scalars import integer, pointer
 from tileir.passes.support.indices import Parameter
 from tileir.target import WARP
@@ -53,6 +53,8 @@ class Launch:
         self._placeholders: dict[object, ir.Value] = {}
         self._sites: dict[Site, int] = {}
         self._accesses: dict[int, Access] = {}
+        self.buffers: dict[SharedBuffer, int] = {}
+        self._arrays: dict[int, ir.Value] = {}
 
     def value(self, key: object) -> ir.Value:
         """An argument, a `Parameter`, one of the `LAUNCH_SLOTS` or a `Step`, as an i64."""
@@ -112,7 +114,8 @@ class Launch:
         site = site_at(op)
         this = Access(site.file, site.line, kind, path, edge_path, op.proved, reason or op.reason)
         first = self._accesses.setdefault(int(number), this)
-        if first.path == "tma" and path != "tma":
+        same_array = self._arrays.setdefault(int(number), op.array) == op.array
+        if first.path == "tma" and path != "tma" and same_array:
             first = dataclasses.replace(first, edge_path=edge_path or path)
         self._accesses[int(number)] = dataclasses.replace(first, proved=first.proved and op.proved)
 
@@ -133,4 +136,5 @@ class Launch:
             tensor_maps=tuple(self._maps),
             sites=tuple(self._sites),
             accesses=tuple(access for _, access in sorted(self._accesses.items())),
+            buffers=tuple(self.buffers),
         )

@@ -221,6 +221,10 @@ class Thread:
     def is_leader(self) -> ir.Value | None:
         return None if self.role.threads == 1 else self.role.thread.equals(0)
 
+    @property
+    def is_first_lane(self) -> ir.Value:
+        return (self.role.thread & WARP - 1).equals(0)
+
     def sync(self) -> None:
         """A barrier over this role's threads."""
         if self.role.threads == (self.schedule.warps + self.schedule.producer_warps) * WARP:

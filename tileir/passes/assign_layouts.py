@@ -18,6 +18,7 @@ from tileir.dialect.folded_ops import (
     AccumulatedOp,
     LoadOp,
     Masked,
+    MmaOp,
     NewAccumulatorOp,
     PlaceOp,
     StoreOp,
@@ -28,6 +29,7 @@ from tileir.dialect.types import dtype_of, element_of, is_tile, layout_of, place
 from tileir.dialect.verifier import walk
 from tileir.passes.base import Pass
 from tileir.passes.support import memory
+from tileir.passes.support.arena import is_by_warps
 from tileir.passes.support.indices import Indices, source_coords
 from tileir.passes.support.layout_choice import LayoutChoice, produced_layout, wanted_layout
 from tileir.passes.support.structure import (
@@ -102,6 +104,8 @@ class _Placer:
             self.concatenate(op)
         elif isinstance(op, NewAccumulatorOp):
             self.require(op, 0, self.choice.wgmma(op.value))
+        elif isinstance(op, MmaOp) and is_tile(op.a.type):
+            self.work_in(op, self.choice.wgmma_operand(op))
         elif isinstance(op, AccumulatedOp):
             self.work_in(op, self.choice.wgmma(op.result))
         elif isinstance(op, ExtractOp):
@@ -116,6 +120,8 @@ class _Placer:
     def access_layout(self, op: Masked) -> RegisterLayout:
         """Any layout can do any access, but one whose lanes run across the rows wastes most of the bandwidth."""
         layout = self.choice[op]
+        if isinstance(op, StoreOp) and is_by_warps(op.array):
+            return self.choice.wgmma(op.value)
         if not isinstance(op, (LoadOp, StoreOp)) or not self.indices.is_argument(op.array) or in_producer(op):
             return layout
         axis, itemsize = op.axis % len(layout.shape), dtype_of(op.lane_type).itemsize
@@ -157,7 +163,10 @@ class _Placer:
         return value if current == layout else self.through_shared(value, layout)
 
     def through_shared(self, value: ir.Value, layout: RegisterLayout, coords: Sequence[Expr] | None = None) -> ir.Value:
-        buffer = tile.shared(memory.buffer_type(shape_of(value.type), element_of(value.type)), "change of layout")
+        source = layout_of(value.type)
+        assert source
+        inner = max(reversed(range(len(source.shape))), key=lambda axis: (source.contiguous(axis), source.shape[axis] > 1))
+        buffer = tile.shared(memory.buffer_type(source.shape, element_of(value.type), inner), "change of layout")
         self.store(buffer, value)
         return self.load_and_free(buffer, layout, coords)
 

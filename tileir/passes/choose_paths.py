@@ -16,7 +16,7 @@ from tileir.passes.base import Pass
 from tileir.passes.support import memory
 from tileir.passes.support.epilogue import staging_shape
 from tileir.passes.support.indices import Indices
-from tileir.passes.support.structure import is_elementwise, is_zero, ops_of, users
+from tileir.passes.support.structure import LOOPS, carried, is_elementwise, is_zero, ops_of, users
 from tileir.passes.support.tensor_maps import is_explicit, plan_tma
 
 _SMALLEST_ASYNC_BYTES = 4
@@ -91,11 +91,16 @@ def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> No
 def _is_in_wgmma_layout(value: ir.Value) -> bool:
     pending, seen = [value], set()
     while pending:
-        op = pending.pop().owner
+        if (current := pending.pop()) in seen:
+            continue
+        seen.add(current)
+        op = current.owner
         if isinstance(op, AccumulatedOp):
             return True
-        if is_elementwise(op) and op not in seen:
-            seen.add(op)
+        if isinstance(op, LOOPS) or (isinstance(op, ir.Block) and isinstance(op.owner, LOOPS)):
+            loop = op.owner if isinstance(op, ir.Block) else op
+            pending += [user.operands[i] for held, feeds in carried(loop) if current in held for user, i in feeds]
+        elif is_elementwise(op):
             pending += op.operands
     return False
 
@@ -103,9 +108,9 @@ def _is_in_wgmma_layout(value: ir.Value) -> bool:
 def _plan_epilogue(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> object:
     """wgmma leaves a thread two neighbours of a row, so its results are best stored through shared memory."""
     facts, kernel = indices.facts(op.array), indices.kernel
-    chunk = staging_shape(op)
+    chunk = staging_shape(op, functions.schedule_of(kernel).warps)
     if chunk is None:
-        return "the tile's rows are not a multiple of 32 bytes"
+        return "for TMA, each warp needs whole groups of 16 rows, and the rows a multiple of 32 bytes"
     layout = memory.layout_of_buffer(memory.buffer_type(chunk, element_of(op.value.type)))
     plan = plan_tma(op, layout, indices)
     if isinstance(plan, str):

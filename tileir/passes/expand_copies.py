@@ -151,16 +151,16 @@ def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
 
 def _expand_store(store: StoreOp, indices: Indices) -> None:
     buffer = memory.whole_buffer_under(store.value, indices) if is_explicit(store) else None
-    chunk = None if buffer else epilogue.staging_shape(store)
+    chunk = None if buffer else epilogue.staging_shape(store, functions.schedule_of(indices.kernel).warps)
     staging = memory.buffer_type(chunk, element_of(store.value.type)) if chunk else buffer
     plan = plan_tma(store, memory.layout_of_buffer(staging), indices)
     assert isinstance(plan, TmaPlan), plan
 
     def by_tma() -> None:
-        if buffer:
-            epilogue.store_buffer(store, buffer, plan, indices)
+        if chunk:
+            epilogue.store_in_chunks(store, chunk, plan, indices)
         else:
-            epilogue.store_in_chunks(store, plan, indices)
+            epilogue.store_buffer(store, buffer, plan, indices)
 
     def masked() -> None:
         operands = list(store.operands)

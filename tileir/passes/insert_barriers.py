@@ -18,6 +18,7 @@ from tileir.dialect.folded_ops import (
     TmaLoadOp,
     TmaStoreOp,
     UpdateOp,
+    WarpStoreWaitOp,
 )
 from tileir.passes.base import Pass
 from tileir.passes.support import arena
@@ -134,12 +135,11 @@ class _Inserter:
             source, destination = (op.array, op.buffer) if isinstance(op, TmaLoadOp) else (op.buffer, op.array)
             yield from touch(source, Use.WRITE | Use.UNFENCED)
             yield from touch(destination, _ANY | Use.UNFENCED)
-        elif isinstance(op, StoreWaitOp):
-            # Only the thread that started the stores can wait for them.
+        elif isinstance(op, StoreWaitOp) or (isinstance(op, WarpStoreWaitOp) and op.written):
+            # Only the thread that started a store can wait for it.
             for store in self.tma_stores:
                 yield from touch(store.buffer, _NOTHING, Use.READ)
-                if not op.buffers_only:
-                    yield from touch(store.array, _NOTHING, Use.WRITE)
+                yield from touch(store.array, _NOTHING, Use.WRITE)
         elif isinstance(op, BarrierOp):
             yield from touch(op.result, Use.READ, Use.WRITE)
         elif isinstance(op, WaitOp):
@@ -149,8 +149,8 @@ class _Inserter:
             yield from touch(op.barrier, Use.READ)
 
     def region(self, value: ir.Value) -> Region | None:
-        """`None` for memory that needs no barrier: what nothing writes, and a pipe's, which the pipe orders."""
-        if isinstance(owner := value.owner, (SharedOp, BarrierOp)):
+        """`None` for memory that needs no barrier: what nothing writes, a warp's own, and a pipe's."""
+        if isinstance(owner := value.owner, (SharedOp, BarrierOp)) and not arena.is_by_warps(value):
             start = arena.offset_of(owner)
             return Region(True, start, start + arena.footprint(owner)[0])
         if self.indices.is_argument(value) and not self.indices.is_constant_memory(value):

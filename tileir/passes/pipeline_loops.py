@@ -130,7 +130,7 @@ def _overlap_products(loop: scf.ForOp) -> None:
     """Let a product run on into the next trip, if nothing in the loop needs its sums or its operands' memory back."""
     ops = list(loop.body)
     for position, op in enumerate(ops):
-        if not isinstance(op, MmaOp) or block_of(op.accumulator) == loop.body:
+        if not isinstance(op, MmaOp) or block_of(op.accumulator) == loop.body or is_tile(op.a.type):
             continue
         fresh = [buffer.owner for buffer in (op.a, op.b) if block_of(buffer) == loop.body]
         kept = [buffer.owner for buffer in (op.a, op.b) if block_of(buffer) != loop.body]

@@ -14,7 +14,7 @@ from tileir.passes.base import Pass
 from tileir.passes.support import memory
 from tileir.passes.support.builder import Builder, inside
 from tileir.passes.support.indices import Indices
-from tileir.passes.support.structure import Slice, before, erase_dead_ops, ops_of, splits_roles, terminator
+from tileir.passes.support.structure import Slice, before, erase_dead_ops, ops_of, splits_roles, terminator, users
 
 _WORTH_SHARING_BYTES = 16 * 1024
 
@@ -48,7 +48,9 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
             acquire = load.barrier.owner
             if size == 1 or self.band % size or not isinstance(acquire, AcquireOp):
                 continue
-            own = any(isinstance(op, BlockIdOp) and op.axis == 0 for op in Slice([load]).ops)
+            # The blocks of a cluster must also go round the ring in step.
+            laps = [user for user in users(acquire.pipe) if isinstance(user, AcquireOp)]
+            own = any(isinstance(op, BlockIdOp) and op.axis == 0 for op in Slice([load, *laps]).ops)
             if not own and (asked or memory.layout_of_buffer(load.buffer).size >= _WORTH_SHARING_BYTES):
                 load.multicast = acquire.pipe.owner.multicast = shared = True
         return size if shared else 1

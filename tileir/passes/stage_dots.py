@@ -20,6 +20,7 @@ from tileir.passes.base import Pass
 from tileir.passes.support import memory
 from tileir.passes.support.builder import broadcast, index
 from tileir.passes.support.indices import Indices
+from tileir.passes.support.prefetch import loads_behind, prefetch
 from tileir.passes.support.structure import (
     CONTROL,
     after,
@@ -28,6 +29,7 @@ from tileir.passes.support.structure import (
     block_of,
     effect_of,
     erase_dead_ops,
+    in_loop,
     is_zero,
     ops_of,
     scalar_under,
@@ -160,11 +162,17 @@ def _by_wgmma(dot: DotOp, indices: Indices, warps: int) -> None:
     layout = RegisterLayout.wgmma(shape, warps)
     depth = round_up(shape_of(dot.a.type)[1], target.WGMMA_K_BYTES // dtype.itemsize)
     rows_read = round_up(layout.offsets[-1][0] + layout.thread_mask(0) + 1, target.WGMMA_M)
-    a = _stage(dot, dot.a, 1, indices, (rows_read, depth))
+    if dtype.itemsize == 2 and (rows, depth) == (shape[0], shape_of(dot.a.type)[1]) and _is_made_here(dot):
+        a = _Operand(dot.a, 1)
+        for load in loads_behind(dot.a) or []:
+            if in_loop(load):
+                prefetch(load, indices)
+    else:
+        a = _stage(dot, dot.a, 1, indices, (rows_read, depth))
     b = _stage(dot, dot.b, 0, indices, (round_up(columns, 16), depth))
 
-    def multiply(accumulator: ir.Value, start: int, end: int) -> None:
-        MmaOp(accumulator, a.buffer, b.buffer, (start, end), (a.k_axis, b.k_axis), dot.unsigned)
+    def multiply(accumulator: ir.Value, start: int, end: int, overwrite: bool = False) -> None:
+        MmaOp(accumulator, a.buffer, b.buffer, (start, end), (a.k_axis, b.k_axis), dot.unsigned, overwrite)
         MmaWaitOp()
 
     def begin(value: ir.Value) -> ir.Value:
@@ -179,7 +187,8 @@ def _by_wgmma(dot: DotOp, indices: Indices, warps: int) -> None:
         with before(dot):
             total = dot.acc
             for start in range(0, depth, _FP8_PROMOTION):
-                multiply(accumulator := begin(zero(dot.result_type)), start, min(start + _FP8_PROMOTION, depth))
+                accumulator = begin(zero(dot.result_type))
+                multiply(accumulator, start, min(start + _FP8_PROMOTION, depth), overwrite=True)
                 total = arith.addf(total, finish(accumulator))
         dot.result.replace_all_uses_with(total)
     elif (number := _carried_sum(dot)) is not None:
@@ -191,8 +200,16 @@ def _by_wgmma(dot: DotOp, indices: Indices, warps: int) -> None:
             loop.results[number].replace_all_uses_with(finish(accumulator))
     else:
         with before(dot):
-            multiply(accumulator := begin(dot.acc), 0, depth)
+            multiply(accumulator := begin(dot.acc), 0, depth, overwrite=is_zero(dot.acc))
             dot.result.replace_all_uses_with(finish(accumulator))
+
+
+def _is_made_here(dot: DotOp) -> bool:
+    """Whether arithmetic beside the product makes its first operand, which then need not pass through memory."""
+    source = dot.a
+    while isinstance(source.owner, PermuteOp):
+        source = source.owner.value
+    return block_of(source) == dot.operation.block and not isinstance(source.owner, LoadOp)
 
 
 def _carried_sum(dot: DotOp) -> int | None:

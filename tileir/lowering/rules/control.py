@@ -14,7 +14,7 @@ from tileir.dialect.folded_ops import HardwareIdOp, IsProducerOp, SyncOp, TmaSto
 from tileir.dialect.tile_ops import AssumeOp, ConcatenateOp, ExtractOp, PrintOp
 from tileir.dialect.types import is_tile, shape_of
 from tileir.lowering.index_code import fits
-from tileir.lowering.scalars import bitcast, integer, register_type, resize
+from tileir.lowering.scalars import bitcast, i32, integer, register_type, resize
 from tileir.lowering.thread import Role, Thread, rule
 from tileir.passes.support.structure import ops_of, splits_roles, terminator
 
@@ -144,10 +144,14 @@ def _consume(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
 def finish_block(thread: Thread) -> None:
     """A block's shared memory must outlive the copies that read it, and its neighbours' arrivals."""
     if ops_of(thread.kernel, TmaStoreOp):
-        with thread.only_if(thread.is_leader):
+        with thread.only_if(thread.is_first_lane):
             nvvm.cp_async_bulk_wait_group(0, read=True)
     if thread.schedule.cluster > 1:
         sync_cluster()
+
+
+def sync_warp() -> None:
+    nvvm.bar_warp_sync(i32(-1))
 
 
 def sync_cluster() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -100,11 +101,13 @@ class Access:
                 )
 
     def alignment(self, run: Run) -> int:
+        """All that is known, so that LLVM can join the accesses of neighbouring runs."""
         size = len(run.offsets) * self.dtype.itemsize
-        return min(size, base_alignment(self.op.array, self.thread.indices))
+        known = math.gcd(at(self.addresses.offset, run.coords).divisor, target.VECTOR_BYTES)
+        return min(max(size, known), base_alignment(self.op.array, self.thread.indices))
 
     def is_natural(self, run: Run) -> bool:
-        return self.alignment(run) == len(run.offsets) * self.dtype.itemsize
+        return self.alignment(run) >= len(run.offsets) * self.dtype.itemsize
 
     def to_cell(self, register: ir.Value) -> ir.Value:
         return resize(register, 8) if self.dtype == dtypes.bool else register

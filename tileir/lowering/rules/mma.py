@@ -12,10 +12,11 @@ from tileir.algebra.linear import LinearMap, round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect.folded_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
 from tileir.dialect.thread_ops import PinOp, WgmmaOp
-from tileir.dialect.types import Shape, ViewType, element_of
-from tileir.lowering.scalars import Int, advance, constant
+from tileir.dialect.types import Shape, ViewType, element_of, is_tile
+from tileir.lowering.scalars import Int, advance, constant, integer, pack
 from tileir.lowering.thread import Thread, rule
 from tileir.passes.support.memory import layout_of_buffer
+from tileir.passes.support.structure import users
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
 _ADDRESS_BITS = 0x3FFFF
@@ -57,11 +58,16 @@ def _new_accumulator(thread: Thread, op: NewAccumulatorOp) -> None:
     layout, element = thread.layout(op.value, op), element_of(op.value.type)
     offsets = _Accumulator(None, layout, element).offsets
     accumulator = thread.values[op.result] = _Accumulator(thread.private_memory(len(offsets)), layout, element)
+    products = [user for user in users(op.result) if isinstance(user, MmaOp)]
+    if products and all(product.overwrite for product in products):
+        # Without this store, the registers would be kept alive for the sums of a loop's last trip.
+        unset = llvm.mlir_undef(llvm.StructType.get_literal([element] * len(offsets)))
+        llvm.store(unset, accumulator.address)
+        return
     registers = thread.registers(op.value, layout)
     for number, offset in enumerate(offsets):
-        llvm.store(
-            registers[offset] if offset in registers else constant(element, 0), advance(accumulator.address, 4 * number)
-        )
+        value = registers[offset] if offset in registers else constant(element, 0)
+        llvm.store(value, advance(accumulator.address, 4 * number))
     accumulator.pin()
 
 
@@ -95,17 +101,39 @@ class _Operand:
         return (self._first + (self._layout.offset([across, k][:: 1 if self._k_axis else -1]) >> 4)).value
 
 
+class _Fragments:
+    """A first operand in registers: four words for each instruction. They are all made before the first one starts."""
+
+    transposed = False
+
+    def __init__(self, thread: Thread, op: MmaOp) -> None:
+        layout = thread.layout(op.a, op)
+        registers, padding = thread.registers(op.a, layout), constant(integer(16), 0)
+        corners = [(row, k) for row, k in layout.offsets if row % target.WGMMA_M == 0 and k % 16 == 0]
+        memory = thread.private_memory(4 * len(corners))
+        self._addresses = {corner: advance(memory, 16 * number) for number, corner in enumerate(corners)}
+        for (row, k), address in self._addresses.items():
+            for word, (down, right) in enumerate(((0, 0), (8, 0), (0, 8), (8, 8))):
+                pair = [registers.get((row + down, k + right + i), padding) for i in range(2)]
+                llvm.store(pack(pair), advance(address, 4 * word))
+        PinOp(memory, 4 * len(corners), integer=True)
+
+    def at(self, across: int, k: int) -> ir.Value:
+        return self._addresses[across, k]
+
+
 @rule(MmaOp)
 def _mma(thread: Thread, op: MmaOp) -> None:
     accumulator: _Accumulator = thread.values[op.accumulator]
-    dtype = ViewType.of(op.a).dtype
+    dtype, (by_rows, by_columns) = ViewType.of(op.b).dtype, accumulator.layout.thread_maps
     element = "tf32" if dtype.name == "f32" else dtype.name if dtype.is_float else "u8" if op.unsigned else "s8"
-    a, b = (_Operand(thread, *parts) for parts in zip((op.a, op.b), op.k_axes, accumulator.layout.thread_maps))
+    a = _Fragments(thread, op) if is_tile(op.a.type) else _Operand(thread, op.a, op.k_axes[0], by_rows)
+    b = _Operand(thread, op.b, op.k_axes[1], by_columns)
     nvvm.wgmma_fence_aligned()
     for k in range(op.k[0], op.k[1], target.WGMMA_K_BYTES // dtype.itemsize):
-        sums = accumulator.address
+        sums, overwrite = accumulator.address, op.overwrite and k == op.k[0]
         for row, column, n in accumulator.instructions:
-            WgmmaOp(sums, a.at(row, k), b.at(column, k), n, element, a.transposed, b.transposed)
+            WgmmaOp(sums, a.at(row, k), b.at(column, k), n, element, a.transposed, b.transposed, overwrite)
             sums = advance(sums, 4 * n // 2)
     nvvm.wgmma_commit_group_sync_aligned()
 

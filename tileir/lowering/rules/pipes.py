@@ -7,7 +7,7 @@ from mlir.dialects import arith, gpu, nvvm
 
 from tileir.dialect.folded_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.thread_ops import RemoteArriveOp
-from tileir.lowering.rules.control import fence_proxy, sync_cluster
+from tileir.lowering.rules.control import fence_proxy, sync_cluster, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import Int, i32, integer
 from tileir.lowering.thread import Thread, Variable, rule
@@ -101,6 +101,6 @@ def _release(thread: Thread, op: ReleaseOp) -> None:
     with thread.only_if(pipe.held.get() > op.keep):
         pipe.held.set(pipe.held.get() - 1)
         empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
-        nvvm.bar_warp_sync(i32(-1))
+        sync_warp()
         with thread.only_if(lane < (cluster_size() if pipe.op.multicast else 1)):
             RemoteArriveOp(empty.address, lane.value) if pipe.op.multicast else empty.arrive()

@@ -11,20 +11,23 @@ from mlir.dialects import arith, builtin, gpu, nvgpu, nvvm
 from tileir import target
 from tileir.algebra.expr import maximum
 from tileir.dialect.access_ops import StoreWaitOp
-from tileir.dialect.folded_ops import TmaLoadOp, TmaOp, TmaStoreOp
+from tileir.dialect.folded_ops import TmaLoadOp, TmaOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.launch_plan import TensorMapPlan
+from tileir.lowering.rules.control import fence_proxy, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier, shared_memref
 from tileir.lowering.rules.pipes import cluster_size
 from tileir.lowering.scalars import Int, integer
 from tileir.lowering.thread import Thread, rule
+from tileir.passes.support.arena import is_by_warps
+from tileir.passes.support.epilogue import WARP_ROWS
 from tileir.passes.support.memory import layout_of_buffer
 
 Box = tuple[Shape, Shape]
 
 
-def _operands(thread: Thread, op: TmaOp, box: Box) -> tuple[ir.Value, ir.Value, list[ir.Value]]:
-    """A box's place in the buffer, its tensor map, and its coordinates."""
+def _operands(thread: Thread, op: TmaOp, box: Box, rows: Int | None = None) -> tuple[ir.Value, ir.Value, list[ir.Value]]:
+    """A box's place in the buffer, its tensor map, and its coordinates. `rows` moves it along the first axis."""
     (start, extents), indices, launch = box, thread.indices, thread.launch
     layout, view = layout_of_buffer(op.buffer), ViewType.of(op.array)
     # The map's axes follow the buffer's, innermost first. The array's other axes have a box of 1.
@@ -44,9 +47,8 @@ def _operands(thread: Thread, op: TmaOp, box: Box) -> tuple[ir.Value, ir.Value, 
         sizes,
         layout.swizzle,
     )
-    place = shared_memref(
-        thread, Int(thread.values[op.buffer]) + layout.offset(start), [*sizes[::-1]], integer(8 * layout.itemsize)
-    )
+    offset = Int(thread.values[op.buffer]) + layout.offset(start) + (0 if rows is None else rows * layout.row_bytes)
+    place = shared_memref(thread, offset, [*sizes[::-1]], integer(8 * layout.itemsize))
     swizzle = f"swizzle_{layout.swizzle}b" if layout.swizzle else "none"
     fields = f"tensor = {place.type}, swizzle = {swizzle}, l2promo = none, oob = zero, interleave = none"
     kind = f"!nvgpu.tensormap.descriptor<{fields}>"
@@ -54,6 +56,8 @@ def _operands(thread: Thread, op: TmaOp, box: Box) -> tuple[ir.Value, ir.Value, 
     # Clamping to 32 bits keeps a box that lies wholly outside wholly outside.
     corner = (thread.code.saturated(indices[op.origin[axis]], target.TMA_MAX_EXTENT) for axis in order)
     moved = [coord + (start[along[axis]] if axis in along else 0) for coord, axis in zip(corner, order)]
+    if rows is not None:
+        moved[order.index(op.axes[0])] += rows
     return place, descriptor, [coord.as_index() for coord in moved]
 
 
@@ -92,13 +96,29 @@ def _tma_load(thread: Thread, op: TmaLoadOp) -> None:
 @rule(TmaStoreOp)
 def _tma_store(thread: Thread, op: TmaStoreOp) -> None:
     thread.launch.record(op, "tma", None if op.proved else "tma")
-    with thread.only_if(thread.is_leader):
-        for box in layout_of_buffer(op.buffer).boxes(ViewType.of(op.buffer).static_shape):
-            nvgpu.tma_async_store(*_operands(thread, op, box))
+    shape = ViewType.of(op.buffer).static_shape
+    if is_by_warps(op.buffer):
+        fence_proxy("shared")
+        sync_warp()
+        starts = range(0, shape[0], WARP_ROWS * thread.schedule.warps)
+        boxes: list[Box] = [((row, 0), (WARP_ROWS, shape[1])) for row in starts]
+        issuer, rows = thread.is_first_lane, thread.role.warp * WARP_ROWS
+    else:
+        boxes, issuer, rows = layout_of_buffer(op.buffer).boxes(shape), thread.is_leader, None
+    with thread.only_if(issuer):
+        for box in boxes:
+            nvgpu.tma_async_store(*_operands(thread, op, box, rows))
         nvvm.cp_async_bulk_commit_group()
 
 
 @rule(StoreWaitOp)
 def _store_wait(thread: Thread, op: StoreWaitOp) -> None:
     with thread.only_if(thread.is_leader):
-        nvvm.cp_async_bulk_wait_group(0, read=op.buffers_only or None)
+        nvvm.cp_async_bulk_wait_group(0)
+
+
+@rule(WarpStoreWaitOp)
+def _warp_store_wait(thread: Thread, op: WarpStoreWaitOp) -> None:
+    with thread.only_if(thread.is_first_lane):
+        nvvm.cp_async_bulk_wait_group(op.pending, read=None if op.written else True)
+    sync_warp()

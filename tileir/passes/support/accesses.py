@@ -9,6 +9,7 @@ from mlir.dialects import arith
 
 from tileir.algebra.expr import Expr
 from tileir.dialect.access_ops import AtomicOp, InBoundsOp, ReadMaskedOp, WriteOp
+from tileir.dialect.checker_ops import WAS_UNCHECKED
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import LoadOp, RefillOp, ReportOp, StoreOp, UpdateOp
 from tileir.dialect.types import ViewType, element_of, is_tile, shape_of, tile_type
@@ -148,8 +149,9 @@ class Access:
         passes = self.builder.either(self.builder.negation(self.frame.active), valid)
         shape = [extent for extent in self.frame.shape_of(view) if not extent.axes]
         name = "write" if isinstance(op, WriteOp) else "read"
+        spelling = f"{name}_unchecked" if WAS_UNCHECKED in op.attributes else name
         message = (
-            f"{name}: position {placeholders(len(coords))} is out of bounds of a view of shape "
+            f"{spelling}: position {placeholders(len(coords))} is out of bounds of a view of shape "
             f"{placeholders(len(shape))}. Use {name}_checked where that is meant."
         )
         extents = [self.builder.integer(extent) for extent in shape]

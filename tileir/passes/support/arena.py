@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mlir import ir
+
 from tileir.algebra.linear import round_up
 from tileir.dialect.access_ops import BarrierOp, SharedOp
 from tileir.dialect.declaration import error
@@ -43,6 +45,10 @@ def footprint(op: Owner) -> tuple[int, int]:
         return op.stages * (pipe.stage_bytes + 2 * MBARRIER_BYTES), pipe.alignment
     layout = layout_of_buffer(op.result)
     return layout.size, layout.alignment
+
+
+def is_by_warps(buffer: ir.Value) -> bool:
+    return isinstance(buffer.owner, SharedOp) and buffer.owner.by_warps
 
 
 def offset_of(op: Owner) -> int:

@@ -1,4 +1,4 @@
-"""Stores by TMA: of a user's buffer, and of a product's result, a few columns at a time through two buffers."""
+"""Stores by TMA: of a user's buffer, and of a product's result, a few columns at a time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tileir import dialect as tile
 from tileir import target
 from tileir.algebra.expr import Expr, axes_of, less
 from tileir.algebra.shared_layout import SWIZZLES
-from tileir.dialect.folded_ops import LoadOp, StoreOp, TmaStoreOp
+from tileir.dialect.folded_ops import LoadOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
 from tileir.passes.support import bounds, memory
 from tileir.passes.support.builder import Builder, inside
@@ -17,32 +17,33 @@ from tileir.passes.support.indices import Indices
 from tileir.passes.support.structure import before, in_loop
 from tileir.passes.support.tensor_maps import TmaPlan
 
-_CHUNK_BYTES = 16 * 1024
+WARP_ROWS = target.WGMMA_M // target.WARPGROUP_WARPS
+_STAGING_BYTES = int(__import__("os").environ.get("TI_STAGING", 32)) * 1024
 
 
-def staging_shape(op: StoreOp) -> Shape | None:
+def staging_shape(op: StoreOp, warps: int) -> Shape | None:
+    """Of one chunk, if the tile falls into whole rows for each warp and into whole chunks."""
     (rows, columns), itemsize = shape_of(op.value.type), dtype_of(op.value.type).itemsize
     widths = [width for width in SWIZZLES if columns * itemsize % width == 0 and width // itemsize >= 8]
-    fitting = [width for width in widths if rows * width <= _CHUNK_BYTES] or widths[-1:]
-    return (rows, fitting[0] // itemsize) if fitting else None
+    fitting = [width for width in widths if 2 * rows * width <= _STAGING_BYTES] or widths[-1:]
+    return (rows, fitting[0] // itemsize) if fitting and rows % (WARP_ROWS * warps) == 0 else None
 
 
-def store_in_chunks(op: StoreOp, plan: TmaPlan, indices: Indices) -> None:
-    """While TMA reads one buffer, the threads write the next chunk into the other."""
-    chunk, element = staging_shape(op), element_of(op.value.type)
-    assert chunk
-    starts = range(0, shape_of(op.value.type)[1], chunk[1])
+def store_in_chunks(op: StoreOp, chunk: Shape, plan: TmaPlan, indices: Indices) -> None:
+    """While TMA reads one buffer, a warp writes its next chunk into another. No warp waits for the others."""
+    element, starts = element_of(op.value.type), range(0, shape_of(op.value.type)[1], chunk[1])
+    kind = memory.buffer_type(chunk, element)
+    room = max(_STAGING_BYTES // memory.layout_of_buffer(kind).size, 1)
+    count = max(n for n in range(1, room + 1) if len(starts) % n == 0)  # the next tile starts in the first again
     with before(indices.kernel.entry_block.operations[0]), op.location:
-        buffers = [tile.shared(memory.buffer_type(chunk, element), "staged result") for _ in starts[:2]]
+        buffers = [tile.shared(kind, "staged result", by_warps=True) for _ in range(count)]
     if in_loop(op):  # two trips may write the same cells
-        tile.store_wait()
-    elif len(starts) % 2:  # the block's last tile ended in the buffer that this one starts in
-        tile.store_wait(buffers_only=True)
+        WarpStoreWaitOp(written=True)
     for number, start in enumerate(starts):
-        buffer, origin = buffers[number % 2], list(plan.origin)
+        buffer, origin = buffers[number % count], list(plan.origin)
         origin[plan.axes[1]] += start
+        WarpStoreWaitOp(pending=count - 1)
         memory.store_shared(indices, buffer, tile.slice(tile_type(chunk, element), op.value, (0, start), (1, 1)))
-        tile.store_wait(buffers_only=True)
         TmaStoreOp(op.array, buffer, [*map(Builder(indices).integer, origin)], plan.axes, **op.trace)
 
 

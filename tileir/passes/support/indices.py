@@ -156,8 +156,9 @@ class Indices:
         if (static := view.shape[axis]) is not None:
             return Expr.of(static)
         facts = self.facts(array)
-        whole = facts.whole_vectors and axis == facts.unit_axis
-        divisor = target.VECTOR_BYTES // view.dtype.itemsize if whole else 1
+        # Dense rows are as long as their stride, which `align` divides.
+        row_bytes = target.VECTOR_BYTES if facts.whole_vectors else facts.align if axis - 1 in facts.merges else 1
+        divisor = max(row_bytes // view.dtype.itemsize, 1) if axis == facts.unit_axis else 1
         bounds = (divisor * facts.nonempty, target.TMA_MAX_EXTENT if facts.small else target.MAX_EXTENT)
         return self._variable(Parameter("extent", array, axis), bounds, divisor).expr
 

@@ -12,7 +12,7 @@ from mlir.dialects import arith, func
 from tileir import target
 from tileir.algebra.expr import Axis
 from tileir.algebra.register_layout import RegisterLayout
-from tileir.dialect.folded_ops import AccumulatedOp, Masked, MemoryOp, NewAccumulatorOp
+from tileir.dialect.folded_ops import AccumulatedOp, Masked, MemoryOp, MmaOp, NewAccumulatorOp
 from tileir.dialect.tile_ops import (
     BroadcastOp,
     ConcatenateOp,
@@ -98,7 +98,9 @@ class LayoutChoice:
                 if not self.is_free(tile):
                     self._anchor(self._leader(tile), self.wgmma(tile))
         for op in ops:
-            if isinstance(op, ScanOp):
+            if isinstance(op, MmaOp) and self._is_placed(op.a):
+                self._anchor(self._leader(op.a), self.wgmma_operand(op))
+            elif isinstance(op, ScanOp):
                 self._anchor(self._leader(op), self.scan(op))
         for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
             shape, op = needing[leader]
@@ -118,6 +120,9 @@ class LayoutChoice:
     def wgmma(self, sums: ir.Value) -> RegisterLayout:
         return RegisterLayout.wgmma(shape_of(sums.type), self._warps)
 
+    def wgmma_operand(self, op: MmaOp) -> RegisterLayout:
+        return self.wgmma(op.accumulator.owner.value).wgmma_operand(shape_of(op.a.type)[1])
+
     def scan(self, op: ScanOp) -> RegisterLayout:
         shape = shape_of(op.values[0].type)
         return RegisterLayout.warp_local(shape, self._warps, op.axis, op.segment or shape[op.axis])
@@ -131,6 +136,9 @@ class LayoutChoice:
         run = max(self._run(access) for access in accesses if access.axis == axis)
         while run > 1 and run * warps * target.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
+        across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
+        if across and (crossed := RegisterLayout.crossed(shape, warps, {axis: run, across[0].axis: across[0].vector})):
+            return crossed
         least = max((access.vector for access in accesses if access.path == "async"), default=1)
         return RegisterLayout.blocked(shape, warps, axis, max(run, least))
 

@@ -102,5 +102,5 @@ def _covered(mask: Expr, clipped: Expr) -> Expr | None:
         if everywhere is None:
             return None
         no_tighter = at_least(own_limits[limit[0]], limit[1]) if limit and limit[0] in own_limits else Expr.of(0)
-        conditions.append(everywhere + no_tighter - everywhere * no_tighter)
+        conditions.append(less(0, everywhere + no_tighter))
     return product(conditions)
