@@ -24,11 +24,10 @@ std::vector<EncodedTensorMap> HostLauncher::pack_parameters(const Slots& slots) 
   return parameters;
 }
 
-std::optional<Failure> HostLauncher::run(const Piece& piece) const {
+std::optional<Failure> HostLauncher::run(const Piece& piece, checker::LaunchChecker* checker) const {
   const std::vector<EncodedTensorMap> parameters = pack_parameters(piece.slots);
-  const model::GridLaunch launch{
-      entry_,       reinterpret_cast<const char*>(parameters.data()), piece.grid, plan_.threads, plan_.shared_bytes,
-      piece.cluster};
+  const char* packed = reinterpret_cast<const char*>(parameters.data());
+  const model::GridLaunch launch{entry_, packed, piece.grid, plan_.threads, plan_.shared_bytes, piece.cluster, checker};
   std::optional<Failure> fault;
   bool interrupted = false;
   {
@@ -42,13 +41,25 @@ std::optional<Failure> HostLauncher::run(const Piece& piece) const {
   return fault;
 }
 
+void HostLauncher::run(const Grid& grid, Slots& slots, std::vector<int64_t>& status, checker::LaunchChecker* checker) {
+  const auto report = [&](nb::object fault) { report_(status, fault, checker ? checker->first_to_report : ""); };
+  for_each_piece(grid, slots, {status.data(), int64_t{1} << 32}, [&](const Piece& piece) {
+    if (const std::optional<Failure> fault = run(piece, checker))
+      report(nb::make_tuple(fault->error, fault->message, fault->site));
+  });
+  if (status[0]) report(nb::none());
+}
+
 void HostLauncher::launch(const Grid& grid, Slots slots, uintptr_t) {
   std::vector<int64_t> status(limits.status_words);
-  for_each_piece(grid, slots, {status.data(), int64_t{1} << 32}, [&](const Piece& piece) {
-    if (const std::optional<Failure> fault = run(piece))
-      report_(status, nb::make_tuple(fault->error, fault->message, fault->site));
-  });
-  if (status[0]) report_(status, nb::none());
+  run(grid, slots, status, nullptr);
+}
+
+void HostLauncher::check(const Grid& grid, Slots slots, const checker::Program& program,
+                         std::vector<checker::NamedArray> arrays) {
+  std::vector<int64_t> status(limits.status_words);
+  const auto checker = std::make_unique<checker::LaunchChecker>(program, std::move(arrays), grid, status);
+  run(grid, slots, status, checker.get());
 }
 
 }  // namespace tileir

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include "checker/launch_checker.h"
 #include "launcher.h"
 #include "model/model.h"
 
@@ -10,7 +11,7 @@ namespace tileir {
 
 class HostLauncher final : public Launcher {
  public:
-  // `report(status_words, fault)` raises the error of a failed launch. `code` keeps `entry` loaded.
+  // `report(status_words, fault, reporter)` raises the error of a failed launch. `code` keeps `entry` loaded.
   HostLauncher(Plan plan, uintptr_t entry, nanobind::object code, nanobind::callable report)
       : Launcher(std::move(plan)),
         entry_(reinterpret_cast<model::Entry>(entry)),
@@ -18,11 +19,14 @@ class HostLauncher final : public Launcher {
         report_(std::move(report)) {}
 
   void launch(const Grid& grid, Slots slots, uintptr_t stream) override;
+  // For a kernel that was compiled for checking.
+  void check(const Grid& grid, Slots slots, const checker::Program& program, std::vector<checker::NamedArray> arrays);
 
  private:
   int64_t resident_blocks(int cluster) override { return model::host_threads() * cluster; }
   std::vector<EncodedTensorMap> pack_parameters(const Slots& slots) const;
-  std::optional<Failure> run(const Piece& piece) const;
+  std::optional<Failure> run(const Piece& piece, checker::LaunchChecker* checker) const;
+  void run(const Grid& grid, Slots& slots, std::vector<int64_t>& status, checker::LaunchChecker* checker);
 
   model::Entry entry_;
   nanobind::object code_;

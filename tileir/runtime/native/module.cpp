@@ -55,6 +55,31 @@ Plan read_plan(nb::handle plan) {
   return result;
 }
 
+checker::Program read_program(nb::handle plan) {
+  checker::Program program;
+  for (nb::handle site : plan.attr("sites"))
+    program.lines.push_back(field<std::string>(site, "file") + ":" + std::to_string(field<int>(site, "line")));
+  for (nb::handle buffer : plan.attr("buffers")) {
+    const auto number = [&](const char* name) { return field<int64_t>(buffer, name); };
+    program.buffers.push_back({field<std::string>(buffer, "name"), number("offset"), number("size"), number("stages"),
+                               number("stage_bytes"), field<checker::Ints>(buffer, "shape"),
+                               field<checker::Ints>(buffer, "padded"), number("itemsize"), number("inner"),
+                               number("panel"), number("panel_bytes"), number("swizzle")});
+  }
+  return program;
+}
+
+void launch_checked(HostLauncher& self, const Grid& grid, const Arguments& arguments, nb::handle plan, nb::list named) {
+  std::vector<checker::NamedArray> arrays;
+  for (nb::handle entry : named) {
+    const nb::object array = entry[1];
+    arrays.push_back({nb::cast<std::string>(entry[0]), field<int64_t>(array, "address"),
+                      field<int64_t>(array.attr("dtype"), "itemsize"), field<checker::Ints>(array, "shape"),
+                      field<checker::Ints>(array, "strides"), nb::cast<bool>(entry[2])});
+  }
+  self.check(grid, arguments.slots, read_program(plan), std::move(arrays));
+}
+
 void read_leaves(Arguments* self, nb::sequence leaves, nb::handle fine) {
   Arguments arguments;
   for (nb::handle leaf : leaves) {
@@ -107,7 +132,8 @@ void bind_launchers(nb::module_& module) {
           [](HostLauncher* self, nb::handle plan, uintptr_t entry, nb::handle code, nb::callable report) {
             new (self) HostLauncher(read_plan(plan), entry, nb::borrow(code), std::move(report));
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("check", launch_checked);
   nb::class_<CudaLauncher, Launcher>(module, "CudaLauncher")
       .def("__init__", [](CudaLauncher* self, nb::handle plan, uintptr_t context, uintptr_t function, int sm_count,
                           uintptr_t status, int64_t tag) {
@@ -116,7 +142,7 @@ void bind_launchers(nb::module_& module) {
                          reinterpret_cast<cuda::Handle>(function), sm_count, {reinterpret_cast<int64_t*>(status), tag});
       });
   nb::class_<WarmLaunches>(module, "WarmLaunches")
-      .def(nb::init<nb::object, std::optional<uintptr_t>>(), nb::arg(), nb::arg().none())
+      .def(nb::init<nb::object, std::optional<uintptr_t>, nb::callable>(), nb::arg(), nb::arg().none(), nb::arg())
       .def("launch", &WarmLaunches::launch, nb::arg().none(), nb::arg(), nb::arg())
       .def("remember", &WarmLaunches::remember)
       .def_static("is_plain_constant", &WarmLaunches::is_plain_constant, nb::arg().none());

@@ -12,8 +12,8 @@ namespace tileir {
 // strings, element types, None or tuples of those.
 class WarmLaunches {
  public:
-  WarmLaunches(nb::object array_type, std::optional<uintptr_t> stream)
-      : array_type_(std::move(array_type)), stream_(stream) {}
+  WarmLaunches(nb::object array_type, std::optional<uintptr_t> stream, nb::callable is_checking)
+      : array_type_(std::move(array_type)), stream_(stream), is_checking_(std::move(is_checking)) {}
 
   // False, having done nothing, unless a call with the same facts and constants was remembered.
   bool launch(nb::handle grid, nb::tuple args, nb::dict constants);
@@ -38,6 +38,7 @@ class WarmLaunches {
 
   nb::object array_type_;
   std::optional<uintptr_t> stream_;
+  nb::callable is_checking_;  // asked only of CPU launches, which the checker would take over
   std::unordered_map<std::string, Entry> entries_;
 };
 

@@ -1,5 +1,5 @@
 // cp.async: a thread's small copies from global to shared memory.
-#include "machine.h"
+#include "../checker/checker.h"
 
 using namespace tileir::model;
 
@@ -22,7 +22,8 @@ void tileir_cp_async(int32_t site, char* dst, const char* src, int32_t bytes, in
     fault("TileError", site, "cp.async reads %d bytes for a copy of %d", src_bytes, bytes);
   if (const int excess = reinterpret_cast<uintptr_t>(src) & (bytes - 1); src_bytes && excess)
     fault("TileError", site, "the source of cp.async is %d bytes past a multiple of %d", excess, bytes);
-  shared_address(*thread.block, site, "cp.async", dst, bytes, bytes);
+  const uint32_t address = shared_address(*thread.block, site, "cp.async", dst, bytes, bytes);
+  check(*thread.cluster, [&](Checker& checker) { checker.cp_async(thread, site, address, src, bytes, src_bytes); });
   poison(dst, bytes);
   thread.copies.push_back({dst, src, bytes, src_bytes});
 }
@@ -31,6 +32,7 @@ void tileir_cp_async_arrive(int32_t site, char* mbarrier) {
   Thread& thread = *running_thread;
   Mbarrier& barrier =
       find_mbarrier(*thread.block, site, shared_address(*thread.block, site, "an mbarrier", mbarrier, 8, 8));
+  check(*thread.cluster, [&](Checker& checker) { checker.cp_async_arrive(thread, site, barrier.address); });
   ++barrier.pending;
   barrier.in_flight.push_back(CpAsyncArrival{&thread, thread.copies_landed + thread.copies.size()});
 }
@@ -38,4 +40,5 @@ void tileir_cp_async_arrive(int32_t site, char* mbarrier) {
 void tileir_cp_async_wait_all(int32_t) {
   Thread& thread = *running_thread;
   land_cp_asyncs(thread, thread.copies_landed + thread.copies.size());
+  check(*thread.cluster, [&](Checker& checker) { checker.await_cp_asyncs(thread); });
 }

@@ -1,7 +1,7 @@
 // Says why no thread of a cluster can run.
 #include <cinttypes>
 
-#include "machine.h"
+#include "../checker/checker.h"
 
 namespace tileir::model {
 namespace {
@@ -14,8 +14,11 @@ class Report {
   void consider(const Mbarrier& barrier) {
     const bool part_paid = barrier.bytes != 0 || barrier.pending != barrier.expected;
     if (!adopt(part_paid ? kPartPaidMbarrier : kIdleMbarrier, barrier.waiting)) return;
-    failure.message += format("for phase %u of an mbarrier, which is owed %d of its %d arrivals", barrier.phase,
-                              barrier.pending, barrier.expected);
+    const Thread& waiter = *barrier.waiting.front();
+    const Checker* checker = waiter.cluster->checker;
+    failure.message += format("for phase %u of ", barrier.phase) +
+                       (checker ? checker->describe_shared(waiter, barrier.address) : "an mbarrier") +
+                       format(", which is owed %d of its %d arrivals", barrier.pending, barrier.expected);
     if (barrier.bytes > 0) failure.message += format(" and %" PRId64 " bytes", barrier.bytes);
     if (barrier.bytes < 0) failure.message += format(" and got %" PRId64 " bytes too many", -barrier.bytes);
     failure.message += ". No other thread can run, and no copy for it is in flight.";

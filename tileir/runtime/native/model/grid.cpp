@@ -10,7 +10,7 @@
 #include <system_error>
 #include <thread>
 
-#include "machine.h"
+#include "../checker/checker.h"
 
 namespace tileir::model {
 namespace {
@@ -74,6 +74,8 @@ class GridRun {
     try {
       std::unique_ptr<Cluster> cluster = pool.take();
       cluster->configure(launch_, stop_);
+      const auto checker = launch_.checker ? std::make_unique<Checker>(*launch_.checker, *cluster) : nullptr;
+      cluster->checker = checker.get();
       for (int64_t first; !fault && !stop_ && (first = next_block_.fetch_add(launch_.cluster_size)) < blocks_;)
         fault = cluster->run(first);
       pool.give_back(std::move(cluster));

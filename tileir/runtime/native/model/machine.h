@@ -65,10 +65,11 @@ struct WgmmaShape {
 
 struct Wgmma {
   // Leaves the arrays unset: each thread fills its own entry.
-  Wgmma(const WgmmaShape& shape, uint32_t group) : shape(shape), group(group) {}
+  Wgmma(const WgmmaShape& shape, uint32_t group, int site) : shape(shape), group(group), site(site) {}
 
   WgmmaShape shape;
   uint32_t group;
+  int site;
   bool done = false;
   void* accumulators[kWarpgroup];
   int32_t a_registers[kWarpgroup][4];
@@ -124,6 +125,8 @@ struct Thread {
   int32_t site;  // of the last instruction that could wait
   ThreadInfo info;
   uint32_t wgmmas, wgmma_groups, bulk_groups;
+  bool awaits_cluster;     // it has arrived at the cluster barrier, and not yet waited
+  uint32_t cluster_phase;  // in which it did
   uint64_t copies_landed;
   std::vector<CpAsync> copies;
   std::vector<TmaStore> stores;
@@ -151,11 +154,14 @@ class Cluster {
   inline void wait_in(Queue& queue, Thread& thread);
   // The woken go first, so that a warp runs on while its stacks are in the cache.
   void wake(Queue& queue) { ready_.take_to_front(queue); }
+  void fail(Failure failure) { fault_ = std::move(failure); }
   // Abandons every fibre: kernels have no unwind tables.
-  [[noreturn]] void abandon(const char* error, int site, const char* message);
+  [[noreturn]] void abandon();
 
   std::vector<Block> blocks;
   Rendezvous barrier;
+  uint32_t barrier_phase;
+  checker::Checker* checker = nullptr;
 
  private:
   static void thread_body();
@@ -175,6 +181,9 @@ inline thread_local Thread* running_thread = nullptr;
 
 // scheduler.cpp
 [[noreturn, gnu::format(printf, 3, 4)]] void fault(const char* error, int site, const char* pattern, ...);
+
+// barriers.cpp. A meeting that also orders the threads' accesses to memory.
+void synchronise(Rendezvous& place, Thread& thread, int site, const char* instruction, int expected);
 
 // shared_memory.cpp
 void poison(char* start, size_t bytes);

@@ -26,6 +26,11 @@ struct MatrixDescriptor {
     return swizzled(start + panel * leading + (byte & (swizzle - 1)) + k % 8 * swizzle + k / 8 * stride, swizzle);
   }
 
+  // An operand of `rows` rows has the chunks 0 to `2 * rows`.
+  uint32_t chunk(uint32_t index, bool transposed) const {
+    return transposed ? mn_major_chunk(index / 16 * 8, index % 16) : k_major_chunk(index / 2, index % 2);
+  }
+
   uint32_t start, leading, stride, base_offset, swizzle;
 };
 

@@ -1,5 +1,5 @@
 // mbarriers. A phase ends when no arrival and no byte is owed.
-#include "machine.h"
+#include "../checker/checker.h"
 
 using namespace tileir::model;
 
@@ -17,8 +17,9 @@ uint32_t address_of(const Thread& thread, int site, const char* mbarrier) {
   return shared_address(*thread.block, site, "an mbarrier", mbarrier, sizeof(Handle), 8);
 }
 
-void end_phase_if_paid(Cluster& cluster, Mbarrier& barrier) {
+void end_phase_if_paid(Cluster& cluster, const Block& owner, Mbarrier& barrier) {
   if (barrier.pending != 0 || barrier.bytes != 0) return;
+  check(cluster, [&](Checker& checker) { checker.end_phase(owner, barrier); });
   ++barrier.phase;
   barrier.pending = barrier.expected;
   cluster.wake(barrier.waiting);
@@ -29,9 +30,10 @@ void arrive(Thread& thread, int site, Block& owner, const char* mbarrier, int32_
   if (barrier.pending == 0)
     fault("RaceError", site, "a barrier got more than its %d arrivals in one phase. Wait on it before arriving again",
           barrier.expected);
+  check(*thread.cluster, [&](Checker& checker) { checker.arrive(thread, site, owner, barrier.address); });
   barrier.bytes += bytes;
   --barrier.pending;
-  end_phase_if_paid(*thread.cluster, barrier);
+  end_phase_if_paid(*thread.cluster, owner, barrier);
 }
 
 }  // namespace
@@ -70,7 +72,7 @@ bool land_awaited_copies(Cluster& cluster) {
           --barrier.pending;
         }
         barrier.in_flight.pop_front();
-        end_phase_if_paid(cluster, barrier);
+        end_phase_if_paid(cluster, block, barrier);
       }
       return true;
     }
@@ -96,6 +98,12 @@ void tileir_mbarrier_init(int32_t site, char* mbarrier, int32_t count) {
   barrier.expected = barrier.pending = count;
   barrier.bytes = barrier.phase = 0;
   std::memcpy(mbarrier, &handle, sizeof handle);
+  check(*thread.cluster, [&](Checker& checker) { checker.initialise(thread, site, address); });
+}
+
+void tileir_fence_mbarrier_init(int32_t) {
+  Thread& thread = *running_thread;
+  check(*thread.cluster, [&](Checker& checker) { checker.fence_initialisations(thread); });
 }
 
 void tileir_mbarrier_arrive(int32_t site, char* mbarrier) {
@@ -121,4 +129,5 @@ void tileir_mbarrier_wait(int32_t site, char* mbarrier, int32_t parity) {
   thread.site = site;
   // A loop, because a thread that sleeps through two phases misses both, as on the chip.
   while ((barrier.phase & 1) == static_cast<uint32_t>(parity & 1)) thread.cluster->wait_in(barrier.waiting, thread);
+  check(*thread.cluster, [&](Checker& checker) { checker.finish_wait(thread, site, barrier.address); });
 }

@@ -11,6 +11,11 @@
 #include "../failure.h"
 #include "instructions.h"
 
+namespace tileir::checker {
+class Checker;
+class LaunchChecker;
+}  // namespace tileir::checker
+
 namespace tileir::model {
 
 using Entry = void (*)(const char* params, const ThreadInfo* info);
@@ -22,6 +27,7 @@ struct GridLaunch {
   int threads;
   int shared_bytes;
   int cluster_size;
+  checker::LaunchChecker* checker;  // or null
 };
 
 // Runs every block and returns the first fault, if any. The calling thread only waits, and asks `interrupted`

@@ -1,7 +1,7 @@
 // Runs the threads of one cluster until they finish, fault or deadlock.
 #include <utility>
 
-#include "machine.h"
+#include "../checker/checker.h"
 
 namespace tileir::model {
 namespace {
@@ -40,7 +40,7 @@ void Cluster::start_block(int rank, int64_t index) {
     group.retired = 0;
   }
 
-  ThreadInfo info{block.window + kSharedStart, 0, {}, {}, rank, launch_.cluster_size};
+  ThreadInfo info{block.window + kSharedStart, 0, {}, {}, rank, launch_.cluster_size, stop_};
   for (int axis = 0; axis < 3; ++axis) {
     info.grid[axis] = static_cast<int32_t>(launch_.grid[axis]);
     info.block[axis] = static_cast<int32_t>(index % launch_.grid[axis]);
@@ -55,6 +55,7 @@ void Cluster::start_block(int rank, int64_t index) {
     thread.lane = info.thread % kWarp;
     thread.info = info;
     thread.wgmmas = thread.wgmma_groups = thread.bulk_groups = 0;
+    thread.awaits_cluster = false;
     thread.copies_landed = 0;
     thread.copies.clear();
     thread.stores.clear();
@@ -67,17 +68,21 @@ void Cluster::thread_body() {
   Thread& thread = *running_thread;
   Cluster& cluster = *thread.cluster;
   cluster.launch_.entry(cluster.launch_.params, &thread.info);
-  if (--thread.block->running == 0)
+  if (--thread.block->running == 0) {
+    check(cluster, [&](Checker& checker) { checker.exit_block(*thread.block); });
     for (Thread& finished : thread.block->threads)
       if (!finished.stores.empty()) land_tma_stores(finished, finished.stores.size());
+  }
   cluster.switch_from(thread);
 }
 
 std::optional<Failure> Cluster::run(int64_t first_block) {
   ready_ = {};
-  barrier = {};
+  barrier = {{}, 0, launch_.cluster_size * launch_.threads, "cluster barrier"};
+  barrier_phase = 0;
   fault_.reset();
   for (int rank = 0; rank < launch_.cluster_size; ++rank) start_block(rank, first_block + rank);
+  if (checker) checker->start();
 
   // Threads hand over to each other, and come back here only when none of them can run.
   while (!fault_ && !stop_->load(std::memory_order_relaxed)) {
@@ -90,12 +95,10 @@ std::optional<Failure> Cluster::run(int64_t first_block) {
     if (running == 0) break;
     if (!land_awaited_copies(*this)) fault_ = describe_deadlock(*this);
   }
-  return fault_;
+  return checker ? checker->verdict(fault_) : fault_;
 }
 
-void Cluster::abandon(const char* error, int site, const char* message) {
-  const int32_t* block = running_thread->info.block;
-  fault_ = Failure{error, format("%s (in block (%d, %d, %d))", message, block[0], block[1], block[2]), site};
+void Cluster::abandon() {
   tileir_switch_fibre(&running_thread->stack_pointer, scheduler_);
   __builtin_unreachable();
 }
@@ -106,7 +109,15 @@ void fault(const char* error, int site, const char* pattern, ...) {
   va_start(values, pattern);
   std::vsnprintf(message, sizeof message, pattern, values);
   va_end(values);
-  running_thread->cluster->abandon(error, site, message);
+  const ThreadInfo& info = running_thread->info;
+  Cluster& cluster = *running_thread->cluster;
+  cluster.fail({error,
+                format("%s (thread %d of block (%d, %d, %d))", message, info.thread, info.block[0], info.block[1],
+                       info.block[2]),
+                site});
+  cluster.abandon();
 }
 
 }  // namespace tileir::model
+
+void tileir_stop(int32_t) { tileir::model::running_thread->cluster->abandon(); }

@@ -4,14 +4,17 @@
 
 std::map<std::string, uintptr_t> tileir::model::symbols() {
   return {
+      SYMBOL(tileir_stop),
       SYMBOL(tileir_barrier),
-      SYMBOL(tileir_cluster_sync),
+      SYMBOL(tileir_cluster_arrive),
+      SYMBOL(tileir_cluster_wait),
       SYMBOL(tileir_warp_sync),
       SYMBOL(tileir_shuffle_xor),
       SYMBOL(tileir_shuffle_idx),
       SYMBOL(tileir_stmatrix),
       SYMBOL(tileir_ldmatrix),
       SYMBOL(tileir_mbarrier_init),
+      SYMBOL(tileir_fence_mbarrier_init),
       SYMBOL(tileir_mbarrier_arrive),
       SYMBOL(tileir_mbarrier_arrive_expect_tx),
       SYMBOL(tileir_mbarrier_arrive_remote),
@@ -28,5 +31,13 @@ std::map<std::string, uintptr_t> tileir::model::symbols() {
       SYMBOL(tileir_wgmma),
       SYMBOL(tileir_wgmma_commit),
       SYMBOL(tileir_wgmma_wait),
+      SYMBOL(tileir_check_block),
+      SYMBOL(tileir_check_buffer),
+      SYMBOL(tileir_check_shared),
+      SYMBOL(tileir_check_global),
+      SYMBOL(tileir_check_atomic),
+      SYMBOL(tileir_check_atomic_end),
+      SYMBOL(tileir_check_fence),
+      SYMBOL(tileir_check_accumulator),
   };
 }

@@ -1,22 +1,16 @@
 // TMA: boxes of a tensor map, copied to and from shared memory.
 #include <algorithm>
 
-#include "machine.h"
+#include "../checker/checker.h"
+#include "tma_box.h"
 
 using namespace tileir;
 using namespace tileir::model;
 
 namespace {
 
-constexpr int kChunk = 16;
 // Stores that have read their source wait for a full wait to land, but only this many a thread: it bounds memory.
 constexpr size_t kMaxHeldStores = 16;
-
-int64_t box_bytes(const TensorMap& map) {
-  int64_t bytes = map.itemsize();
-  for (int32_t edge : map.box) bytes *= edge;
-  return bytes;
-}
 
 TmaBox make_box(const Thread& thread, int site, const char* instruction, const char* shared, const char* encoded,
                 std::array<int32_t, kTensorMapRank> corner) {
@@ -29,32 +23,6 @@ TmaBox make_box(const Thread& thread, int site, const char* instruction, const c
   return box;
 }
 
-// Calls `visit(address, global, bytes)` for each 16-byte chunk of the box, in order. `address` is its place in shared
-// memory, and `bytes` counts how many of it lie in the tensor. `global` is null where none do.
-template <typename Visit>
-void for_each_chunk(const TmaBox& box, Visit visit) {
-  const TensorMap& map = *box.map;
-  const int64_t row_bytes = map.box[0] * map.itemsize(), rows = box_bytes(map) / row_bytes;
-  const int64_t first_column = box.corner[0] * map.itemsize(), end_column = map.extents[0] * map.itemsize();
-  const uint32_t swizzle = map.swizzle;
-  uint32_t address = box.address;
-  int32_t index[kTensorMapRank] = {};
-  for (int64_t row = 0; row < rows; ++row) {
-    bool inside = true;
-    int64_t start = map.base;
-    for (int axis = 1; axis < map.rank && inside; ++axis) {
-      const int64_t at = int64_t{box.corner[axis]} + index[axis];
-      inside = at >= 0 && at < map.extents[axis];
-      if (inside) start += at * map.strides[axis];
-    }
-    for (int64_t column = first_column; column < first_column + row_bytes; column += kChunk, address += kChunk) {
-      const int64_t bytes = inside && column >= 0 ? std::clamp<int64_t>(end_column - column, 0, kChunk) : 0;
-      visit(swizzled(address, swizzle), bytes ? reinterpret_cast<char*>(start + column) : nullptr, bytes);
-    }
-    for (int axis = 1; axis < map.rank && ++index[axis] == map.box[axis]; ++axis) index[axis] = 0;
-  }
-}
-
 void read_source(const Block& block, TmaStore& store) {
   if (!store.data.empty()) return;
   store.data.resize(box_bytes(*store.box.map));
@@ -62,8 +30,9 @@ void read_source(const Block& block, TmaStore& store) {
     std::memcpy(&store.data[at], block.window + swizzled(store.box.address + at, store.box.map->swizzle), kChunk);
 }
 
-void start_load(Block& block, int site, const TmaBox& box, uint32_t mbarrier) {
+void start_load(Thread& thread, Block& block, int site, const TmaBox& box, uint32_t mbarrier) {
   find_mbarrier(block, site, mbarrier).in_flight.push_back(box);
+  check(*thread.cluster, [&](Checker& checker) { checker.tma_load(thread, site, block, box, mbarrier); });
   // The old contents may go at any moment from now, so a thread that still needs them must get a wrong answer.
   poison(block.window + box.address, box_bytes(*box.map));
 }
@@ -102,9 +71,9 @@ void tileir_tma_load(int32_t site, char* dst, const char* map, char* mbarrier, i
   Thread& thread = *running_thread;
   const TmaBox box = make_box(thread, site, "a TMA load", dst, map, {c0, c1, c2, c3, c4});
   const uint32_t signal = shared_address(*thread.block, site, "an mbarrier", mbarrier, 8, 8);
-  if (multicast_mask == 0) return start_load(*thread.block, site, box, signal);
+  if (multicast_mask == 0) return start_load(thread, *thread.block, site, box, signal);
   for (int rank = 0; rank < 16; ++rank)
-    if (multicast_mask >> rank & 1) start_load(find_peer(thread, site, rank), site, box, signal);
+    if (multicast_mask >> rank & 1) start_load(thread, find_peer(thread, site, rank), site, box, signal);
 }
 
 void tileir_tma_store(int32_t site, char* src, const char* map, int32_t c0, int32_t c1, int32_t c2, int32_t c3,
@@ -113,6 +82,7 @@ void tileir_tma_store(int32_t site, char* src, const char* map, int32_t c0, int3
   const TmaBox box = make_box(thread, site, "a TMA store", src, map, {c0, c1, c2, c3, c4});
   for (int32_t at : box.corner)
     if (at < 0) fault("OutOfBoundsError", site, "a TMA store starts at coordinate %d, and none may be negative", at);
+  check(*thread.cluster, [&](Checker& checker) { checker.tma_store(thread, site, box); });
   thread.stores.push_back({box, thread.bulk_groups, {}});
 }
 
@@ -124,7 +94,11 @@ void tileir_bulk_wait(int32_t, int32_t pending, int32_t read_only) {
   for (; due < thread.stores.size() && thread.stores[due].group + pending < thread.bulk_groups; ++due)
     read_source(*thread.block, thread.stores[due]);
   land_tma_stores(thread, read_only ? due - std::min(due, kMaxHeldStores) : due);
+  check(*thread.cluster, [&](Checker& checker) { checker.await_stores(thread, pending, read_only); });
 }
 
-// The model has one copy of shared memory, so its proxies always agree.
-void tileir_fence_proxy_async(int32_t) {}
+// The model has one copy of memory, so its proxies always agree, and only the checker misses a fence.
+void tileir_fence_proxy_async(int32_t, int32_t global_too) {
+  Thread& thread = *running_thread;
+  check(*thread.cluster, [&](Checker& checker) { checker.fence_proxy(thread, global_too); });
+}

@@ -1,5 +1,5 @@
 // Instructions that all 32 lanes of a warp run together.
-#include "machine.h"
+#include "../checker/checker.h"
 
 using namespace tileir::model;
 
@@ -23,7 +23,11 @@ void move_matrices(int site, char* row, int count, bool transpose, int32_t* regi
   Warp& warp = *thread.warp;
   if (count != 1 && count != 2 && count != 4)
     fault("TileError", site, "%s moves %d matrices, and must move 1, 2 or 4", instruction, count);
-  if (thread.lane < 8 * count) shared_address(*thread.block, site, instruction, row, 16, 16);
+  if (thread.lane < 8 * count) {
+    shared_address(*thread.block, site, instruction, row, 16, 16);
+    const auto kind = kStore ? tileir::checker::kWrite : tileir::checker::kRead;
+    check(*thread.cluster, [&](Checker& checker) { checker.access_shared(thread, site, row, 16, 16, kind); });
+  }
   warp.matrix_rows[thread.lane] = row;
   warp.matrix_registers[thread.lane] = registers;
   meet(warp.meeting, thread, site, instruction, kWarp, [&] {
@@ -45,7 +49,7 @@ void move_matrices(int site, char* row, int count, bool transpose, int32_t* regi
 
 void tileir_warp_sync(int32_t site) {
   Thread& thread = *running_thread;
-  meet(thread.warp->meeting, thread, site, "warp barrier", kWarp, [] {});
+  synchronise(thread.warp->meeting, thread, site, "warp barrier", kWarp);
 }
 
 int32_t tileir_shuffle_xor(int32_t site, int32_t value, int32_t lane_mask) {

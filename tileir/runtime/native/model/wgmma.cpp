@@ -1,6 +1,7 @@
 // Issuing and awaiting wgmma. Nothing is read or computed before the wait that covers it.
 #include <algorithm>
 
+#include "../checker/checker.h"
 #include "matrix_descriptor.h"
 
 using namespace tileir::model;
@@ -22,8 +23,7 @@ void check_operand(const Block& block, int site, const char* name, uint64_t bits
           descriptor.base_offset);
   uint32_t low = UINT32_MAX, high = 0;
   for (uint32_t i = 0; i < 2 * rows; ++i) {
-    const uint32_t chunk =
-        transposed ? descriptor.mn_major_chunk(i / 16 * 8, i % 16) : descriptor.k_major_chunk(i / 2, i % 2);
+    const uint32_t chunk = descriptor.chunk(i, transposed);
     low = std::min(low, chunk);
     high = std::max(high, chunk);
   }
@@ -44,8 +44,11 @@ void check_shape(const Block& block, int site, const WgmmaShape& shape) {
 
 }  // namespace
 
-// Accumulators live in memory here, so there are no register accesses to order.
-void tileir_wgmma_fence(int32_t) {}
+// Accumulators live in memory here, so only the checker misses a fence.
+void tileir_wgmma_fence(int32_t) {
+  Thread& thread = *running_thread;
+  check(*thread.cluster, [&](Checker& checker) { checker.wgmma_fence(thread); });
+}
 
 void tileir_wgmma(int32_t site, void* acc, uint64_t desc_a, const int32_t* a_registers, uint64_t desc_b, int32_t n,
                   int32_t type, int32_t transpose_a, int32_t transpose_b, int32_t accumulate) {
@@ -56,7 +59,7 @@ void tileir_wgmma(int32_t site, void* acc, uint64_t desc_a, const int32_t* a_reg
   const uint32_t index = thread.wgmmas++ - group.retired;
   if (index == group.in_flight.size()) {
     check_shape(*thread.block, site, shape);
-    group.in_flight.emplace_back(shape, thread.wgmma_groups);
+    group.in_flight.emplace_back(shape, thread.wgmma_groups, site);
   }
   Wgmma& wgmma = group.in_flight[index];
   if (wgmma.shape != shape || wgmma.group != thread.wgmma_groups)
@@ -65,6 +68,7 @@ void tileir_wgmma(int32_t site, void* acc, uint64_t desc_a, const int32_t* a_reg
   const int member = thread.info.thread % kWarpgroup;
   wgmma.accumulators[member] = acc;
   if (a_registers) std::copy_n(a_registers, 4, wgmma.a_registers[member]);
+  check(*thread.cluster, [&](Checker& checker) { checker.wgmma(thread, site, shape, static_cast<char*>(acc)); });
 }
 
 void tileir_wgmma_commit(int32_t) { ++running_thread->wgmma_groups; }
@@ -85,4 +89,5 @@ void tileir_wgmma_wait(int32_t site, int32_t pending) {
     queue.erase(queue.begin(), queue.begin() + due);
     group.retired += due;
   });
+  check(*thread.cluster, [&](Checker& checker) { checker.await_wgmmas(thread, pending); });
 }

@@ -1,0 +1,104 @@
+// wgmma: its reads of shared memory, and the accumulator registers that it owns until its wait.
+#include <bit>
+
+#include "../model/matrix_descriptor.h"
+#include "checker.h"
+
+namespace tileir::checker {
+namespace {
+
+// A product is padded to whole instructions. Rows past M or N give sums that nothing uses, but padding in K counts.
+bool is_unused_row(const SharedBuffer* buffer, uint32_t address, bool transposed) {
+  if (!buffer || buffer->shape.size() != 2) return false;
+  const int axis = transposed ? buffer->inner : 1 - buffer->inner;
+  return buffer->position(address - model::kSharedStart)[axis] >= buffer->shape[axis];
+}
+
+}  // namespace
+
+void Checker::access_accumulator(const Thread& thread, int site, const char* start, int bytes) {
+  ThreadState& self = state(thread);
+  const size_t index = thread.info.thread / model::kWarpgroup;
+  if (index < thread.block->warpgroups.size()) {
+    const model::Warpgroup& group = thread.block->warpgroups[index];
+    for (uint32_t i = 0; i < thread.wgmmas - group.retired; ++i) {
+      const auto* sums = static_cast<const char*>(group.in_flight[i].accumulators[thread.info.thread % model::kWarpgroup]);
+      if (sums >= start && sums < start + bytes)
+        throw Failure{"RaceError",
+                      "an accumulator is used by " + launch_.describe_thread(self.block, thread.info.thread) +
+                          " while the wgmma at " + launch_.line(group.in_flight[i].site) +
+                          " may still write it. Wait for the product first.",
+                      site};
+    }
+  }
+  std::erase_if(self.unfenced_registers, [&](const RegisterAccess& old) { return old.start == start; });
+  self.unfenced_registers.push_back({start, start + bytes, site});
+}
+
+void Checker::wgmma_fence(const Thread& thread) {
+  state(thread).has_wgmma_fence = true;
+  state(thread).unfenced_registers.clear();
+}
+
+void Checker::read_operand(const Thread& thread, const Access& access, uint64_t bits, int rows, bool transposed,
+                           Operands& operands) {
+  const model::MatrixDescriptor descriptor(bits);
+  const Allocation allocation = allocation_at(thread, descriptor.start);
+  for (int i = 0; i < 2 * rows; ++i) {
+    const uint32_t address = descriptor.chunk(i, transposed);
+    SharedCell& shared = cell_at(*thread.block, address);
+    shared.cell.record(access, [&](const Access& write) {
+      const Access* last = operands.writes.empty() ? nullptr : &operands.writes.back().first;
+      if (!last || last->agent != write.agent || last->epoch < write.epoch)
+        operands.writes.push_back({write, address + std::countr_zero(write.bytes)});
+    });
+    if (const uint16_t missing = unwritten(shared, allocation, access.bytes)) {
+      const uint32_t first = address + std::countr_zero(missing);
+      if (!is_unused_row(allocation.buffer, first, transposed)) suspect_unwritten(thread, access, first);
+    }
+  }
+  state(*thread.block).visitors[access.agent] = {access, descriptor.start};
+}
+
+void Checker::wgmma(const Thread& thread, int site, const model::WgmmaShape& shape, const char* accumulator) {
+  const ThreadState& self = state(thread);
+  const auto report_unfenced = [&](const std::string& since) {
+    throw Failure{"RaceError",
+                  launch_.describe_thread(self.block, thread.info.thread) + " starts a wgmma with no wgmma fence since " + since,
+                  site};
+  };
+  for (const RegisterAccess& use : self.unfenced_registers)
+    if (accumulator >= use.start && accumulator < use.end)
+      report_unfenced("it used the accumulator at " + launch_.line(use.site));
+  if (!self.has_wgmma_fence) report_unfenced("the kernel began");
+
+  WarpgroupState& group = state(*thread.block).warpgroups[thread.info.thread / model::kWarpgroup];
+  Access access = make_access(thread, site, kWgmmaRead, agent_in(group.agent), thread.wgmma_groups + 1);
+  access.bytes = byte_mask(0, kCellBytes);
+  const auto [entry, is_first] = group.in_flight.try_emplace(thread.wgmmas);
+  Operands& operands = entry->second;
+  if (is_first) {
+    if (!shape.a_in_registers) read_operand(thread, access, shape.desc_a, 64, shape.transpose_a, operands);
+    read_operand(thread, access, shape.desc_b, shape.n, shape.transpose_b, operands);
+  } else if (operands.last_checked == self.known.local) {
+    return;
+  }
+  // The thread's own epochs do not count: the other lanes read what it wrote, too.
+  operands.last_checked = self.known.local;
+  for (const auto& [write, address] : operands.writes) {
+    const Plane plane = needs_proxy_fence(write.kind, kWgmmaRead) ? kSharedFenced : kPlain;
+    if (epoch_in(self.known.local.get(), write.agent, plane) < write.epoch)
+      report_shared_race(thread, access, write, address);
+  }
+}
+
+void Checker::await_wgmmas(const Thread& thread, int pending) {
+  const size_t index = thread.info.thread / model::kWarpgroup;
+  WarpgroupState& group = state(*thread.block).warpgroups[index];
+  learn(thread, agent_in(group.agent), Epoch(thread.wgmma_groups) - pending);
+  const uint32_t retired = thread.block->warpgroups[index].retired;
+  if (thread.info.thread % model::kWarpgroup == 0)
+    std::erase_if(group.in_flight, [&](const auto& entry) { return entry.first <= retired; });
+}
+
+}  // namespace tileir::checker
