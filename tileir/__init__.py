@@ -9,12 +9,12 @@ from tileir.errors import CompileError, DeadlockError, LaunchError, OutOfBoundsE
 
 if _typing.TYPE_CHECKING:
     from tileir.language.public import *  # noqa: F403
-    from tileir.runtime import Kernel, compile, device, has_gpu, kernel, synchronize, to_device
+    from tileir.runtime import Kernel, checking, compile, device, has_gpu, kernel, synchronize, to_device
 
-_RUNTIME = ("Kernel", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device")
+_RUNTIME = ("Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device")
 
 __all__ = [  # noqa: F405
-    "Kernel", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device",
+    "Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device",
     "CompileError", "DeadlockError", "LaunchError", "OutOfBoundsError", "RaceError", "TileError",
     "DType", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "e4m3", "e5m2",
     "e8m0", "inf", "nan",

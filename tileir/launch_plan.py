@@ -82,6 +82,25 @@ class Access:
 
 
 @dataclass(frozen=True)
+class SharedBuffer:
+    """A part of shared memory, as the checker names it. The fields from `padded` on are its `SharedLayout`'s."""
+
+    name: str
+    offset: int
+    size: int
+    stages: int
+    stage_bytes: int
+    shape: tuple[int, ...]
+    """Empty for an mbarrier."""
+    padded: tuple[int, ...]
+    itemsize: int
+    inner: int
+    panel: int
+    panel_bytes: int
+    swizzle: int
+
+
+@dataclass(frozen=True)
 class LaunchPlan:
     entry: str
     threads: int
@@ -94,6 +113,8 @@ class LaunchPlan:
     tensor_maps: tuple[TensorMapPlan, ...]
     sites: tuple[Site, ...]
     accesses: tuple[Access, ...]
+    buffers: tuple[SharedBuffer, ...] = ()
+    """Only a kernel compiled for the checker lists them."""
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -102,9 +123,10 @@ class LaunchPlan:
     def from_json(text: str) -> LaunchPlan:
         fields = json.loads(text)
         records = {"derived": Step, "tensor_maps": TensorMapPlan, "sites": Site, "accesses": Access}
+        records["buffers"] = SharedBuffer
         for name, record in records.items():
             fields[name] = tuple(
                 record(**{key: tuple(value) if isinstance(value, list) else value for key, value in item.items()})
-                for item in fields[name]
+                for item in fields.get(name, ())
             )
         return LaunchPlan(**fields)

@@ -21,6 +21,10 @@ if not any((ROOT / "tileir" / "runtime").glob("_native*.so")):
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--check-kernels", action="store_true", help="run the `device` fixture's CPU launches checked")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir(tmp_path_factory):
     """Keep the tests out of the user's disk cache."""
@@ -132,9 +136,11 @@ class Cuda:
 
 
 @pytest.fixture(params=["cpu", "cuda"])
-def device(request):
+def device(request, monkeypatch):
     """Has `name`, `run(kernel[grid], *args, **constants)`, `put(numpy_array)` and `get(device_array)`."""
     if request.param == "cpu":
+        if request.config.getoption("--check-kernels"):
+            monkeypatch.setenv("TILEIR_CHECK", "1")
         return Cpu()
     from tileir.errors import LaunchError
     from tileir.runtime import cuda

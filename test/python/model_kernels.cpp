@@ -154,7 +154,7 @@ KERNEL(wgmma) {
   const int type = slots.scalar(), transpose_a = slots.scalar(), transpose_b = slots.scalar();
   const int accumulate = slots.scalar(), pending = slots.scalar();
   if (info->thread == 0) std::memcpy(info->shared, image, bytes);
-  tileir_fence_proxy_async(0);
+  tileir_fence_proxy_async(0, false);
   tileir_barrier(0, 0, 128);
   tileir_wgmma_fence(0);
   tileir_wgmma(1, acc + n / 2 * info->thread, descriptors[0] + base, a, descriptors[1] + base, n, type, transpose_a,
@@ -180,7 +180,8 @@ KERNEL(matmul) {
     tileir_mbarrier_init(0, full + 8 * stage, 1);
     tileir_mbarrier_init(0, empty + 8 * stage, 2 * cluster);
   }
-  tileir_cluster_sync(0);
+  tileir_cluster_arrive(0);
+  tileir_cluster_wait(0);
   const auto release = [&](int step) {
     if (t % 128 < cluster) tileir_mbarrier_arrive_remote(0, empty + step % kStages * 8, t % 128);
   };
@@ -217,7 +218,8 @@ KERNEL(matmul) {
       if (row < rows && column < columns) c[row * columns + column] = acc[i];
     }
   }
-  tileir_cluster_sync(0);
+  tileir_cluster_arrive(0);
+  tileir_cluster_wait(0);
 }
 
 // Each mistake is made at site 1.
@@ -225,7 +227,8 @@ KERNEL(mistake) {
   char* barrier = info->shared;
   const int t = info->thread;
   if (t == 0) tileir_mbarrier_init(0, barrier, 2);
-  tileir_cluster_sync(0);
+  tileir_cluster_arrive(0);
+  tileir_cluster_wait(0);
   switch (Slots(params).scalar()) {
     case 0:
       if (t == 0) tileir_mbarrier_arrive_expect_tx(0, barrier, 4096);

@@ -10,7 +10,7 @@ from mlir.dialects import func, gpu
 from tileir import target
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
-from tileir.dialect import folded_ops, functions, thread_ops
+from tileir.dialect import checker_ops, folded_ops, functions, thread_ops
 from tileir.dialect.declaration import Op, error
 from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view
 from tileir.errors import CompileError, SourceLine
@@ -76,7 +76,7 @@ def verify_unlowered(module: ir.Operation) -> None:
     for op in walk(module):
         if op.parent == module and not isinstance(op, func.FuncOp):
             raise error(op, f"a module of tile IR holds only func.func ops, got {op.operation.name}")
-        if type(op).__module__ in (folded_ops.__name__, thread_ops.__name__):
+        if type(op).__module__ in (checker_ops.__name__, folded_ops.__name__, thread_ops.__name__):
             made = op.operation.name
         elif "tile.schedule" in op.attributes:
             made = "`tile.schedule`"

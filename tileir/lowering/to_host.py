@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.dialects import arith, builtin, func, gpu, llvm, memref, nvgpu, nvvm, scf
 
 from tileir import target
+from tileir.dialect.checker_ops import TellOp
 from tileir.dialect.declaration import error
 from tileir.dialect.thread_ops import (
     MMA_TYPES,
@@ -28,7 +29,7 @@ from tileir.lowering.scalars import Int, advance, constant, i32, integer, pointe
 from tileir.lowering.to_gpu import PLAN, containers, entry_of, plan_of
 from tileir.passes.base import Pass
 from tileir.passes.support.builder import inside
-from tileir.passes.support.structure import ops_of
+from tileir.passes.support.structure import LOOPS, before, ops_of, terminator
 from tileir.passes.support.upstream import run_upstream
 
 ADDRESS_SUFFIX = ".address"
@@ -41,6 +42,8 @@ _THREAD_INFO = {
     gpu.ClusterBlockIdOp: 36,
     gpu.ClusterDimBlocksOp: 40,
 }
+_STOPPING = 48
+_SHORT_LOOP_TRIPS = 256
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class _HostKernel:
             end = func.ReturnOp([])
         for op in list(body)[:-1]:
             op.move_before(end)
+        for loop in filter(_may_run_long, ops_of(self._function, LOOPS)):
+            self._stop_if_asked(loop)
         replace_ops(self._function, self._table())
         for kind in (builtin.UnrealizedConversionCastOp, memref.ViewOp, memref.GetGlobalOp):  # only nvgpu used these
             replace_ops(self._function, {kind: lambda op: []})
@@ -93,6 +98,13 @@ class _HostKernel:
         )
         self._export_address()
 
+    def _stop_if_asked(self, loop: ir.OpView) -> None:
+        """Ctrl-C, or a fault in another block, must end a loop that never calls the model."""
+        with before(terminator(loop.regions[0].blocks[0])), loop.location:
+            flag = llvm.load(pointer(), advance(self._info, _STOPPING))
+            with inside(scf.IfOp(Int(llvm.load(integer(8), flag, volatile_=True)) > 0).then_block):
+                self._call(loop, "stop")
+
     def _export_address(self) -> None:
         with ir.InsertionPoint(self._top):
             getter = func.FuncOp(self._plan.entry + ADDRESS_SUFFIX, ([], [self._function.type]))
@@ -103,9 +115,8 @@ class _HostKernel:
         call, mbarrier = self._call, self._mbarrier
         return {
             **dict.fromkeys(_THREAD_INFO, self._id),
-            **dict.fromkeys(
-                (PinOp, nvvm.SetMaxRegisterOp, nvvm.FenceMbarrierInitOp, nvvm.ClusterArriveOp), lambda op: []
-            ),
+            **dict.fromkeys((PinOp, nvvm.SetMaxRegisterOp), lambda op: []),
+            TellOp: lambda op: call(op, f"check_{op.event}", *op.values),
             memref.ExtractAlignedPointerAsIndexOp: lambda op: [self._arena.as_index()],
             NarrowOp: host_floats.narrow,
             WidenOp: host_floats.widen,
@@ -117,8 +128,10 @@ class _HostKernel:
             gpu.BarrierOp: lambda op: call(op, "barrier", 0, self._plan.threads),
             nvvm.BarrierOp: lambda op: call(op, "barrier", op.barrierId, op.numberOfThreads),
             nvvm.SyncWarpOp: lambda op: call(op, "warp_sync"),
-            nvvm.ClusterWaitOp: lambda op: call(op, "cluster_sync"),
-            nvvm.FenceProxyOp: lambda op: call(op, "fence_proxy_async"),
+            nvvm.ClusterArriveOp: lambda op: call(op, "cluster_arrive"),
+            nvvm.ClusterWaitOp: lambda op: call(op, "cluster_wait"),
+            nvvm.FenceProxyOp: lambda op: call(op, "fence_proxy_async", "space" not in op.attributes),
+            nvvm.FenceMbarrierInitOp: lambda op: call(op, "fence_mbarrier_init"),
             nvgpu.MBarrierInitOp: lambda op: call(op, "mbarrier_init", mbarrier(op), op.count),
             nvgpu.MBarrierArriveOp: lambda op: call(op, "mbarrier_arrive", mbarrier(op)),
             nvgpu.MBarrierArriveExpectTxOp: lambda op: call(op, "mbarrier_arrive_expect_tx", mbarrier(op), op.txcount),
@@ -171,9 +184,10 @@ class _HostKernel:
         )
 
     def _wgmma(self, op: WgmmaOp) -> list[ir.Value]:
-        no_registers = constant(integer(64), 0)
+        unused = constant(integer(64), 0)
+        a = (unused, op.a) if op.a_in_registers else (op.a, unused)
         shape = (op.n, MMA_TYPES.index(op.element), op.transpose_a, op.transpose_b)
-        return self._call(op, "wgmma", op.accumulator, op.a, no_registers, op.b, *shape, True)
+        return self._call(op, "wgmma", op.accumulator, *a, op.b, *shape, not op.overwrite)
 
     def _printf(self, op: gpu.PrintfOp) -> list[ir.Value]:
         text, signature = op.format.value_bytes + b"\0", ir.Type.parse("!llvm.func<i32 (ptr, ...)>")
@@ -190,6 +204,16 @@ class _HostKernel:
         arguments = [llvm.mlir_addressof(pointer(), name), *op.args]
         llvm.CallOp(integer(32), arguments, [], [], callee="printf", var_callee_type=ir.TypeAttr.get(signature))
         return []
+
+
+def _may_run_long(loop: ir.OpView) -> bool:
+    if isinstance(loop, scf.WhileOp) or ops_of(loop, LOOPS):
+        return True
+    limits = [value.owner for value in loop.operands[:3]]
+    if not all(isinstance(limit, arith.ConstantOp) for limit in limits):
+        return True
+    first, end, step = (limit.value.value for limit in limits)
+    return not 0 <= end - first <= _SHORT_LOOP_TRIPS * step
 
 
 def _argument(value: ir.Value | int) -> ir.Value:

@@ -30,16 +30,22 @@ class Launcher:
     def launch(self, grid: tuple[int, int, int] | list[int], arguments: Arguments, stream: int, /) -> None: ...
 
 class HostLauncher(Launcher):
-    """`report` gets the status words and the model's fault (class name, message, site), and raises."""
+    """`report` raises. It gets the status words, the model's fault (class name, message, site), and from the checker
+    the thread that wrote the status.
+    """
 
     def __init__(
         self,
         plan: LaunchPlan,
         entry: int,
         keepalive: object,
-        report: Callable[[list[int], tuple[str, str, int] | None], None],
+        report: Callable[[list[int], tuple[str, str, int] | None, str], None],
         /,
     ) -> None: ...
+    def check(
+        self, grid: list[int], arguments: Arguments, plan: LaunchPlan, arrays: list[tuple[str, Array, bool]], /
+    ) -> None:
+        """Launch code that was compiled for the checker. Each array comes with its name, and whether it is written."""
 
 class CudaLauncher(Launcher):
     def __init__(
@@ -49,7 +55,7 @@ class CudaLauncher(Launcher):
 class WarmLaunches:
     """Repeats plain calls without Python. `launch` returns False, having done nothing, for any other."""
 
-    def __init__(self, array_type: type[Array], stream: int | None, /) -> None: ...
+    def __init__(self, array_type: type[Array], stream: int | None, is_checking: Callable[[], bool], /) -> None: ...
     def launch(self, grid: object, args: tuple, constants: dict[str, object], /) -> bool: ...
     def remember(self, args: tuple, constants: dict[str, object], packed: Arguments, launcher: Launcher, /) -> None: ...
     @staticmethod

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from tileir.launch_plan import LaunchPlan
 from tileir.runtime import disk_cache
 
-DeviceKind = Literal["cpu", "cuda"]
+DeviceKind = Literal["cpu", "checker", "cuda"]
 
 
 class Binary(NamedTuple):
@@ -30,7 +30,7 @@ def build(tile_ir: str, kind: DeviceKind) -> Binary:
 def _compile(tile_ir: str, kind: DeviceKind) -> Binary:
     from tileir import pipeline
 
-    if kind == "cpu":
-        return Binary(*pipeline.compile_host(tile_ir))
+    if kind != "cuda":
+        return Binary(*pipeline.compile_host(tile_ir, checked=kind == "checker"))
     ptx, plan = pipeline.compile_gpu(tile_ir)
     return Binary(ptx.encode(), plan)

@@ -11,6 +11,7 @@ from tileir.errors import LaunchError
 from tileir.facts import Options
 from tileir.runtime import _native, cuda
 from tileir.runtime.arguments import Call, check_writable, common_device, facts_of
+from tileir.runtime.check_mode import is_checking
 from tileir.runtime.devices import DeviceArray
 from tileir.runtime.options import stream_handle, updated
 from tileir.runtime.programs import IrProgram, Program, PythonProgram, leaf_types
@@ -30,7 +31,7 @@ class Kernel:
         self._program = program
         self._options = options
         self._stream = stream
-        self._warm = _native.WarmLaunches(DeviceArray, stream)
+        self._warm = _native.WarmLaunches(DeviceArray, stream, is_checking)
         self._launchers: dict[Hashable, tuple[_native.Launcher, cuda.Gpu | None]] = {}
         # These two are shared by all the kernels that `options` derives from one another.
         self._variants: dict[Hashable, Variant] = base._variants if base else {}
@@ -82,6 +83,8 @@ class Kernel:
     def _launch(self, grid: object, args: tuple, constants: dict[str, object]) -> None:
         extents = _native.read_grid(grid)
         call = self._program.bind(args, constants)
+        if is_checking() and common_device(call) is None:
+            return self._launch_checked(extents, call)
         key = call.structure, call.packed.key, call.constants_key
         if key not in self._launchers:
             device = common_device(call)
@@ -96,6 +99,12 @@ class Kernel:
         if gpu is not None:
             gpu.raise_failure()
         launcher.launch(extents, call.packed, 0 if gpu is None else self._stream_for(call))
+
+    def _launch_checked(self, extents: list[int], call: Call) -> None:
+        written = self._program.written_leaves(call)
+        check_writable(call, written)
+        if 0 not in extents:
+            self._variant(call).checked_launcher().launch(extents, call, written)
 
     def _stream_for(self, call: Call) -> int:
         if self._stream is not None:

@@ -10,12 +10,13 @@ from tileir.launch_plan import Site
 TAG_UNIT = 2**32
 
 
-def reported_error(sites: Sequence[Site], words: Sequence[int]) -> errors.TileError:
+def reported_error(sites: Sequence[Site], words: Sequence[int], reporter: str = "") -> errors.TileError:
     """The error that a kernel wrote to its status words."""
     index = words[0] % TAG_UNIT
     if index >= len(sites):
         return errors.TileError("a kernel's status was overwritten. Look for an unchecked write out of bounds.")
-    return error_at(sites, index, sites[index].error, sites[index].message.format(*words[1:]))
+    message = sites[index].message.format(*words[1:])
+    return error_at(sites, index, sites[index].error, f"{message} ({reporter})" if reporter else message)
 
 
 def error_at(sites: Sequence[Site], index: int, class_name: str, message: str) -> errors.TileError:

@@ -22,6 +22,7 @@ class Variant:
         self._target = target
         self._binaries: dict[DeviceKind, Binary] = {}
         self._launchers: dict[int | None, _native.Launcher] = {}
+        self._checked: host.CheckedLauncher | None = None
 
     def binary(self, kind: DeviceKind) -> Binary:
         with compiling:
@@ -34,6 +35,11 @@ class Variant:
             if device not in self._launchers:
                 self._launchers[device] = self._load(device)
             return self._launchers[device]
+
+    def checked_launcher(self) -> host.CheckedLauncher:
+        with compiling:
+            self._checked = self._checked or host.CheckedLauncher(self.binary("checker"))
+            return self._checked
 
     def _load(self, device: int | None) -> _native.Launcher:
         if device is None:
