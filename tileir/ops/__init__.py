@@ -1,0 +1,10 @@
+"""The kernel library. Every op takes any array or view, reads it as `read_checked` does, and returns `out`."""
+
+from tileir.ops.attention import attention
+from tileir.ops.conv import conv2d
+from tileir.ops.copy import copy
+from tileir.ops.matmul import matmul
+from tileir.ops.norms import layer_norm, rms_norm
+from tileir.ops.softmax import softmax
+
+__all__ = ["attention", "conv2d", "copy", "layer_norm", "matmul", "rms_norm", "softmax"]

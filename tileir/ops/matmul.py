@@ -1,0 +1,207 @@
+"""The matrix product: one kernel, the choice of its tiles, and the repacking of operands that TMA cannot serve."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import tileir as ti
+from tileir import target
+from tileir.dialect.tile_ops import accumulator_dtype
+from tileir.ops.copy import apart, copy_cells
+from tileir.ops.operands import Call, Operand, Shape, padded_extent
+from tileir.ops.tiling import cdiv, common_type, covering, unravel
+
+_FP8 = (ti.e4m3, ti.e5m2)
+_ON_TENSOR_CORES = (ti.f16, ti.bf16, ti.i8, *_FP8)
+# Tiles, with the share of the peak rate that each is taken to reach.
+_WGMMA_TILES = {(128, 256): 1.0, (128, 128): 0.85, (128, 64): 0.6, (64, 64): 0.45}
+_FMA_TILES = {(128, 128): 1.0, (64, 64): 0.7}
+_NARROW_SIDES = (16, 32, 64)
+_LEAST_STEPS_PER_SPLIT = 4
+_LEAST_WORK_TO_REPACK = 2**24
+_LEAST_REUSE_TO_REPACK = 128
+_PARTIALS_TILE = (8, 128)
+
+
+def _matrix(batched: ti.View, index: tuple[Any, ...]) -> ti.View:
+    """One matrix of a batch. The batch's axes are matched from the last, and those of extent 1 broadcast."""
+    own = index[len(index) - (batched.ndim - 2) :]
+    return batched[tuple(ti.minimum(at, extent - 1) for at, extent in zip(own, batched.shape))] if own else batched
+
+
+@ti.kernel
+def multiply(
+    a: ti.View, b: ti.View, out: ti.ViewMut, *, tile: Shape, swapped: bool, split: bool, fast_accum: bool
+) -> None:
+    """The grid's last axis counts the batch or, with `split`, parts of K, whose sums `out` then takes one by one."""
+    bm, bn, bk = tile
+    index = unravel(ti.block_id(2), out.shape[:-2])
+    a, b, c = _matrix(a, index), _matrix(b, index), out[index] if index else out
+    if swapped:
+        a, b, c = b.T, a.T, c.T
+    start, end = 0, a.shape[1]
+    if split:
+        part = ti.cdiv(end, bk * out.shape[0]) * bk
+        start, end = index[0] * part, ti.minimum((index[0] + 1) * part, end)
+
+    dtype = common_type(a.dtype, b.dtype)
+    i, j = ti.block_id(0) * bm, ti.block_id(1) * bn
+    acc = ti.zeros((bm, bn), accumulator_dtype(dtype))
+    for k in range(start, end, bk):
+        left, right = a.read_checked((i, k), (bm, bk)), b.read_checked((k, j), (bk, bn))
+        acc = ti.dot(left.astype(dtype), right.astype(dtype), acc, fast_accum=fast_accum)
+    c.write_checked((i, j), acc)
+
+
+@ti.kernel
+def add_partials(partials: ti.View, out: ti.ViewMut) -> None:
+    i, j = ti.block_id(0) * _PARTIALS_TILE[0], ti.block_id(1) * _PARTIALS_TILE[1]
+    total = ti.zeros(_PARTIALS_TILE, partials.dtype)
+    for part in range(partials.shape[0]):
+        total += partials.read_checked((part, i, j), _PARTIALS_TILE)
+    out.write_checked((i, j), total)
+
+
+class Plan(NamedTuple):
+    tile: Shape
+    swapped: bool
+    """The kernel computes the transpose, so the tile's rows run along N."""
+    grid: tuple[int, int]
+    splits: int
+    """The parts into which K is best cut."""
+
+
+@functools.lru_cache(maxsize=4096)
+def choose_plan(
+    batch: int, m: int, n: int, k: int, dtype: ti.DType, fast_accum: bool, prefers_swap: bool, sm_count: int
+) -> Plan:
+    # wgmma's first operand has 64 rows or more, so a narrow side goes second.
+    is_narrow = min(m, n) <= _NARROW_SIDES[-1]
+    swapped = m < n if is_narrow else prefers_swap
+    rows, columns = (n, m) if swapped else (m, n)
+    promotes = dtype in _FP8 and not fast_accum  # which takes a second accumulator
+
+    def blocks(tile: tuple[int, int]) -> int:
+        return batch * cdiv(rows, tile[0]) * cdiv(columns, tile[1])
+
+    if dtype in _ON_TENSOR_CORES:
+        bk = 128 // dtype.itemsize
+        rates = {tile: rate for tile, rate in _WGMMA_TILES.items() if not (promotes and tile[1] > 128)}
+    else:
+        bk, rates = 16, {(64, 64): 1.0} if dtype.itemsize == 8 else _FMA_TILES
+    if is_narrow:  # memory sets the pace, and long steps along K keep more of it in flight
+        side = covering(columns, _NARROW_SIDES)
+        rates, bk = {(64, side): 1.0}, bk * (4 if side < 64 and k >= 16 * bk else 2 if k > bk else 1)
+    bm, bn = min(rates, key=lambda tile: cdiv(blocks(tile), sm_count) * tile[0] * tile[1] / rates[tile])
+    splits = min(sm_count // blocks((bm, bn)), k // (bk * _LEAST_STEPS_PER_SPLIT))
+    return Plan((bm, bn, bk), swapped, (cdiv(rows, bm), cdiv(columns, bn)), max(splits, 1))
+
+
+def matmul(a: Any, b: Any, *, out: Any = None, fast_accum: bool = False) -> Any:
+    """`a @ b`, with NumPy's rules for batches and vectors. `fast_accum` leaves fp8 sums in the tensor cores."""
+    call = Call("matmul")
+    left, right = call.input("a", a), call.input("b", b)
+    batch = _batch_shape(call, left.shape, right.shape)
+    rows, columns = left.shape[-2:-1], right.shape[-1:] if len(right.shape) > 1 else ()
+    result = call.output(out, (*batch, *rows, *columns), left.dtype)
+    left, right = apart(call, left, result), apart(call, right, result)
+    if not (rows and columns):
+        left = left if rows else left.reshaped((1, *left.shape))
+        right = right if columns else right.reshaped((*right.shape, 1))
+        result = result.reshaped((*batch, left.shape[-2], right.shape[-1]))
+    multiply_into(call, left, right, result, bool(fast_accum))
+    return call.result()
+
+
+def _batch_shape(call: Call, a: Shape, b: Shape) -> Shape:
+    if not (a and b):
+        raise call.refusal(f"cannot multiply {a} by {b}: each needs at least one axis")
+    if a[-1] != (depth := b[-2] if len(b) > 1 else b[0]):
+        raise call.refusal(f"cannot multiply {a} by {b}: {a[-1]} columns meet {depth} rows")
+    if (rank := max(len(a), len(b))) <= 2:
+        return ()
+    pairs = list(zip(*((1,) * (rank - len(shape)) + shape for shape in (a, b))))[:-2]
+    if any(x != y and 1 not in (x, y) for x, y in pairs):
+        raise call.refusal(f"cannot multiply {a} by {b}: the batches {a[:-2]} and {b[:-2]} do not broadcast")
+    return tuple(y if x == 1 else x for x, y in pairs)
+
+
+def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: bool = False) -> None:
+    """The operands' shapes agree, with two axes or more each, and `out` overlaps neither input."""
+    if not all(out.shape):
+        return
+    if len(out.shape) > 2:
+        a, b, out = _with_fewest_batches(a, b, out)
+    batch, (m, n), k = math.prod(out.shape[:-2]), out.shape[-2:], a.shape[-1]
+    dtype = common_type(a.dtype, b.dtype)
+    fast_accum = fast_accum and dtype in _FP8
+    # Only dot's first operand can be decoded in registers, and TMA stores only results that run along the tile's rows.
+    prefers_swap = b.is_decoded or (out.unit_axis == -2 and not a.is_decoded)
+    plan = choose_plan(batch, m, n, k, dtype, fast_accum, prefers_swap, call.sm_count)
+    constants = {"tile": plan.tile, "swapped": plan.swapped, "fast_accum": fast_accum}
+
+    spare_bytes = a.nbytes + b.nbytes
+    worth_repacking = dtype in _ON_TENSOR_CORES and batch * m * n * k >= _LEAST_WORK_TO_REPACK
+    if worth_repacking:
+        packed_a = _repacked(call, a, -1) if n > _LEAST_REUSE_TO_REPACK else a
+        packed_b = _repacked(call, b, -2) if m > _LEAST_REUSE_TO_REPACK else b
+        spare_bytes -= (packed_a is not a) * a.nbytes + (packed_b is not b) * b.nbytes
+        a, b = packed_a, packed_b
+
+    sums = accumulator_dtype(dtype)
+    splits = min(plan.splits, spare_bytes // (m * n * sums.itemsize)) if len(out.shape) == 2 else 1
+    if splits > 1:
+        partials = call.scratch((splits, m, n), sums)
+        multiply[*plan.grid, splits](a.value, b.value, partials.value, split=True, **constants)
+        add_partials[cdiv(m, _PARTIALS_TILE[0]), cdiv(n, _PARTIALS_TILE[1])](partials.value, out.value)
+    elif worth_repacking and not plan.swapped and _should_stage(out, spare_bytes):
+        # TMA stores whole vectors, so the kernel is given the padding too.
+        staged = call.scratch((*out.shape[:-1], padded_extent(n, out.dtype)), out.dtype)
+        multiply[*plan.grid, batch](a.value, b.value, staged.value, split=False, **constants)
+        copy_cells(Operand(staged.view[..., :n]), out)
+    else:
+        multiply[*plan.grid, batch](a.value, b.value, out.value, split=False, **constants)
+
+
+def _with_fewest_batches(a: Operand, b: Operand, out: Operand) -> tuple[Operand, Operand, Operand]:
+    """Many matrices times one are one tall product, where strides can say so."""
+    a, b = _without_repeats(a), _without_repeats(b)
+    if a.array is not None and out.array is not None and math.prod(b.shape[:-2]) == 1:
+        rows = math.prod(out.shape[:-1])
+        if math.prod(a.shape[:-1]) == rows:
+            tall_a, tall_out = a.reshaped((rows, a.shape[-1])), out.reshaped((rows, out.shape[-1]))
+            if tall_a.array is not None and tall_out.array is not None and (b.array or len(b.shape) == 2):
+                return tall_a, b.reshaped(b.shape[-2:]), tall_out
+    return a, b, out
+
+
+def _without_repeats(x: Operand) -> Operand:
+    """A batch axis of stride 0 would rule out TMA. With an extent of 1 it broadcasts just the same."""
+    if x.array is None or 0 not in x.array.strides[:-2]:
+        return x
+    batch = [extent if stride else 1 for extent, stride in zip(x.shape[:-2], x.array.strides)]
+    return x.restrided((*batch, *x.shape[-2:]), x.array.strides)
+
+
+def _repacked(call: Call, x: Operand, k_axis: int) -> Operand:
+    """`x`, or a copy that TMA can serve. wgmma transposes 16-bit operands alone, so others must run along K."""
+    if x.array is None:
+        return x
+    axis = x.unit_axis
+    if axis is None or axis < -2 or x.dtype.itemsize != 2:
+        axis = k_axis
+    if x.suits_tma(axis):
+        return x
+    packed = call.padded_scratch(x.shape, x.dtype, axis)
+    copy_cells(x, packed)
+    return packed
+
+
+def _should_stage(out: Operand, spare_bytes: int) -> bool:
+    if out.array is None or out.shape[-1] <= _LEAST_REUSE_TO_REPACK:
+        return False
+    if out.suits_tma(-1) and out.shape[-1] * out.dtype.itemsize % target.TMA_ALIGN == 0:
+        return False
+    return math.prod(out.shape[:-1]) * padded_extent(out.shape[-1], out.dtype) * out.dtype.itemsize <= spare_bytes

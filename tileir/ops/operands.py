@@ -1,0 +1,233 @@
+"""What the ops know on the host of the arrays and views that they are given."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tileir as ti
+from tileir import arrays, target
+from tileir.arrays import Array
+from tileir.dtypes import DType
+from tileir.errors import LaunchError
+from tileir.language import arguments
+from tileir.language.views.base import stack_of
+from tileir.language.views.calls import Elementwise
+from tileir.language.views.layers import Window
+from tileir.language.views.packed import Decoded
+from tileir.language.views.sources import HostArray
+from tileir.language.views.strided import Strided
+from tileir.ops import frameworks
+
+Shape = tuple[int, ...]
+_ROW_ALIGNMENT = 128
+_sm_counts: dict[int | None, int] = {}
+
+
+class Operand:
+    """`value` is what a kernel is passed. `array` is its memory, or `None` for a view that strides cannot express."""
+
+    __slots__ = ("array", "dtype", "memory", "shape", "value", "written")
+
+    def __init__(self, value: Any, what: str = "an operand") -> None:
+        self.value = value
+        self.array: Array | None = None
+        self.memory: Sequence[Array]
+        self.written: Sequence[Array]
+        if isinstance(value, HostArray):
+            self.array = value.array
+        elif arrays.is_array(value):
+            self.array = arrays.as_array(value)
+        elif not isinstance(value, ti.View):
+            remedy = ". Use its decoded(...) view." if hasattr(type(value), "decoded") else ""
+            raise LaunchError(f"{what} must be an array or a view, not {type(value).__name__}{remedy}")
+        described: Any = self.array or value
+        self.shape: Shape = described.shape
+        self.dtype: DType = described.dtype
+        if self.array is not None:
+            self.memory = self.written = (self.array,)
+        else:
+            (structure,), leaves, _ = arguments.flatten((value,))  # type: ignore[misc]
+            kinds = zip(leaves, arguments.leaf_kinds(structure))  # type: ignore[has-type]
+            found = [(leaf, kind) for leaf, kind in kinds if isinstance(leaf, Array)]
+            self.memory = [leaf for leaf, _ in found]
+            self.written = [leaf for leaf, kind in found if kind == arguments.ARRAY]
+
+    @property
+    def view(self) -> ti.View:
+        return ti.view(self.array or self.value)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the memory under it."""
+        return sum(math.prod(array.shape) * array.dtype.itemsize for array in self.memory)
+
+    @property
+    def unit_axis(self) -> int | None:
+        """The axis whose cells are adjacent in memory, counted from the end, if one is known to be."""
+        if self.array is not None:
+            for axis in range(-1, -len(self.shape) - 1, -1):
+                if self.array.strides[axis] == self.dtype.itemsize and self.shape[axis] > 1:
+                    return axis
+        return None
+
+    @property
+    def closest_axis(self) -> int:
+        """The axis, counted from the end, along which a view's cells lie closest. The last, if layers hide it."""
+        view, axes = self.view, {axis: axis - len(self.shape) for axis in range(len(self.shape))}
+        while isinstance(view, (Strided, Window, Elementwise, Decoded)):
+            if isinstance(view, Strided):
+                axes = {view.axes[axis]: top for axis, top in axes.items() if view.axes[axis] >= 0}
+            view = view.source
+        if not isinstance(view, HostArray):
+            return axes.get(view.ndim - 1, -1)
+        strides = view.array.strides
+        moving = [(abs(strides[axis]), top) for axis, top in axes.items() if strides[axis] and self.shape[top] > 1]
+        return min(moving, default=(0, -1))[1]
+
+    @property
+    def is_decoded(self) -> bool:
+        return self.array is None and any(isinstance(layer, Decoded) for layer in stack_of(self.value))
+
+    def suits_tma(self, unit_axis: int) -> bool:
+        """Whether it is an array with adjacent cells along `unit_axis`, and all else on 16 bytes."""
+        if self.array is None or self.array.address % target.TMA_ALIGN:
+            return False
+        for axis, (extent, stride) in enumerate(zip(self.shape, self.array.strides), -len(self.shape)):
+            fits = stride == self.dtype.itemsize if axis == unit_axis else stride > 0 and not stride % target.TMA_ALIGN
+            if extent > 1 and not fits:
+                return False
+        return True
+
+    def restrided(self, shape: Sequence[int], strides: Sequence[int]) -> Operand:
+        assert self.array is not None
+        if tuple(shape) == self.shape and tuple(strides) == self.array.strides:
+            return self
+        return Operand(frameworks.restrided(self.value, self.array, tuple(shape), tuple(strides)))
+
+    def reshaped(self, shape: Shape) -> Operand:
+        if shape == self.shape:
+            return self
+        strides = self.array and _reshaped_strides(self.shape, self.array.strides, self.dtype, shape)
+        return Operand(self.view.reshape(shape)) if strides is None else self.restrided(shape, strides)
+
+    def permuted(self, axes: Sequence[int]) -> Operand:
+        if self.array is None:
+            return self if list(axes) == sorted(axes) else Operand(self.view.permute(*axes))
+        return self.restrided([self.shape[axis] for axis in axes], [self.array.strides[axis] for axis in axes])
+
+
+@functools.lru_cache(maxsize=1024)
+def _reshaped_strides(old: Shape, strides: Shape, dtype: DType, shape: Shape) -> Shape | None:
+    result = HostArray(Array(0, old, strides, dtype)).reshaped(shape)
+    return None if result is None else result.array.strides
+
+
+class Call:
+    """One call of an op: where its arrays are made, and what it returns."""
+
+    __slots__ = ("_home", "_made", "_out", "name")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._home: Array | None = None
+
+    def refusal(self, message: str) -> LaunchError:
+        return LaunchError(f"{self.name}: {message}")
+
+    def input(self, name: str, value: Any) -> Operand:
+        operand = Operand(value, f"{self.name}: `{name}`")
+        if self._home is None and operand.memory:
+            self._home = operand.memory[0]
+        return operand
+
+    def writable(self, name: str, value: Any, shape: Shape) -> Operand:
+        operand = self.input(name, value)
+        if operand.shape != shape:
+            raise self.refusal(f"`{name}` has the shape {operand.shape}, and the result has {shape}")
+        array = operand.array
+        if not (isinstance(value, ti.ViewMut) if array is None else array.writable):
+            raise self.refusal(f"`{name}` is read-only. Pass a writable array or view, or leave it out.")
+        if array is not None and 0 in array.strides and all(shape):
+            for axis, (extent, stride) in enumerate(zip(shape, array.strides)):
+                if extent > 1 and not stride:
+                    raise self.refusal(f"`{name}` has a stride of 0 on axis {axis}, so its cells share memory")
+        if array is None:
+            self._check_side_inputs(name, operand)
+        return operand
+
+    def _check_side_inputs(self, name: str, out: Operand) -> None:
+        """An epilogue may read the cell that it is about to write. Any other cell belongs to another block."""
+        for side in (array for array in out.memory if array not in out.written):
+            if any(_overlap(side, array) and not is_same_array(side, array) for array in out.written):
+                raise self.refusal(f"`{name}` reads other cells of the memory that it writes. Pass it a copy of them.")
+
+    def output(self, value: Any, shape: Shape, dtype: DType) -> Operand:
+        self._made = value is None
+        self._out = frameworks.empty(self._home, shape, dtype) if value is None else value
+        return Operand(self._out) if value is None else self.writable("out", value, shape)
+
+    def result(self) -> Any:
+        return frameworks.finished(self._home, self._out) if self._made else self._out
+
+    def scratch(self, shape: Shape, dtype: DType) -> Operand:
+        return Operand(frameworks.empty(self._home, shape, dtype))
+
+    def padded_scratch(self, shape: Shape, dtype: DType, unit_axis: int = -1) -> Operand:
+        """Scratch that TMA can serve, with adjacent cells along `unit_axis`."""
+        order = sorted(range(-len(shape), 0), key=unit_axis.__eq__)
+        pitch = padded_extent(shape[unit_axis], dtype)
+        dense = self.scratch((*(shape[axis] for axis in order[:-1]), pitch), dtype)
+        assert dense.array is not None
+        strides = dict(zip(order, dense.array.strides))
+        return dense.restrided(shape, [strides[axis] for axis in sorted(order)])
+
+    @property
+    def sm_count(self) -> int:
+        return sm_count(self._home)
+
+
+def sm_count(array: Array | None) -> int:
+    ordinal = None if array is None else array.device
+    if ordinal not in _sm_counts:
+        _sm_counts[ordinal] = ti.device(array or Array(0, (), (), ti.u8)).sm_count
+    return _sm_counts[ordinal]
+
+
+def padded_extent(extent: int, dtype: DType) -> int:
+    """Long rows start on cache lines. Short ones would grow too much, and get only what TMA needs."""
+    alignment = _ROW_ALIGNMENT if extent * dtype.itemsize >= 32 * _ROW_ALIGNMENT else target.TMA_ALIGN
+    return extent + -extent % (alignment // dtype.itemsize)
+
+
+@functools.lru_cache(maxsize=1024)
+def _reach(shape: Shape, strides: Shape) -> tuple[int, int] | None:
+    """The offsets of the lowest and the highest cell."""
+    moves = [(extent - 1) * stride for extent, stride in zip(shape, strides)]
+    return (sum(min(move, 0) for move in moves), sum(max(move, 0) for move in moves)) if all(shape) else None
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    first, second = _reach(a.shape, a.strides), _reach(b.shape, b.strides)
+    if first is None or second is None or a.device != b.device:
+        return False
+    distance = b.address - a.address
+    return first[0] < distance + second[1] + b.dtype.itemsize and distance + second[0] < first[1] + a.dtype.itemsize
+
+
+def overlaps(read: Operand, out: Operand) -> bool:
+    """Whether the address ranges of what is read and what is written meet."""
+    for a in read.memory:
+        for b in out.written:
+            if _overlap(a, b):
+                return True
+    return False
+
+
+def is_same_array(a: Array | None, b: Array | None) -> bool:
+    """Whether each cell of one lies exactly on that cell of the other."""
+    if a is None or b is None:
+        return False
+    return (a.address, a.shape, a.strides, a.dtype.itemsize) == (b.address, b.shape, b.strides, b.dtype.itemsize)
