@@ -84,7 +84,9 @@ class WgmmaOp(Op, mnemonic="thread_wgmma"):
         return str(self.a.type) == POINTER.spelling
 
     def check(self) -> None:
-        self.require(self.a_in_registers or str(self.a.type) == "i64", f"`a` must be i64 or a pointer, got {self.a.type}")
+        self.require(
+            self.a_in_registers or str(self.a.type) == "i64", f"`a` must be i64 or a pointer, got {self.a.type}"
+        )
         self.require_range("n", 8, target.WGMMA_MAX_N)
         self.require(self.n % 8 == 0, f"`n` must be a multiple of 8, got {self.n}")
 
@@ -101,9 +103,13 @@ class PinOp(Op, mnemonic="thread_pin"):
         self.require_range("count", 1, target.MAX_THREAD_ELEMENTS)
 
 
-class RemoteArriveOp(Op, mnemonic="thread_remote_arrive"):
-    """Arrives on the mbarrier at the same address in block `rank` of the cluster."""
+class ArriveIfOp(Op, mnemonic="thread_arrive_if"):
+    """A predicated arrival on an mbarrier: this block's, or the one at the same address in the cluster's block `rank`.
+
+    After a branch around it, ptxas may no longer trust that the warp moves as one.
+    """
 
     effect = Effect.WRITE
+    condition: ir.Value = operand(BOOL)
     address: ir.Value = operand(_ADDRESS)
-    rank: ir.Value = operand(I32)
+    rank: ir.Value | None = operand(I32, default=None)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import arith
 
-from tileir.algebra.expr import INT32_MAX, INT32_MIN, Atom, Division, Expr, Extremum, Less, Var
+from tileir.algebra.expr import INT32_MAX, INT32_MIN, INT64_MIN, Atom, Division, Expr, Extremum, Less, Var, maximum
 from tileir.algebra.linear import LinearMap, is_pow2
 from tileir.launch_plan import Step
 from tileir.lowering.launch import Launch
@@ -114,15 +114,21 @@ class IndexCode:
             shift = constant(a.value.type, divisor.constant.bit_length() - 1)
             return a & divisor.constant - 1 if atom.remainder else Int(arith.shrsi(a.value, shift))
         b = self.integer(divisor, bits)
-        if not (atom.positive or (dividend.wrapped_bounds[0] >= 0 and divisor.wrapped_bounds[0] > 0)):
-            return Int(floor_divide(a.value, b.value)[atom.remainder])
-        quotient = self.cached((dividend, "//", divisor), lambda: self._positive_quotient(dividend, divisor, a, b))
-        return a - quotient * b if atom.remainder else quotient
+        if atom.remainder:
+            rest = a - self._atom(Division(dividend, divisor, False, atom.positive), bits) * b
+            return rest if atom.positive or divisor.wrapped_bounds[0] > 0 else rest.unless(b.equals(0), 0)
+        natural = atom.positive or (dividend.wrapped_bounds[0] >= 0 and divisor.wrapped_bounds[0] >= 0)
+        negatable = divisor.wrapped_bounds[0] >= 0 or all(x.wrapped_bounds[0] > INT64_MIN for x in atom.args)
+        if divisor.constant is None and self._launch.is_known(divisor) and (natural or negatable):
+            return self._by_multiplier(dividend, divisor, natural).resized(bits)
+        return Int(floor_divide(a.value, b.value, unsigned=natural)[0])
 
-    def _positive_quotient(self, dividend: Expr, divisor: Expr, a: Int, b: Int) -> Int:
-        if divisor.constant is not None or not self._launch.is_known(divisor):
-            return Int(floor_divide(a.value, b.value, unsigned=True)[0])
-        slot = self._launch.slot(divisor)
-        multiplier, shift = (self._launch.value(Step(op, slot)) for op in ("multiplier", "shift"))
-        high = arith.mului_extended((self.integer(dividend) << 1).value, multiplier)[1]
-        return (Int(high) >> shift).resized(a.value.type.width)
+    def _by_multiplier(self, dividend: Expr, divisor: Expr, natural: bool) -> Int:
+        """The launch knows the divisor, and prepares a multiplication that stands for it."""
+        a, b = self.integer(dividend), self.integer(divisor)
+        if not natural and divisor.wrapped_bounds[0] < 0:
+            a, divisor = a.unless(b.is_negative(), a * -1), maximum(divisor, -divisor)
+        sign = a & 0 if natural else Int(arith.shrsi(a.value, constant(a.value.type, 63)))  # a // b == ~(~a // b)
+        multiplier, shift = (self._launch.value(Step(op, self._launch.slot(divisor))) for op in ("multiplier", "shift"))
+        quotient = Int(arith.mului_extended(((a ^ sign) << 1).value, multiplier)[1]) >> shift ^ sign
+        return quotient if divisor.wrapped_bounds[0] > 0 else quotient.unless(b.equals(0), 0)

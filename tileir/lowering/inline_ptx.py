@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import arith, llvm, nvvm, vector
 
 from tileir import dtypes, target
-from tileir.dialect.thread_ops import LoadIfOp, NarrowOp, PinOp, RemoteArriveOp, StoreIfOp, WgmmaOp, WidenOp
+from tileir.dialect.thread_ops import ArriveIfOp, LoadIfOp, NarrowOp, PinOp, StoreIfOp, WgmmaOp, WidenOp
 from tileir.dialect.tile_ops import ApproximateOp
 from tileir.lowering.scalars import SHARED, advance, bitcast, element_width, integer, resize, words_of
 
@@ -129,11 +129,12 @@ def _pin(op: PinOp) -> list[ir.Value]:
     return []
 
 
-def _remote_arrive(op: RemoteArriveOp) -> list[ir.Value]:
-    text = (
-        "{ .reg .b32 there; mapa.shared::cluster.u32 there, $0, $1; mbarrier.arrive.shared::cluster.b64 _, [there]; }"
-    )
-    return _asm(text, [], [llvm.ptrtoint(integer(32), op.address), op.rank], memory=True)
+def _arrive_if(op: ArriveIfOp) -> list[ir.Value]:
+    inputs = [op.condition, llvm.ptrtoint(integer(32), op.address)]
+    if op.rank is None:
+        return _asm("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", [], inputs, memory=True)
+    text = "{ .reg .b32 at; @$0 mapa.shared::cluster.u32 at, $1, $2; @$0 mbarrier.arrive.shared::cluster.b64 _, [at]; }"
+    return _asm(text, [], [*inputs, op.rank], memory=True)
 
 
 SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
@@ -144,5 +145,5 @@ SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     ApproximateOp: _approximate,
     WgmmaOp: _wgmma,
     PinOp: _pin,
-    RemoteArriveOp: _remote_arrive,
+    ArriveIfOp: _arrive_if,
 }

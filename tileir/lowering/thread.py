@@ -15,7 +15,7 @@ from tileir.algebra.linear import LinearMap
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect import functions
 from tileir.dialect.declaration import error
-from tileir.dialect.tile_ops import IotaOp, RearrangeOp
+from tileir.dialect.tile_ops import DivisionOp, IotaOp, RearrangeOp
 from tileir.dialect.types import Shape, element_of, is_tile, layout_of
 from tileir.errors import TileError
 from tileir.lowering import numbers
@@ -91,10 +91,11 @@ class Thread:
     def lower(self, block: ir.Block) -> None:
         """Emit all of a block but its terminator."""
         for op in list(block)[:-1]:
-            if self._is_deferred(op):
-                continue
             with op.location:
-                if is_elementwise(op):
+                if self._is_deferred(op):
+                    if isinstance(op, DivisionOp) and not is_tile(op.result.type):
+                        self.scalar(op.result)  # LLVM would not lift it out of the loops that use it
+                elif is_elementwise(op):
                     self._elementwise(op)
                 elif type(op) in RULES:
                     RULES[type(op)](self, op)

@@ -13,10 +13,10 @@ from tileir.dialect.checker_ops import TellOp
 from tileir.dialect.declaration import error
 from tileir.dialect.thread_ops import (
     MMA_TYPES,
+    ArriveIfOp,
     LoadIfOp,
     NarrowOp,
     PinOp,
-    RemoteArriveOp,
     StoreIfOp,
     WgmmaOp,
     WidenOp,
@@ -136,7 +136,7 @@ class _HostKernel:
             nvgpu.MBarrierArriveOp: lambda op: call(op, "mbarrier_arrive", mbarrier(op)),
             nvgpu.MBarrierArriveExpectTxOp: lambda op: call(op, "mbarrier_arrive_expect_tx", mbarrier(op), op.txcount),
             nvgpu.MBarrierTryWaitParityOp: lambda op: call(op, "mbarrier_wait", mbarrier(op), op.phaseParity),
-            RemoteArriveOp: lambda op: call(op, "mbarrier_arrive_remote", op.address, op.rank),
+            ArriveIfOp: self._arrive_if,
             nvgpu.TmaAsyncLoadOp: self._tma_load,
             nvgpu.TmaAsyncStoreOp: lambda op: call(op, "tma_store", self._start(op.src), *_map_and_coords(op)),
             nvvm.CpAsyncBulkCommitGroupOp: lambda op: call(op, "bulk_commit"),
@@ -172,6 +172,12 @@ class _HostKernel:
 
     def _mbarrier(self, op: ir.OpView) -> ir.Value:
         return self._start(op.barriers.owner.operands[0])
+
+    def _arrive_if(self, op: ArriveIfOp) -> list[ir.Value]:
+        with inside(scf.IfOp(op.condition).then_block):
+            if op.rank is None:
+                return self._call(op, "mbarrier_arrive", op.address)
+            return self._call(op, "mbarrier_arrive_remote", op.address, op.rank)
 
     def _shuffle(self, op: gpu.ShuffleOp) -> list[ir.Value]:
         mode = "xor" if "xor" in str(op.attributes["mode"]) else "idx"

@@ -74,7 +74,8 @@ def _try_async(op: LoadOp, indices: Indices) -> None:
     axis, width = Axis(op.axis, shape_of(op.result_type)[op.axis]), op.vector
     while op.mask is not None and not memory.is_uniform(indices[op.mask], axis, width):
         width //= 2
-    if width * ViewType.of(op.array).dtype.itemsize >= _SMALLEST_ASYNC_BYTES and (op.fill is None or is_zero(op.fill)):
+    size = width * ViewType.of(op.array).dtype.itemsize
+    if _SMALLEST_ASYNC_BYTES <= size <= indices.facts(op.array).align and (op.fill is None or is_zero(op.fill)):
         op.path, op.vector = "async", width
 
 

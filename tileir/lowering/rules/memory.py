@@ -120,12 +120,24 @@ def _inside_or_edge(thread: Thread, op: Masked, emit: Callable[[bool], Sequence[
     """`emit(masked)` gives the result's registers. A tile that lies wholly inside takes the copy without tests."""
     offsets = thread.layout(op.lane_type, op).offsets
     if op.inside is None:
-        registers = emit(op.mask is not None)
+        registers = dict(zip(offsets, emit(op.mask is not None)))
+    elif not len(op.results):
+        thread.choose(thread.scalar(op.inside), [], lambda: emit(False), lambda: emit(True))
     else:
-        types = [register_type(kind) for kind in op.results.types for _ in offsets]
-        registers = thread.choose(thread.scalar(op.inside), types, lambda: emit(False), lambda: emit(True))
+        # Narrow neighbours leave the branch in one word, as they were loaded or converted.
+        item, axis = register_type(op.lane_type), getattr(op, "axis", -1) % len(offsets[0])
+        count = min(max(32 // item.width, 1), thread.layout(op.lane_type, op).contiguous(axis)) if item.width > 1 else 1
+        order = sorted(offsets, key=lambda offset: (offset[:axis], offset[axis + 1 :], offset[axis]))
+
+        def words(masked: bool) -> list[ir.Value]:
+            made = dict(zip(offsets, emit(masked)))
+            return [pack([made[offset] for offset in order[i : i + count]]) for i in range(0, len(order), count)]
+
+        types = [packed_type(item, count)] * (len(order) // count)
+        chosen = thread.choose(thread.scalar(op.inside), types, lambda: words(False), lambda: words(True))
+        registers = dict(zip(order, (register for word in chosen for register in unpack(word, item))))
     for result in op.results:
-        thread.values[result] = dict(zip(offsets, registers))
+        thread.values[result] = {offset: registers[offset] for offset in offsets}
 
 
 @rule(SharedOp)

@@ -94,11 +94,12 @@ class _Operand:
         address = (Int(thread.arena_address).resized(32) + thread.values[buffer] + offset) & _ADDRESS_BITS
         # Both kinds step 8 rows of a panel by the stride field. Across panels, only a transposed operand has to step.
         leading, stride = self._layout.panel_bytes >> 4 if self.transposed else 1, self._layout.alignment >> 4
-        fields = _SWIZZLE_MODES[self._layout.swizzle] << 62 | stride << 32 | leading % 2**14 << 16
-        self._first = (address >> 4).resized(64) | fields
+        self._low = address >> 4 | leading % 2**14 << 16
+        self._high = _SWIZZLE_MODES[self._layout.swizzle] << 62 | stride << 32
 
     def at(self, across: int, k: int) -> ir.Value:
-        return (self._first + (self._layout.offset([across, k][:: 1 if self._k_axis else -1]) >> 4)).value
+        step = self._layout.offset([across, k][:: 1 if self._k_axis else -1]) >> 4
+        return ((self._low + step).resized(64) | self._high).value
 
 
 class _Fragments:

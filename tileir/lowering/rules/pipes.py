@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import arith, gpu, nvvm
 
 from tileir.dialect.folded_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
-from tileir.dialect.thread_ops import RemoteArriveOp
+from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.lowering.rules.control import fence_proxy, sync_cluster, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import Int, i32, integer
@@ -102,5 +102,7 @@ def _release(thread: Thread, op: ReleaseOp) -> None:
         pipe.held.set(pipe.held.get() - 1)
         empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
         sync_warp()
-        with thread.only_if(lane < (cluster_size() if pipe.op.multicast else 1)):
-            RemoteArriveOp(empty.address, lane.value) if pipe.op.multicast else empty.arrive()
+        if pipe.op.multicast:
+            ArriveIfOp(lane < cluster_size(), empty.address, lane.value)
+        else:
+            ArriveIfOp(lane.equals(0), empty.address)
