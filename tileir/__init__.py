@@ -9,13 +9,18 @@ from tileir.errors import CompileError, DeadlockError, LaunchError, OutOfBoundsE
 
 if _typing.TYPE_CHECKING:
     from tileir import ops
+    from tileir.drawing import draw
     from tileir.language.public import *  # noqa: F403
     from tileir.runtime import Kernel, checking, compile, device, has_gpu, kernel, synchronize, to_device
+    from tileir.runtime.saved import load
+    from tileir.torch_ops import torch_op
 
+_ELSEWHERE = {"draw": "tileir.drawing", "load": "tileir.runtime.saved", "torch_op": "tileir.torch_ops"}
 _RUNTIME = ("Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device")
 
 __all__ = [  # noqa: F405
     "Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device",
+    "draw", "load", "torch_op",
     "CompileError", "DeadlockError", "LaunchError", "OutOfBoundsError", "RaceError", "TileError",
     "DType", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "e4m3", "e5m2",
     "e8m0", "inf", "nan",
@@ -34,7 +39,8 @@ def _load(name: str) -> object:
         raise AttributeError(f"module 'tileir' has no attribute {name!r}")
     if name == "ops":
         return _importlib.import_module("tileir.ops")
-    module = _importlib.import_module("tileir.runtime" if name in _RUNTIME else "tileir.language.public")
+    home = "tileir.runtime" if name in _RUNTIME else _ELSEWHERE.get(name, "tileir.language.public")
+    module = _importlib.import_module(home)
     globals()[name] = value = getattr(module, name)
     return value
 

@@ -83,11 +83,27 @@ def as_array(obj: object) -> Array:
     raise LaunchError(f"expected a NumPy array or a DLPack producer, not {type(obj).__name__}")
 
 
+def original(array: Array) -> Array:
+    """The array as its framework gave it, before any slicing on the host."""
+    while isinstance(array.owner, Array):
+        array = array.owner
+    return array
+
+
+def hidden_stream_producer(array: Array) -> object:
+    """The array's DLPack producer if its framework shows no current stream, as JAX does not. Otherwise `None`."""
+    first = original(array)
+    return None if first._export is None or _is_instance(first.owner, "cupy", "ndarray") else first.owner
+
+
+def order_before(producer: object, stream: int) -> None:
+    """Make `stream` wait for the work that fills the producer's array."""
+    _export(producer, stream)
+
+
 def current_stream(array: Array) -> int | None:
     """The handle of the current CUDA stream of the array's framework, or `None` if it shows none."""
-    owner = array.owner
-    while isinstance(owner, Array):
-        owner = owner.owner
+    owner = original(array).owner
     if _is_instance(owner, "torch", "Tensor"):
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
     if _is_instance(owner, "cupy", "ndarray"):
@@ -173,13 +189,13 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def _export(producer: Any) -> object:
-    """The producer's capsule, with its pending work ordered before the stream that the launch will use."""
+def _export(producer: Any, stream: int = _DLPACK_LEGACY_STREAM) -> object:
+    """The producer's capsule, with its pending work ordered before `stream`."""
     try:
         device_type = int(producer.__dlpack_device__()[0])
         keywords = {}
         if device_type in _DLPACK_CUDA_DEVICES:
-            keywords["stream"] = _DLPACK_NO_SYNC if _is_instance(producer, "cupy", "ndarray") else _DLPACK_LEGACY_STREAM
+            keywords["stream"] = _DLPACK_NO_SYNC if _is_instance(producer, "cupy", "ndarray") else stream
         elif device_type not in _DLPACK_HOST_DEVICES:
             raise LaunchError(f"DLPack device type {device_type} is not supported. Use host or CUDA memory.")
         try:

@@ -33,7 +33,15 @@ unsigned cluster_of(const CUlaunchConfig* config) {
   return attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ? size.x * size.y * size.z : -1;
 }
 
-// The "PTX" of a fake kernel is its numbers of tensor maps and of slots.
+bool events_complete = true;
+
+int occurrences(const void* text, const char* word) {
+  int count = 0;
+  for (const char* at = static_cast<const char*>(text); (at = std::strstr(at, word)); ++at) ++count;
+  return count;
+}
+
+// The "PTX" of a fake kernel is its numbers of tensor maps and of slots. Those of real PTX are counted.
 struct Function {
   int maps, slots, shared_limit;
 };
@@ -59,7 +67,10 @@ CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t, CU
 }
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) {
+  const char* chosen = std::getenv("FAKE_DRIVER_VERSION");
+  return *version = chosen ? std::atoi(chosen) : CUDA_VERSION, CUDA_SUCCESS;
+}
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "fake error", CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* count) { return *count = 1, CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
@@ -77,7 +88,16 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 }
 CUresult cuCtxPushCurrent(CUcontext context) { return contexts.push_back(context), CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext* context) { return *context = contexts.back(), contexts.pop_back(), CUDA_SUCCESS; }
-CUresult cuCtxSynchronize() { return in_context(); }
+CUresult cuCtxSynchronize() { return events_complete = true, in_context(); }
+
+// An event completes when the context is next synchronised.
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
+  return *status = CU_STREAM_CAPTURE_STATUS_NONE, in_context();
+}
+CUresult cuEventCreate(CUevent* event, unsigned) { return *event = reinterpret_cast<CUevent>(0xE0), in_context(); }
+CUresult cuEventRecord(CUevent, CUstream) { return events_complete = false, in_context(); }
+CUresult cuEventQuery(CUevent) { return events_complete ? in_context() : CUDA_ERROR_NOT_READY; }
+CUresult cuEventDestroy(CUevent) { return in_context(); }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
@@ -97,7 +117,9 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   Function function{};
-  if (std::sscanf(static_cast<const char*>(image), "%d %d", &function.maps, &function.slots) != 2)
+  if (occurrences(image, ".entry"))
+    function = {occurrences(image, "\t.param .align 64"), occurrences(image, "\t.param .u64")};
+  else if (std::sscanf(static_cast<const char*>(image), "%d %d", &function.maps, &function.slots) != 2)
     return CUDA_ERROR_INVALID_PTX;
   *module = reinterpret_cast<CUmodule>(new Function(function));
   return in_context();

@@ -45,6 +45,11 @@ class RegisterLayout:
         if given != _all_bits(self.shape) or len(self.lanes) != LANE_BITS or None in self.registers:
             raise ValueError(f"not a register layout: {self}")
 
+    def _repr_svg_(self) -> str:
+        from tileir.drawing import draw
+
+        return draw(self).svg
+
     @staticmethod
     def of_threads(shape: Shape, threads: Sequence[Bit | None]) -> RegisterLayout:
         """Lanes and warps take `threads`, and registers the rest. Equal layouts then compare equal."""

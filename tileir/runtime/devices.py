@@ -8,7 +8,7 @@ import numpy as np
 
 from tileir.arrays import Array, as_array, device_name
 from tileir.errors import LaunchError
-from tileir.runtime import _native, cuda
+from tileir.runtime import _native, cuda, streams
 from tileir.target import HOPPER
 
 
@@ -44,6 +44,7 @@ def synchronize() -> None:
     gpus = cuda.gpus_in_use()
     for gpu in gpus:
         gpu.wait()
+    streams.release_finished()
     for gpu in gpus:
         gpu.raise_failure()
 

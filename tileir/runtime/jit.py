@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+import os
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, Self
 
-from tileir.arrays import Array, current_stream
 from tileir.errors import LaunchError
 from tileir.facts import Options
-from tileir.runtime import _native, cuda
+from tileir.runtime import _native, cuda, kernel_file, streams
 from tileir.runtime.arguments import Call, check_writable, common_device, facts_of
 from tileir.runtime.check_mode import is_checking
 from tileir.runtime.devices import DeviceArray
 from tileir.runtime.options import stream_handle, updated
 from tileir.runtime.programs import IrProgram, Program, PythonProgram, leaf_types
+from tileir.runtime.signature import Parameter, parameters_of
+from tileir.runtime.user_passes import NO_PASSES, UserPasses
 from tileir.runtime.variant import Inspectable, Variant, compiling
 
 
@@ -26,16 +28,22 @@ class Kernel:
     """
 
     def __init__(
-        self, program: Program, options: Options, stream: int | None = None, base: Kernel | None = None
+        self,
+        program: Program,
+        options: Options,
+        stream: int | None = None,
+        passes: UserPasses = NO_PASSES,
+        base: Kernel | None = None,
     ) -> None:
         self._program = program
         self._options = options
         self._stream = stream
+        self._passes = passes
         self._warm = _native.WarmLaunches(DeviceArray, stream, is_checking)
         self._launchers: dict[Hashable, tuple[_native.Launcher, cuda.Gpu | None]] = {}
         # These two are shared by all the kernels that `options` derives from one another.
         self._variants: dict[Hashable, Variant] = base._variants if base else {}
-        self._relatives: dict[tuple[Options, int | None], Any] = base._relatives if base else {(options, stream): self}
+        self._relatives: dict[Hashable, Any] = base._relatives if base else {(options, stream, passes): self}
 
     def __repr__(self) -> str:
         return f"<tileir kernel: {self._program.name}>"
@@ -60,15 +68,17 @@ class Kernel:
         cluster: int | None = None,
         target: str | None = None,
         stream: object = None,
+        passes: Sequence[object] | None = None,
         **unknown: NoReturn,
     ) -> Self:
         """This kernel with other options. Those left out keep their values."""
         if unknown:
             raise LaunchError(
-                f"there is no option {min(unknown)}. Choose from: warps, stages, cluster, target, stream."
+                f"there is no option {min(unknown)}. Choose from: warps, stages, cluster, target, stream, passes."
             )
         options = updated(self._options, warps, stages, cluster, target)
-        key = options, self._stream if stream is None else stream_handle(stream)
+        handle = self._stream if stream is None else stream_handle(stream)
+        key = options, handle, self._passes if passes is None else UserPasses.of(passes)
         if key not in self._relatives:
             self._relatives.setdefault(key, type(self)(self._program, *key, base=self))
         return self._relatives[key]
@@ -78,7 +88,7 @@ class Kernel:
         kernel = self.options(target=target)
         variant = kernel._variant(kernel._program.bind(args, constants))
         variant.binary("cuda")
-        return CompiledKernel(kernel, constants, variant)
+        return CompiledKernel(kernel, constants, variant, parameters_of(kernel._program, args, constants))
 
     def _launch(self, grid: object, args: tuple, constants: dict[str, object]) -> None:
         extents = _native.read_grid(grid)
@@ -96,9 +106,10 @@ class Kernel:
         launcher, gpu = self._launchers[key]
         if self._program.can_repeat:
             self._warm.remember(args, constants, call.packed, launcher)
-        if gpu is not None:
-            gpu.raise_failure()
-        launcher.launch(extents, call.packed, 0 if gpu is None else self._stream_for(call))
+        if gpu is None:
+            return launcher.launch(extents, call.packed, 0)
+        gpu.raise_failure()
+        streams.launch(launcher, gpu, extents, call, self._stream)
 
     def _launch_checked(self, extents: list[int], call: Call) -> None:
         written = self._program.written_leaves(call)
@@ -106,31 +117,34 @@ class Kernel:
         if 0 not in extents:
             self._variant(call).checked_launcher().launch(extents, call, written)
 
-    def _stream_for(self, call: Call) -> int:
-        if self._stream is not None:
-            return self._stream
-        streams = (current_stream(leaf) for leaf in call.leaves if isinstance(leaf, Array))
-        return next((stream for stream in streams if stream is not None), 0)
-
     def _variant(self, call: Call) -> Variant:
         facts = facts_of(call.leaves, call.packed, self._program.written_leaves(call))
         key = call.structure, leaf_types(call), facts, call.constants_key
         return self._cached_variant(key, lambda: self._program.tile_ir(call, facts, self._options))
 
     def _cached_variant(self, key: Hashable, make_tile_ir: Callable[[], str]) -> Variant:
+        key = key, self._options, self._passes
         with compiling:
-            if (key, self._options) not in self._variants:
-                self._variants[key, self._options] = Variant(make_tile_ir(), self._options.target)
-            return self._variants[key, self._options]
+            if key not in self._variants:
+                self._variants[key] = Variant(self._passes.applied_to(make_tile_ir()), self._options.target)
+            return self._variants[key]
 
 
 class CompiledKernel(Inspectable):
     """The result of `Kernel.compile`. `result[grid](*args)` launches with the same constants."""
 
-    def __init__(self, kernel: Kernel, constants: dict[str, object], variant: Variant) -> None:
+    def __init__(
+        self, kernel: Kernel, constants: dict[str, object], variant: Variant, parameters: tuple[Parameter, ...]
+    ) -> None:
         self._kernel = kernel
         self._constants = constants
         self._variant = variant
+        self._parameters = parameters
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the GPU code, and what it assumes of its arguments, to a file for `ti.load`."""
+        name, variant = self._kernel._program.name, self._variant
+        kernel_file.write(path, kernel_file.Contents(name, variant._target, self._parameters, variant.binary("cuda")))
 
     def __getitem__(self, grid: int | tuple[int, ...]) -> Callable[..., None]:
         return functools.partial(self._kernel[grid], **self._constants)

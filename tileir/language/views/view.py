@@ -49,6 +49,11 @@ class View:
     def __repr__(self) -> str:
         return f"<{self._name} of shape {self.shape}>"
 
+    def _repr_svg_(self) -> str:
+        from tileir.drawing import draw
+
+        return draw(self).svg
+
     def _emit(self, written: DType | None = None) -> ir.Value:
         """The ops of the stack, for a read, or for a write of values of type `written`."""
         raise NotImplementedError
