@@ -54,6 +54,15 @@ def break_continue_and_else(n):
 
 
 @ti.function
+def every_path_leaves_the_loop(n):
+    for i in range(n):
+        if i % 3:
+            return i
+        break
+    return -n
+
+
+@ti.function
 def index_after_the_loop(n):
     for i in range(20):
         if i * i > n:
@@ -174,10 +183,30 @@ def builtins(n):
     return min(n, 4) * 1000 + max([n, 2, -n]) * 10 + abs(n) + int(float(n) * 1.5) + bool(n) + divmod(n, 4)[1]
 
 
+class Doubler:
+    def count(self, n):
+        return 2 * n
+
+
+class Counter(Doubler):
+    def __init__(self):
+        self.__total = 0
+
+    @ti.function
+    def count(self, n):
+        for i in range(n):
+            self.__total += super().count(i)
+        return self.__total
+
+
+def methods(n):
+    return Counter().count(n)
+
+
 PROGRAMS = (
     branches, steps_of_either_sign, break_continue_and_else, index_after_the_loop, collatz, return_from_nested_loops,
     endless_while, assignment_in_the_test, unrolled_with_a_run_time_break, assigned_only_where_it_goes_on,
-    first_trip_differs, containers, closures, builtins,
+    first_trip_differs, containers, closures, builtins, every_path_leaves_the_loop, methods,
 )  # fmt: skip
 
 

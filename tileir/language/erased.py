@@ -42,5 +42,8 @@ class Erased:
             raise CompileError("free: only a shared buffer can be freed, and this is a tile")
         self._held.free()
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"an erased value has no `{name}`. Name its element first, with named(dtype).")
+
     def __repr__(self) -> str:
         return f"<erased value of rank {self.ndim}>"

@@ -24,7 +24,7 @@ from tileir.language.views.view import View, ViewMut
 __all__ = [
     "Layout", "Level", "Partitioning", "Static", "Tile", "View", "ViewMut", "abs", "arange", "argmax", "argmin",
     "assume", "barrier", "block_id", "cdiv", "computed", "concatenate", "cos", "cumsum", "dot", "erf", "exp", "exp2",
-    "fast", "floor", "fma", "full", "function", "grid_size", "log", "log2", "max", "maximum", "min", "minimum", "packed",
-    "print", "random_bits", "reduce", "rsqrt", "scale_tile", "scan", "shared", "sin", "sink", "sqrt", "stack",
+    "fast", "floor", "fma", "full", "function", "grid_size", "log", "log2", "max", "maximum", "min", "minimum",
+    "packed", "print", "random_bits", "reduce", "rsqrt", "scale_tile", "scan", "shared", "sin", "sink", "sqrt", "stack",
     "static_range", "sum", "tanh", "view", "where", "zeros",
 ]  # fmt: skip

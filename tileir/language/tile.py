@@ -277,7 +277,9 @@ def convert(value: Value, dtype: DType) -> Tile:
 
 
 def broadcast_shapes(what: str, *shapes: Shape) -> Shape:
-    rank = max(map(len, shapes), default=0)
+    if len(distinct := set(shapes) - {()}) <= 1:
+        return distinct.pop() if distinct else ()
+    rank = max(map(len, shapes))
     axes = list(zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)))
     if any(len(set(extents) - {1}) > 1 for extents in axes):
         raise CompileError(f"{what}: the shapes {' and '.join(map(str, shapes))} do not broadcast together")

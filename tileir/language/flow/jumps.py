@@ -121,6 +121,6 @@ class JumpRemoval:
             statement.test = ast.copy_location(ast.Name(going, ast.Load()), statement)
         else:
             self.flags[statement] = loop.broke
-            body += statements(f"{loop.broke} = {loop.broke}", statement)  # keeps the flag live
+            body = statements(loop.broke, statement) + body  # the loop reads it before each trip, so it is live
         orelse, statement.body, statement.orelse = statement.orelse, body, []
         return [*before, statement, *self._unless(loop.broke, self._block(orelse, loops), is_jump=False)]

@@ -163,8 +163,17 @@ class _Statements:
         return self._closure(f"body({PREFIX}item)", body, names, node) + statements(call, node, ITEMS=node.iter)
 
 
+def _spell_out_super(function: ast.FunctionDef) -> None:
+    """`super()` finds its object in the running function, which may now be a closure."""
+    parameters = function.args.posonlyargs + function.args.args
+    for node in syntax.walk_scope(function.body):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "super" and parameters and not node.args:
+            node.args = [expression(name, node) for name in ("__class__", parameters[0].arg)]
+
+
 def _rewrite_function(function: ast.FunctionDef) -> ast.FunctionDef:
     if not any(isinstance(node, _SUSPENDING) for node in syntax.walk_scope(function.body)):
+        _spell_out_super(function)
         _Statements(function)
     return function
 

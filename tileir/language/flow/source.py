@@ -7,6 +7,7 @@ import ast
 import copy
 import dis
 import functools
+import itertools
 import linecache
 import warnings
 from collections.abc import Sequence
@@ -20,17 +21,20 @@ class NoSource(Exception):
 
 def compile_definition(definition: ast.FunctionDef, original: CodeType, extra: Sequence[str] = ()) -> CodeType:
     """The code of `definition`, with the free variables of `original` and `extra` in its scope."""
-    module = ast.parse(f"def scope({', '.join([*original.co_freevars, *extra])}): pass")
-    scope = module.body[0]
-    assert isinstance(scope, ast.FunctionDef)
+    # In a class, the function's own name is not in its scope, and private names are mangled as they were.
+    path = original.co_qualname.split(".")
+    owner = ["_", *(name for name, inner in itertools.pairwise(path) if "<locals>" not in (name, inner))][-1]
+    owner = owner if owner.isidentifier() else "_"
+    module: Any = ast.parse(f"def scope({', '.join([*original.co_freevars, *extra])}):\n class {owner}: pass")
+    if owner not in original.co_freevars:
+        module.body[0].body.insert(0, ast.Global([owner]))
     bare = copy.copy(definition)
     bare.decorator_list = []
-    # A function that names itself means the global, unless the original has it in its closure.
-    scope.body = [bare] if bare.name in original.co_freevars else [ast.Global([bare.name]), bare]
+    module.body[0].body[-1].body = [bare]
     flags = original.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):  # Python gave them when it loaded the file
         code = compile(ast.fix_missing_locations(module), original.co_filename, "exec", flags, dont_inherit=True)
-    return _inner(_inner(code, "scope"), bare.name)
+    return _inner(_inner(_inner(code, "scope"), owner), bare.name)
 
 
 def _inner(code: CodeType, name: str) -> CodeType:
@@ -48,7 +52,7 @@ def _fingerprint(code: CodeType) -> list[Any]:
         if isinstance(value, CodeType):
             marks.append(_fingerprint(value))
         elif instruction.opname == "LOAD_CONST" and isinstance(value, (int, float, str)):
-            marks.append(repr(value))
+            marks.append(repr(value.rpartition("<locals>")[2] if isinstance(value, str) else value))  # class names
         elif instruction.opname in ("BINARY_OP", "COMPARE_OP") or (isinstance(value, str) and value.isidentifier()):
             marks.append(value)
     return marks
