@@ -296,6 +296,21 @@ def _term_divisor(monomial: Monomial, coefficient: int) -> int:
     return abs(coefficient) * math.prod(atom.divisor for atom in monomial)
 
 
+def _true_sum(*scaled: tuple[Expr | int, int]) -> Expr:
+    """A sum of multiples, for proofs. Its coefficients do not wrap, so its bounds are those of the true sum."""
+    terms: dict[Monomial, int] = {}
+    for expr, scale in scaled:
+        for monomial, coefficient in expr.terms.items() if isinstance(expr, Expr) else [((), expr)]:
+            terms[monomial] = terms.get(monomial, 0) + coefficient * scale
+    total = Expr({})
+    total.terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    return total
+
+
+def _difference(a: Expr | int, b: Expr | int) -> Expr:
+    return _true_sum((a, 1), (b, -1))
+
+
 def _units(*exprs: Expr) -> list[int]:
     """The powers of two at which `split` may separate these terms, largest first."""
     divisors = {_term_divisor(m, c) for expr in exprs for m, c in expr.terms.items() if m}
@@ -317,13 +332,12 @@ def divide(a: Expr, b: Expr, remainder: bool, positive: bool = False) -> Expr:
         return Expr.of(0)
     if divisor is not None and a.constant is not None:
         return Expr.of(divmod(a.constant, divisor)[remainder])
-    if divisor == 1 or (a.bounds[0] >= 0 and is_negative(a - b) and b.exact):
+    if divisor == 1 or (a.bounds[0] >= 0 and b.exact and is_negative(_difference(a, b))):
         return a if remainder != (divisor == 1) else Expr.of(0)
     if divisor is not None and divisor > 0 and a.exact:
-        whole = Expr({m: c - c % divisor if not m else c for m, c in a.terms.items() if not m or c % divisor == 0})
-        if whole != 0 and (a - whole).exact:
-            quotient = Expr({monomial: coefficient // divisor for monomial, coefficient in whole.terms.items()})
-            return divide(a - whole, b, remainder) + (0 if remainder else quotient)
+        quotient = Expr({m: c // divisor for m, c in a.terms.items() if not m or c % divisor == 0})
+        if quotient != 0 and (rest := a - quotient * divisor).exact:
+            return divide(rest, b, remainder) + (0 if remainder else quotient)
         if remainder and a.divisor % divisor == 0:
             return Expr.of(0)
         positive = False
@@ -357,12 +371,12 @@ def less(a: Expr | int, b: Expr | int) -> Expr:
     if a.wrapped_bounds[0] >= b.wrapped_bounds[1] or a == b:
         return Expr.of(0)
     if a.exact and b.exact:
-        if is_negative(difference := a - b):
+        if is_negative(difference := _difference(a, b)):
             return Expr.of(1)
-        if is_negative(-difference - 1):
+        if is_negative(_difference(-1, difference)):
             return Expr.of(0)
         if difference.within(-(2**62), 2**62):
-            a, b = difference, Expr.of(0)
+            a, b = a - b, Expr.of(0)
     for unit in _units(a, b):  # low terms that cannot carry do not decide the comparison
         left, right = a.split(unit), b.split(unit)
         if left and right and (left[1] - right[1]).bounds[0] >= 0 and (left[0], right[0]) != (a, b):
@@ -372,7 +386,12 @@ def less(a: Expr | int, b: Expr | int) -> Expr:
 
 def at_least(a: Expr | int, b: Expr | int) -> Expr:
     a, b = Expr.of(a), Expr.of(b)
-    return less(b - 1, a) if b.exact and (b - 1).exact else 1 - less(a, b)
+    return less(b - 1, a) if b.within(INT64_MIN + 1, INT64_MAX) else negation(less(a, b))
+
+
+def negation(condition: Expr) -> Expr:
+    """One atom, where `1 - condition` would double the terms of every conjunction that it joins."""
+    return less(condition, 1)
 
 
 def is_negative(expr: Expr, depth: int = 4) -> bool:
@@ -382,9 +401,9 @@ def is_negative(expr: Expr, depth: int = 4) -> bool:
         return high < 0
     for monomial, coefficient in expr.terms.items():
         if len(monomial) == 1:
-            rest = expr - Expr({monomial: coefficient})
+            rest = _true_sum((expr, 1), (monomial[0].expr, -coefficient))
             for scale, bound in _symbolic_bounds(monomial[0], upper=coefficient > 0):
-                if is_negative(rest * scale + bound * coefficient, depth - 1):
+                if is_negative(_true_sum((rest, scale), (bound, coefficient)), depth - 1):
                     return True
     return False
 
@@ -396,14 +415,14 @@ def _symbolic_bounds(atom: Atom, upper: bool) -> Iterator[tuple[int, Expr]]:
     if isinstance(atom, Var) and atom.limits:
         first, end = atom.limits
         if (end if upper else first).exact:
-            yield 1, end - math.gcd(atom.divisor, end.divisor) if upper else first
+            yield 1, _difference(end, math.gcd(atom.divisor, end.divisor)) if upper else first
     elif isinstance(atom, Extremum) and atom.largest != upper:
         yield from ((1, arg) for arg in atom.args)
     elif isinstance(atom, Division):
         a, b = atom.args
         if atom.remainder and upper and (atom.positive or b.bounds[0] > 0):
-            yield 1, b - math.gcd(atom.divisor, b.divisor)
+            yield 1, _difference(b, math.gcd(atom.divisor, b.divisor))
         elif not atom.remainder and b.constant is not None and 0 < b.constant < 2**16 and a.within(-(2**40), 2**48):
             # The dividend's constant term is rounded off if the rest divides: `cdiv(n, 64) * 64` is then `n`.
             slack = a.offset % math.gcd((a - a.offset).divisor, b.constant)
-            yield b.constant, a - slack if upper else a - b.constant + 1
+            yield b.constant, _difference(a, slack if upper else b.constant - 1)

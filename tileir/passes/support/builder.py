@@ -135,7 +135,7 @@ class Builder:
         a, b = atom.args
         if isinstance(atom, Less) and b == 0 and a.exact:
             uniform = a.part(lambda term: not term.axes)
-            if uniform != a and uniform.within(-(2**62), 2**62):
+            if uniform != a and uniform.within(-(2**62), 2**62) and (a - uniform).exact:
                 a, b = a - uniform, -uniform
         left, right = aligned(self.integer(a), self.integer(b))
         if isinstance(atom, Division):
