@@ -54,6 +54,13 @@ def _integer(value: int) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
 
 
+def _read_integer(attribute: ir.Attribute) -> int:
+    """The bindings abort on the value of an integer that is wider than 64 bits or has a sign in its type."""
+    if str(attribute.type) not in ("i32", "i64"):
+        raise ValueError(attribute)
+    return ir.IntegerAttr(attribute).value
+
+
 def list_of(item: Codec) -> Codec:
     return Codec(
         f"an array, each {item.summary}",
@@ -66,9 +73,9 @@ def one_of(*words: str) -> Codec:
     return Codec(f"one of {', '.join(words)}", ir.StringAttr.get, lambda a: words[words.index(ir.StringAttr(a).value)])
 
 
-INT = Codec("an integer", _integer, lambda a: ir.IntegerAttr(a).value)
+INT = Codec("an integer", _integer, _read_integer)
 INTS = list_of(INT)
-FLAG = Codec("true or false", ir.BoolAttr.get, lambda a: ir.BoolAttr(a).value)
+FLAG = Codec("true or false", ir.BoolAttr.get, lambda a: bool(("false", "true").index(str(a))))
 TEXT = Codec("a string", ir.StringAttr.get, lambda a: ir.StringAttr(a).value)
 SYMBOL = Codec("a symbol", ir.FlatSymbolRefAttr.get, lambda a: ir.FlatSymbolRefAttr(a).value)
 TYPES = list_of(Codec("a type", ir.TypeAttr.get, lambda a: ir.TypeAttr(a).value))

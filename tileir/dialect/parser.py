@@ -13,7 +13,8 @@ from tileir.errors import CompileError, SourceLine
 _UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
 _MAX_DEPTH = 8 * target.MAX_NESTING
-_BRACKETS = re.compile(r'"(?:[^"\\\n]|\\.)*"?|//.*|->|>=|<=|(?P<open>[(\[{<])|(?P<close>[)\]}>])')
+_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+_TOKENS = re.compile(r'(?P<string>"(?:[^"\\\n]|\\.)*"?)|//.*|->|>=|<=|(?P<open>[(\[{<])|(?P<close>[)\]}>])')
 
 
 class ParseError(CompileError):
@@ -22,7 +23,7 @@ class ParseError(CompileError):
 
 def parse_unchecked(text: str, file: str = _UNNAMED) -> ir.Module:
     """Parse in the current context. Only MLIR's own rules are checked: `verify` checks the dialect's."""
-    _check_depth(text, file)
+    _check_tokens(text, file)
     try:
         module = ir.Module.parse(text)
     except ir.MLIRError as failure:
@@ -41,14 +42,27 @@ def _error(message: str, file: str, line: int, column: int) -> ParseError:
     return error
 
 
-def _check_depth(text: str, file: str) -> None:
-    """The parser recurses at each bracket, and has no limit of its own."""
+def _check_tokens(text: str, file: str) -> None:
+    """The parser recurses at each bracket with no limit, and the bindings cannot read a string that is not UTF-8."""
     depth = 0
-    for token in _BRACKETS.finditer(text):
+    for token in _TOKENS.finditer(text):
         depth = max(depth + (token.lastgroup == "open") - (token.lastgroup == "close"), 0)
         if depth > _MAX_DEPTH:
-            lines = text[: token.end()].split("\n")
-            raise _error(f"brackets nest more than {_MAX_DEPTH} deep", file, len(lines), len(lines[-1]))
+            problem = f"brackets nest more than {_MAX_DEPTH} deep"
+        elif token.lastgroup == "string" and not _spells_text(token[0]):
+            problem = "the escapes in this string do not spell UTF-8 text"
+        else:
+            continue
+        lines = text[: token.start() + 1].split("\n")
+        raise _error(problem, file, len(lines), len(lines[-1]))
+
+
+def _spells_text(literal: str) -> bool:
+    try:
+        _ESCAPE.sub(lambda at: bytes.fromhex(at[1].decode()) if len(at[1]) == 2 else at[1], literal.encode()).decode()
+    except UnicodeError:
+        return False
+    return True
 
 
 def _name_file(module: ir.Operation, file: str) -> None:

@@ -11,7 +11,7 @@ from tileir import target
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.dialect import checker_ops, folded_ops, functions, thread_ops
-from tileir.dialect.declaration import Op, error
+from tileir.dialect.declaration import INT, Op, error
 from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view
 from tileir.errors import CompileError, SourceLine
 from tileir.facts import ArrayFacts
@@ -96,7 +96,7 @@ def _defined_by(op: ir.OpView) -> list[ir.Value]:
 def _check_version(module: ir.Operation) -> None:
     if "tile.version" in module.attributes:
         version = module.attributes["tile.version"]
-        if not isinstance(version, ir.IntegerAttr) or not 0 < version.value <= functions.FORMAT_VERSION:
+        if version not in [INT.encode(number + 1) for number in range(functions.FORMAT_VERSION)]:
             known = functions.FORMAT_VERSION
             raise error(
                 module, f"this is tile IR of version {version}, and this release reads {known}. Upgrade tileir."

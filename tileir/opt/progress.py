@@ -45,6 +45,6 @@ def _passes_done(module: ir.Operation) -> int:
     if PASSES_DONE not in module.attributes:
         return 0
     done, most = module.attributes[PASSES_DONE], len(pipeline.TILE_PASSES)
-    if not (isinstance(done, ir.IntegerAttr) and 0 <= done.value <= most):
+    if done not in [INT.encode(count) for count in range(most + 1)]:
         raise error(module, f"`{PASSES_DONE}` must be an integer from 0 to {most}, got {done}")
     return done.value
