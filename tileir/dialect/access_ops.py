@@ -159,6 +159,8 @@ class ArriveOp(Op, mnemonic="arrive"):
     effect = Effect.WRITE
     barrier: ir.Value = operand(BARRIER)
     each_thread: bool = attribute(FLAG, default=False)
+    readers_fence: bool = attribute(FLAG, default=False)
+    """Those who wait show the writes to wgmma with a proxy fence, so the writers need none."""
 
 
 class WaitOp(Op, mnemonic="wait"):

@@ -24,17 +24,18 @@ class Instrument(Pass, name="tile-instrument"):
     def run(self, module: ir.Operation) -> None:
         for container in containers(module):
             entry = entry_of(container)
-            accumulators = {_root(op.accumulator) for op in ops_of(entry, WgmmaOp)}
-            _instrument(entry.body.blocks[0], accumulators)
+            products = ops_of(entry, WgmmaOp)
+            lent = [op.accumulator for op in products] + [op.a for op in products if op.a_in_registers]
+            _instrument(entry.body.blocks[0], set(map(_root, lent)))
 
 
-def _instrument(block: ir.Block, accumulators: set[ir.Value]) -> None:
-    untold = set(accumulators)  # one call covers a run of accesses to an accumulator's registers
+def _instrument(block: ir.Block, registers: set[ir.Value]) -> None:
+    untold = set(registers)  # one call covers a run of accesses to the same registers of wgmma
     for op in list(block):
         for inner in (inner for region in op.regions for inner in region.blocks):
-            _instrument(inner, accumulators)
+            _instrument(inner, registers)
         if len(op.regions) or isinstance(op, WgmmaOp) or op.operation.name.startswith("nvvm.wgmma"):
-            untold = set(accumulators)
+            untold = set(registers)
         elif isinstance(op, (llvm.LoadOp, llvm.StoreOp)) and op.addr.type.address_space not in _SPACES:
             if (root := _root(op.addr)) in untold:
                 untold.remove(root)

@@ -71,7 +71,7 @@ def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], by_threads: bool) -
     acquire.pipe.owner.arrivals = paths.count("tma") + _PRODUCER_THREADS * by_threads
     if by_threads:
         with after(fills[-1]):
-            tile.arrive(acquire.result, each_thread=True)
+            tile.arrive(acquire.result, each_thread=True, readers_fence="async" in paths)
     for user in users(acquire.pipe):
         if isinstance(user, ReceiveOp):
             user.fence = "async" in paths

@@ -102,7 +102,8 @@ def _new_barrier(thread: Thread, op: BarrierOp) -> None:
 def _arrive(thread: Thread, op: ArriveOp) -> None:
     barrier: Mbarrier = thread.values[op.barrier]
     if op.each_thread:
-        fence_proxy("shared")
+        if not op.readers_fence:
+            fence_proxy("shared")
         barrier.arrive()
     else:
         barrier.arrive_once(op, barrier.arrive)

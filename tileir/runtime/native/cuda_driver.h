@@ -10,14 +10,14 @@ namespace tileir::cuda {
 using Result = int;
 using Handle = void*;  // a context, a function or a stream
 
-// CUlaunchAttribute, holding CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION.
-struct alignas(8) ClusterAttribute {
-  int32_t id = 4;
+// CUlaunchAttribute.
+struct alignas(8) LaunchAttribute {
+  enum Id : int32_t { kClusterDimension = 4, kProgrammaticSerialization = 6 } id;
   int32_t padding = 0;
-  uint32_t blocks[3] = {1, 1, 1};
+  uint32_t values[3] = {1, 1, 1};
   char unused[52] = {};
 };
-static_assert(sizeof(ClusterAttribute) == 72);
+static_assert(sizeof(LaunchAttribute) == 72);
 
 // CUlaunchConfig.
 struct LaunchConfig {
@@ -25,7 +25,7 @@ struct LaunchConfig {
   uint32_t block[3];
   uint32_t shared_bytes;
   Handle stream;
-  ClusterAttribute* attributes;
+  LaunchAttribute* attributes;
   uint32_t attribute_count;
 };
 static_assert(sizeof(LaunchConfig) == 56);

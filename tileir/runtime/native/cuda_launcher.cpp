@@ -53,13 +53,17 @@ const EncodedTensorMap& CudaLauncher::encode(const TensorMap& map) {
   return cached.encoded;
 }
 
-cuda::LaunchConfig CudaLauncher::configure(const Grid& grid, cuda::ClusterAttribute& cluster, uintptr_t stream) const {
+cuda::LaunchConfig CudaLauncher::configure(const Grid& grid, int cluster, Attributes& attributes,
+                                           uintptr_t stream) const {
+  uint32_t count = 0;
+  if (cluster > 1) attributes[count++] = {cuda::LaunchAttribute::kClusterDimension, 0, {uint32_t(cluster), 1, 1}};
+  if (plan_.starts_early) attributes[count++] = {cuda::LaunchAttribute::kProgrammaticSerialization, 0, {1, 0, 0}};
   return {{uint32_t(grid[0]), uint32_t(grid[1]), uint32_t(grid[2])},
           {uint32_t(plan_.threads), 1, 1},
           uint32_t(plan_.shared_bytes),
           reinterpret_cast<cuda::Handle>(stream),
-          &cluster,
-          cluster.blocks[0] > 1};
+          attributes,
+          count};
 }
 
 int64_t CudaLauncher::resident_blocks(int cluster) {
@@ -67,9 +71,8 @@ int64_t CudaLauncher::resident_blocks(int cluster) {
   if (blocks) return blocks;
   int fit = 0;
   if (cluster > 1) {
-    cuda::ClusterAttribute attribute;
-    attribute.blocks[0] = cluster;
-    const cuda::LaunchConfig config = configure({int64_t{sm_count_} * cluster, 1, 1}, attribute, 0);
+    Attributes attributes;
+    const cuda::LaunchConfig config = configure({int64_t{sm_count_} * cluster, 1, 1}, cluster, attributes, 0);
     cuda::check(cuda::driver().active_clusters(&fit, function_, &config), "count the clusters that fit");
   } else {
     cuda::check(cuda::driver().blocks_per_sm(&fit, function_, plan_.threads, plan_.shared_bytes),
@@ -93,9 +96,8 @@ void CudaLauncher::launch(const Grid& grid, Slots slots, uintptr_t stream) {
     }
     for (const int64_t& slot : piece.slots) parameters.push_back(const_cast<int64_t*>(&slot));
 
-    cuda::ClusterAttribute cluster;
-    cluster.blocks[0] = piece.cluster;
-    const cuda::LaunchConfig config = configure(piece.grid, cluster, stream);
+    Attributes attributes;
+    const cuda::LaunchConfig config = configure(piece.grid, piece.cluster, attributes, stream);
     const nanobind::gil_scoped_release release;  // the call blocks while the stream's queue is full
     cuda::check(cuda::driver().launch(&config, function_, parameters.data(), nullptr), "launch the kernel");
   });

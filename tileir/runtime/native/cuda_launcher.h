@@ -22,7 +22,8 @@ class CudaLauncher final : public Launcher {
 
   int64_t resident_blocks(int cluster) override;
   const EncodedTensorMap& encode(const TensorMap& map);
-  cuda::LaunchConfig configure(const Grid& grid, cuda::ClusterAttribute& cluster, uintptr_t stream) const;
+  using Attributes = cuda::LaunchAttribute[2];
+  cuda::LaunchConfig configure(const Grid& grid, int cluster, Attributes& attributes, uintptr_t stream) const;
 
   cuda::Handle context_, function_;
   int sm_count_;

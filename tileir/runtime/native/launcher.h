@@ -30,6 +30,7 @@ struct Plan {
   int threads, shared_bytes;
   bool persistent;
   int cluster;
+  bool starts_early;
   std::vector<Step> derived;
   std::vector<TensorMapPlan> tensor_maps;
 };

@@ -42,6 +42,7 @@ Plan read_plan(nb::handle plan) {
               field<int>(plan, "shared_bytes"),
               field<bool>(plan, "persistent"),
               field<int>(plan, "cluster"),
+              field<bool>(plan, "starts_early"),
               {},
               {}};
   if (result.cluster < 1) refuse_launch("the launch plan has a cluster of %d blocks", result.cluster);

@@ -134,7 +134,8 @@ void Checker::access_shared(const Thread& thread, int site, const char* pointer,
   if (address < model::kSharedStart || address > int64_t{thread.block->shared_end} - bytes)
     throw Failure{"OutOfBoundsError",
                   "byte " + std::to_string(address - model::kSharedStart) + " of shared memory is " +
-                      launch_.describe(access) + format(", and there are %u", thread.block->shared_end - model::kSharedStart),
+                      launch_.describe(access) +
+                      format(", and there are %u", thread.block->shared_end - model::kSharedStart),
                   site};
   if (address % align)
     throw Failure{"TileError",

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "../model/machine.h"
 #include "launch_checker.h"
@@ -57,9 +56,10 @@ class Checker {
   void await_cp_asyncs(const Thread& thread);
 
   // products.cpp
-  void access_accumulator(const Thread& thread, int site, const char* start, int bytes);
+  void access_registers(const Thread& thread, int site, const char* start, int bytes);
   void wgmma_fence(const Thread& thread);
-  void wgmma(const Thread& thread, int site, const model::WgmmaShape& shape, const char* accumulator);
+  void wgmma(const Thread& thread, int site, const model::WgmmaShape& shape, const void* accumulator,
+             const void* a_registers);
   void await_wgmmas(const Thread& thread, int pending);
 
  private:
@@ -72,7 +72,15 @@ class Checker {
   };
 
   struct RegisterAccess {
-    const char *start, *end;
+    const void *start, *end;
+    int site;
+    bool covers(const void* address) const { return address >= start && address < end; }
+  };
+
+  // An accumulator or a first operand, until the wait for its group.
+  struct RegistersInUse {
+    const void* start;
+    uint32_t group;
     int site;
   };
 
@@ -94,6 +102,7 @@ class Checker {
 
     bool has_wgmma_fence = false;
     std::vector<RegisterAccess> unfenced_registers;
+    std::vector<RegistersInUse> registers_in_use;
   };
 
   struct MbarrierState {
@@ -163,6 +172,7 @@ class Checker {
   MbarrierState& use_mbarrier(const Thread& thread, const Access& use, const Block& owner, uint32_t address);
 
   // products.cpp
+  void lend_registers(const Thread& thread, int site, const void* start);
   void read_operand(const Thread& thread, const Access& access, uint64_t descriptor, int rows, bool transposed,
                     Operands& operands);
 

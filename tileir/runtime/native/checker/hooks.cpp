@@ -37,5 +37,5 @@ void tileir_check_atomic_end(int32_t) {
 void tileir_check_fence(int32_t) { tell(&Checker::fence); }
 
 void tileir_check_accumulator(int32_t site, const char* start, int64_t bytes) {
-  tell(&Checker::access_accumulator, site, start, bytes);
+  tell(&Checker::access_registers, site, start, bytes);
 }

@@ -38,7 +38,8 @@ std::string NamedArray::describe(int64_t byte) const {
 }
 
 Ints SharedBuffer::position(int64_t byte) const {
-  const int64_t plain = model::swizzled((byte - offset) % stage_bytes, swizzle), in_panel = plain % panel_bytes / itemsize;
+  const int64_t plain = model::swizzled((byte - offset) % stage_bytes, swizzle);
+  const int64_t in_panel = plain % panel_bytes / itemsize;
   Ints position(shape.size());
   position[inner] = plain / panel_bytes * panel + in_panel % panel;
   int64_t row = in_panel / panel;

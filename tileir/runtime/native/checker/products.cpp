@@ -1,4 +1,4 @@
-// wgmma: its reads of shared memory, and the accumulator registers that it owns until its wait.
+// wgmma: its reads of shared memory, and the registers that it owns until its wait.
 #include <bit>
 
 #include "../model/matrix_descriptor.h"
@@ -16,23 +16,17 @@ bool is_unused_row(const SharedBuffer* buffer, uint32_t address, bool transposed
 
 }  // namespace
 
-void Checker::access_accumulator(const Thread& thread, int site, const char* start, int bytes) {
+void Checker::access_registers(const Thread& thread, int site, const char* start, int bytes) {
   ThreadState& self = state(thread);
-  const size_t index = thread.info.thread / model::kWarpgroup;
-  if (index < thread.block->warpgroups.size()) {
-    const model::Warpgroup& group = thread.block->warpgroups[index];
-    for (uint32_t i = 0; i < thread.wgmmas - group.retired; ++i) {
-      const auto* sums = static_cast<const char*>(group.in_flight[i].accumulators[thread.info.thread % model::kWarpgroup]);
-      if (sums >= start && sums < start + bytes)
-        throw Failure{"RaceError",
-                      "an accumulator is used by " + launch_.describe_thread(self.block, thread.info.thread) +
-                          " while the wgmma at " + launch_.line(group.in_flight[i].site) +
-                          " may still write it. Wait for the product first.",
-                      site};
-    }
-  }
+  const RegisterAccess access{start, start + bytes, site};
+  for (const RegistersInUse& busy : self.registers_in_use)
+    if (access.covers(busy.start))
+      throw Failure{"RaceError",
+                    launch_.describe_thread(self.block, thread.info.thread) + " uses registers that the wgmma at " +
+                        launch_.line(busy.site) + " may still be using. Wait for the product first.",
+                    site};
   std::erase_if(self.unfenced_registers, [&](const RegisterAccess& old) { return old.start == start; });
-  self.unfenced_registers.push_back({start, start + bytes, site});
+  self.unfenced_registers.push_back(access);
 }
 
 void Checker::wgmma_fence(const Thread& thread) {
@@ -60,17 +54,23 @@ void Checker::read_operand(const Thread& thread, const Access& access, uint64_t 
   state(*thread.block).visitors[access.agent] = {access, descriptor.start};
 }
 
-void Checker::wgmma(const Thread& thread, int site, const model::WgmmaShape& shape, const char* accumulator) {
-  const ThreadState& self = state(thread);
-  const auto report_unfenced = [&](const std::string& since) {
-    throw Failure{"RaceError",
-                  launch_.describe_thread(self.block, thread.info.thread) + " starts a wgmma with no wgmma fence since " + since,
-                  site};
+void Checker::lend_registers(const Thread& thread, int site, const void* start) {
+  ThreadState& self = state(thread);
+  const auto report = [&](const std::string& since) {
+    const std::string who = launch_.describe_thread(self.block, thread.info.thread);
+    throw Failure{"RaceError", who + " starts a wgmma with no wgmma fence since " + since, site};
   };
   for (const RegisterAccess& use : self.unfenced_registers)
-    if (accumulator >= use.start && accumulator < use.end)
-      report_unfenced("it used the accumulator at " + launch_.line(use.site));
-  if (!self.has_wgmma_fence) report_unfenced("the kernel began");
+    if (use.covers(start)) report("it used the registers at " + launch_.line(use.site));
+  if (!self.has_wgmma_fence) report("the kernel began");
+  self.registers_in_use.push_back({start, thread.wgmma_groups, site});
+}
+
+void Checker::wgmma(const Thread& thread, int site, const model::WgmmaShape& shape, const void* accumulator,
+                    const void* a_registers) {
+  const ThreadState& self = state(thread);
+  lend_registers(thread, site, accumulator);
+  if (a_registers) lend_registers(thread, site, a_registers);
 
   WarpgroupState& group = state(*thread.block).warpgroups[thread.info.thread / model::kWarpgroup];
   Access access = make_access(thread, site, kWgmmaRead, agent_in(group.agent), thread.wgmma_groups + 1);
@@ -96,6 +96,8 @@ void Checker::await_wgmmas(const Thread& thread, int pending) {
   const size_t index = thread.info.thread / model::kWarpgroup;
   WarpgroupState& group = state(*thread.block).warpgroups[index];
   learn(thread, agent_in(group.agent), Epoch(thread.wgmma_groups) - pending);
+  std::erase_if(state(thread).registers_in_use,
+                [&](const RegistersInUse& busy) { return busy.group + pending < thread.wgmma_groups; });
   const uint32_t retired = thread.block->warpgroups[index].retired;
   if (thread.info.thread % model::kWarpgroup == 0)
     std::erase_if(group.in_flight, [&](const auto& entry) { return entry.first <= retired; });

@@ -31,7 +31,9 @@ enum Kind : uint16_t {
 constexpr bool is_write(Kind kind) {
   return kind == kWrite || kind == kTmaLoadWrite || kind == kTmaStoreWrite || kind == kCpAsyncWrite;
 }
-constexpr bool is_async_proxy(Kind kind) { return (kind >= kTmaLoadRead && kind <= kTmaStoreWrite) || kind == kWgmmaRead; }
+constexpr bool is_async_proxy(Kind kind) {
+  return (kind >= kTmaLoadRead && kind <= kTmaStoreWrite) || kind == kWgmmaRead;
+}
 constexpr bool needs_proxy_fence(Kind earlier, Kind later) {
   return is_async_proxy(later) && (earlier == kWrite || earlier == kAtomic || earlier == kCpAsyncWrite);
 }

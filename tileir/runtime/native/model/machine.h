@@ -65,11 +65,10 @@ struct WgmmaShape {
 
 struct Wgmma {
   // Leaves the arrays unset: each thread fills its own entry.
-  Wgmma(const WgmmaShape& shape, uint32_t group, int site) : shape(shape), group(group), site(site) {}
+  Wgmma(const WgmmaShape& shape, uint32_t group) : shape(shape), group(group) {}
 
   WgmmaShape shape;
   uint32_t group;
-  int site;
   bool done = false;
   void* accumulators[kWarpgroup];
   int32_t a_registers[kWarpgroup][4];

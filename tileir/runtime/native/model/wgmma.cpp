@@ -59,7 +59,7 @@ void tileir_wgmma(int32_t site, void* acc, uint64_t desc_a, const int32_t* a_reg
   const uint32_t index = thread.wgmmas++ - group.retired;
   if (index == group.in_flight.size()) {
     check_shape(*thread.block, site, shape);
-    group.in_flight.emplace_back(shape, thread.wgmma_groups, site);
+    group.in_flight.emplace_back(shape, thread.wgmma_groups);
   }
   Wgmma& wgmma = group.in_flight[index];
   if (wgmma.shape != shape || wgmma.group != thread.wgmma_groups)
@@ -68,7 +68,7 @@ void tileir_wgmma(int32_t site, void* acc, uint64_t desc_a, const int32_t* a_reg
   const int member = thread.info.thread % kWarpgroup;
   wgmma.accumulators[member] = acc;
   if (a_registers) std::copy_n(a_registers, 4, wgmma.a_registers[member]);
-  check(*thread.cluster, [&](Checker& checker) { checker.wgmma(thread, site, shape, static_cast<char*>(acc)); });
+  check(*thread.cluster, [&](Checker& checker) { checker.wgmma(thread, site, shape, acc, a_registers); });
 }
 
 void tileir_wgmma_commit(int32_t) { ++running_thread->wgmma_groups; }
