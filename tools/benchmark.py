@@ -1,184 +1,84 @@
-"""Times tileir's kernels beside their peers on one GPU, and checks every result. It needs PyTorch with CUDA.
-
-python tools/benchmark.py [matmul] [softmax] [views]
-"""
+"""Times tileir's kernels beside their peers on one GPU, and checks every result. It needs PyTorch with CUDA."""
 
 import argparse
-import statistics
+import multiprocessing
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import time
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
-import torch
-
-import tileir as ti
+from benchmarks import results, worker
+from benchmarks.results import Result
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
-from matmul import grid, matmul
-from softmax import softmax
 
-ROUNDS, CALLS = 15, 10
+_START_SECONDS = 180
 
 
-@dataclass(frozen=True)
-class Row:
-    work: str
-    ours: Callable[[], object]
-    peer_name: str
-    peer: Callable[[], object]
-    amount: float
-    """In `unit`s times seconds."""
-    unit: str
-    result: torch.Tensor
-    expected: torch.Tensor
-    tolerance: float
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(worker.SUITES)}; all of them by default")
+    parser.add_argument("-k", default="", metavar="TEXT", help="only the rows whose names contain this")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write benchmark.md and benchmark.svg here")
+    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="give up on a row after this")
+    parser.add_argument("--smoke", action="store_true", help="run small rows on the CPU, to test the benchmark itself")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(worker.SUITES):
+        parser.error(f"no suite is named {', '.join(sorted(unknown))}. Choose from: {', '.join(worker.SUITES)}.")
+    return arguments
 
 
-def median_seconds(*contenders: Callable[[], object]) -> list[float]:
-    """The card's clock drifts as it heats, so the contenders take turns, and take turns at going first."""
-    times: list[list[float]] = [[] for _ in contenders]
-    for turn in range(ROUNDS):
-        for run, record in list(zip(contenders, times))[:: -1 if turn % 2 else 1]:
-            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-            run()
-            start.record()
-            for _ in range(CALLS):
-                run()
-            end.record()
-            end.synchronize()
-            record.append(start.elapsed_time(end) / CALLS / 1000)
-    return [statistics.median(record) for record in times]
+def receive(connection: Connection, seconds: float) -> Any:
+    """The next message, or `None` if the worker has died or takes too long."""
+    try:
+        return connection.recv() if connection.poll(seconds) else None
+    except EOFError:
+        return None
 
 
-def random(*shape: int) -> torch.Tensor:
-    return torch.randn(*shape, device="cuda", dtype=torch.bfloat16)
-
-
-def matmul_row(m: int, n: int, k: int, b_by_columns: bool) -> Row:
-    a, b = random(m, k), random(n, k).T if b_by_columns else random(k, n)
-    ours, theirs = random(m, n), random(m, n)
-    launch = matmul[grid(m, n)]
-    work = f"matmul {m}x{n}x{k}, B by {'columns' if b_by_columns else 'rows'}"
-    peer = lambda: torch.matmul(a, b, out=theirs)  # noqa: E731
-    return Row(
-        work,
-        lambda: launch(a, b, ours),
-        "cuBLAS",
-        peer,
-        2e-12 * m * n * k,
-        "TFLOP/s",
-        ours,
-        a.float() @ b.float(),
-        3e-3,
-    )
-
-
-def matmul_rows() -> Iterator[Row]:
-    for shape in [(4096,) * 3, (8192,) * 3, (4096, 14336, 4096), (4000,) * 3, (4095, 4097, 4099)]:
-        for b_by_columns in (False, True):
-            yield matmul_row(*shape, b_by_columns)
-
-
-def bandwidth_row(
-    work: str, ours: Callable[[], object], x: torch.Tensor, y: torch.Tensor, expected: torch.Tensor, tolerance: float
-) -> Row:
-    copied = torch.empty_like(x)
-    return Row(work, ours, "device copy", lambda: copied.copy_(x), 2e-9 * x.nbytes, "GB/s", y, expected, tolerance)
-
-
-def softmax_row(rows: int, columns: int, dtype: torch.dtype) -> Row:
-    x, y = random(rows, columns).to(dtype), random(rows, columns).to(dtype)
-    launch, work = softmax[rows], f"softmax {rows}x{columns}, {str(dtype).removeprefix('torch.')}"
-    return bandwidth_row(work, lambda: launch(x, y, width=columns), x, y, x.float().softmax(1), 3e-3)
-
-
-def softmax_rows() -> Iterator[Row]:
-    yield softmax_row(32768, 4096, torch.bfloat16)
-    yield softmax_row(32768, 4096, torch.float32)
-    yield softmax_row(32768, 4099, torch.bfloat16)
-    yield softmax_row(4096, 32768, torch.bfloat16)
-
-
-@ti.kernel
-def copy(source: ti.View, destination: ti.ViewMut, *, shape: tuple[int, int] = (16, 256)):
-    pos = ti.block_id(1) * shape[0], ti.block_id(0) * shape[1]
-    destination.write_checked(pos, source.read_checked(pos, shape))
-
-
-@ti.kernel
-def unchecked_copy(source: ti.View, destination: ti.ViewMut, *, shape: tuple[int, int] = (16, 256)):
-    pos = ti.block_id(1) * shape[0], ti.block_id(0) * shape[1]
-    destination.write_unchecked(pos, source.read_unchecked(pos, shape))
-
-
-@ti.kernel
-def stacked_copy(source: ti.View, destination: ti.ViewMut, margin: int, *, shape: tuple[int, int] = (16, 256)):
-    """The layers are made here, from a run-time margin, so that the host cannot fold them into one array."""
-    rows, columns = source.shape
-    padded = source.window((-margin, -margin), (rows + 2 * margin, columns + 2 * margin), boundary="zero")
-    halves = padded.reshape((2, rows // 2 + margin, columns + 2 * margin))[::-1]
-    swapped = halves.reshape((rows + 2 * margin, columns + 2 * margin)).window((margin, margin), (rows, columns))
-    pos = ti.block_id(1) * shape[0], ti.block_id(0) * shape[1]
-    destination.write_checked(pos, swapped.read_checked(pos, shape))
-
-
-def view_rows() -> Iterator[Row]:
-    size, margin = 16384, 16
-    x, y, other = random(size, size), random(size, size), random(size, size)
-    blocks, amount = (size // 256, size // 16), 2e-9 * x.nbytes
-    plain, unchecked, stacked = copy[blocks], unchecked_copy[blocks], stacked_copy[blocks]
-    yield bandwidth_row(f"copy {size}x{size}", lambda: plain(x, y), x, y, x, 0)
-    yield bandwidth_row(
-        f"transpose {size}x{size}", lambda: copy[size // 64, size // 64](x.T, y, shape=(64, 64)), x, y, x.T, 0
-    )
-    yield Row(
-        "checked copy", lambda: plain(x, y), "unchecked twin", lambda: unchecked(x, other), amount, "GB/s", y, x, 0
-    )
-    swapped = torch.nn.functional.pad(x, (0, 0, margin, margin)).roll(size // 2 + margin, 0)[margin:-margin]
-    yield Row(
-        "copy through five layers",
-        lambda: stacked(x, y, margin),
-        "plain copy",
-        lambda: plain(x, other),
-        amount,
-        "GB/s",
-        y,
-        swapped,
-        0,
-    )
-
-
-SUITES = {"matmul": matmul_rows, "softmax": softmax_rows, "views": view_rows}
-
-
-def measure(row: Row) -> bool:
-    row.result.fill_(float("nan"))
-    row.ours()
-    ti.synchronize()
-    error = ((row.result.float() - row.expected.float()).norm() / row.expected.float().norm()).item()
-    ours, theirs = median_seconds(row.ours, row.peer)
-    right = error <= row.tolerance
-    print(
-        f"| {row.work} | {row.amount / ours:.0f} {row.unit} | {row.peer_name} {row.amount / theirs:.0f} "
-        f"| {theirs / ours:.2f} | {error:.1e}{'' if right else ' WRONG'} |",
-        flush=True,
-    )
-    return right
+def run_worker(arguments: argparse.Namespace, done: list[Result]) -> bool:
+    """Adds results to `done` for as long as one worker lives. Returns whether rows are left."""
+    context = multiprocessing.get_context("spawn")
+    connection, workers_end = context.Pipe(duplex=False)
+    task = workers_end, arguments.suites or list(worker.SUITES), arguments.k, len(done), arguments.smoke
+    process = context.Process(target=worker.run, args=task)
+    process.start()
+    workers_end.close()
+    try:
+        if (opening := receive(connection, _START_SECONDS)) is None:
+            raise SystemExit("the benchmark could not start")
+        title, works = opening
+        if not done:
+            print(f"{title}\n\n{results.HEADER}", flush=True)
+        for work in works[len(done) :]:
+            lost = Result(work, f"its process died, or ran for over {arguments.timeout:g} s"), False
+            result, is_usable = receive(connection, arguments.timeout) or lost
+            done.append(result)
+            print(results.table_line(result), flush=True)
+            if arguments.out:  # after every row, so that a run that is cut short leaves what it has
+                (arguments.out / "benchmark.md").write_text(results.markdown(title, done), encoding="utf-8")
+                (arguments.out / "benchmark.svg").write_text(results.chart(title, done), encoding="utf-8")
+            if not is_usable:
+                break
+        return len(done) < len(works)
+    finally:
+        process.kill()
+        process.join()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="*", help="all of them by default")
-    suites = parser.parse_args().suites or list(SUITES)
-    if unknown := set(suites) - set(SUITES):
-        parser.error(f"no suite is named {', '.join(unknown)}")
-    if not torch.cuda.is_available():
-        raise SystemExit("this benchmark needs a GPU, and PyTorch with CUDA")
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
-    print("| Work | tileir | Peer | Ratio | Relative error |\n|---|---|---|---|---|")
-    if not all([measure(row) for suite in suites for row in SUITES[suite]()]):
-        raise SystemExit("a result is wrong")
+    arguments, start = parse_arguments(), time.monotonic()
+    if arguments.out:
+        arguments.out.mkdir(parents=True, exist_ok=True)
+    done: list[Result] = []
+    while run_worker(arguments, done):
+        pass
+    if not done:
+        raise SystemExit(f"no row's name contains {arguments.k!r}")
+    print(f"\n{results.summary(done)} The run took {time.monotonic() - start:.0f} s.")
+    if failed := sum(bool(result.failure) for result in done):
+        raise SystemExit(f"{failed} of {len(done)} rows failed")
 
 
 if __name__ == "__main__":

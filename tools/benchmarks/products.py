@@ -1,0 +1,205 @@
+"""ti.ops.matmul, attention and conv2d against cuBLAS and cuDNN."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import tileir as ti
+from benchmarks.contest import DEVICE, SMOKE, Contest, Rows, copies_beyond_l2, flops, random, size
+
+_ROUND_SHAPES = [(4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096), (4000, 4000, 4000)]
+_ORDERS = ("rows", "columns")
+_GROUP = 128
+
+
+def matrix(rows: int, columns: int, order: str = "rows", dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
+    return random(rows, columns, dtype=dtype) if order == "rows" else random(columns, rows, dtype=dtype).T
+
+
+def _dense(shape: tuple[int, ...], a_order: str, b_order: str, goal: float, group: str = "") -> Contest:
+    m, n, k = map(size, shape)
+    a, b, ours, theirs = matrix(m, k, a_order), matrix(k, n, b_order), random(m, n), random(m, n)
+    return Contest(
+        lambda _: ti.ops.matmul(a, b, out=ours),
+        "cuBLAS",
+        lambda _: torch.matmul(a, b, out=theirs),
+        ours,
+        a.float() @ b.float(),
+        3e-3,
+        goal,
+        group=group,
+        **flops(2 * m * n * k),
+    )
+
+
+def matmul_rows() -> Rows:
+    for shape, a_order, b_order in itertools.product(_ROUND_SHAPES, _ORDERS, _ORDERS):
+        work = f"matmul {'×'.join(map(str, shape))}, A by {a_order}, B by {b_order}"
+        yield work, partial(_dense, shape, a_order, b_order, 0.95, "large products")
+
+
+def _few_rows(order: str) -> Contest:
+    m, n, k = 16, size(8192), size(8192)
+    a, ours, theirs = random(m, k), random(m, n), random(m, n)
+    weights = [matrix(k, n, order) for _ in range(copies_beyond_l2(2 * n * k))]
+    return Contest(
+        lambda copy: ti.ops.matmul(a, weights[copy], out=ours),
+        "cuBLAS",
+        lambda copy: torch.matmul(a, weights[copy], out=theirs),
+        ours,
+        a.float() @ weights[0].float(),
+        3e-3,
+        1.0,
+        copies=len(weights),
+        clock="graph",
+    )
+
+
+def awkward_rows() -> Rows:
+    for order in _ORDERS:
+        yield f"matmul 4095×4097×4099, B by {order}", partial(_dense, (4095, 4097, 4099), "rows", order, 3.0)
+    for order in _ORDERS:
+        yield f"matmul 16×8192×8192, B by {order}", partial(_few_rows, order)
+
+
+def _bias_gelu_tanh(value: ti.Tile, bias: ti.Tile) -> ti.Tile:
+    x, root = value + bias, math.sqrt(2 / math.pi)
+    return 0.5 * x * (1 + ti.fast.tanh(x * (root + 0.044715 * root * x * x)))
+
+
+def _bias_gelu_erf(value: ti.Tile, bias: ti.Tile) -> ti.Tile:
+    x = value + bias
+    return 0.5 * x * (1 + ti.erf(x * math.sqrt(0.5)))
+
+
+def _fused(form: str) -> Contest:
+    n = size(4096)
+    a, b, bias, ours, plain = random(n, n), random(n, n) / n**0.5, random(n), random(n, n), random(n, n)
+    fused = ti.view(ours).on_write(_bias_gelu_tanh if form == "tanh" else _bias_gelu_erf, bias)
+    return Contest(
+        lambda _: ti.ops.matmul(a, b, out=fused),
+        "plain matmul",
+        lambda _: ti.ops.matmul(a, b, out=plain),
+        ours,
+        F.gelu(a.float() @ b.float() + bias.float(), approximate="tanh" if form == "tanh" else "none"),
+        3e-3,
+        0.95,
+        clock="graph",
+        **flops(2 * n**3),
+    )
+
+
+def epilogue_rows() -> Rows:
+    for form in ("tanh", "erf"):
+        yield f"matmul 4096³ with bias and GELU by {form}", partial(_fused, form)
+
+
+def _fp8(fast_accum: bool) -> Contest:
+    n = size(8192)
+    a, b = (matrix(n, n, order, torch.float8_e4m3fn) for order in _ORDERS)
+    ours, one = random(n, n), torch.ones((), device=DEVICE)
+    return Contest(
+        lambda _: ti.ops.matmul(a, b, out=ours, fast_accum=fast_accum),
+        "cuBLASLt",
+        lambda _: torch._scaled_mm(a, b, one, one, out_dtype=torch.bfloat16, use_fast_accum=fast_accum),
+        ours,
+        a.float() @ b.float(),
+        1e-2 if fast_accum else 3e-3,
+        0.9,
+        **flops(2 * n**3),
+    )
+
+
+def fp8_rows() -> Rows:
+    yield "fp8 matmul 8192³, promoted sums", partial(_fp8, False)
+    yield "fp8 matmul 8192³, fast sums", partial(_fp8, True)
+
+
+def _int4(rows: int) -> Contest:
+    n = size(8192)
+    x, ours, theirs = random(rows, n), random(rows, n), random(rows, n)
+    pairs = torch.randint(0, 256, (n, n // 2), device=DEVICE, dtype=torch.uint8)
+    scales = random(n, n // _GROUP).abs() + 0.5
+    codes = (torch.stack([pairs & 15, pairs >> 4], dim=2).reshape(n, n).float() + 8) % 16 - 8
+    dense = (codes * scales.float().repeat_interleave(_GROUP, dim=1)).bfloat16()
+    packed = [
+        ti.packed(pairs.view(torch.int32).clone(), "i4").decoded(scales.clone(), _GROUP, dtype=ti.bf16).T
+        for _ in range(copies_beyond_l2(pairs.nbytes))
+    ]
+    weights = [dense.clone().T for _ in packed]
+    return Contest(
+        lambda copy: ti.ops.matmul(x, packed[copy], out=ours),
+        "dense cuBLAS",
+        lambda copy: torch.matmul(x, weights[copy], out=theirs),
+        ours,
+        x.float() @ dense.float().T,
+        3e-3,
+        2.5,
+        copies=len(packed),
+        clock="graph",
+    )
+
+
+def int4_rows() -> Rows:
+    for rows in (1, 16):
+        yield f"int4 8192², groups of {_GROUP}, times {rows} row{'s' * (rows > 1)}", partial(_int4, rows)
+
+
+def _attention(causal: bool) -> Contest:
+    batch, heads, tokens, dim = (1, 2, 256, 128) if SMOKE else (4, 16, 8192, 128)
+    q, k, v, ours = (random(batch, heads, tokens, dim) for _ in range(4))
+    expected = torch.empty_like(ours, dtype=torch.float32)
+    mask = torch.full((tokens, tokens), -math.inf if causal else 0.0, device=DEVICE).triu(1)
+    for head in itertools.product(range(batch), range(heads)):
+        expected[head] = (q[head].float() @ k[head].float().T / dim**0.5 + mask).softmax(1) @ v[head].float()
+
+    def peer(_: int) -> torch.Tensor:
+        with sdpa_kernel(SDPBackend.MATH if SMOKE else SDPBackend.CUDNN_ATTENTION):
+            return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+    return Contest(
+        lambda _: ti.ops.attention(q, k, v, causal=causal, out=ours),
+        "cuDNN",
+        peer,
+        ours,
+        expected,
+        4e-3,
+        0.9,
+        **flops((2 if causal else 4) * batch * heads * tokens**2 * dim),
+    )
+
+
+def attention_rows() -> Rows:
+    yield "attention 4×16×8192×128", partial(_attention, False)
+    yield "attention 4×16×8192×128, causal", partial(_attention, True)
+
+
+def _conv() -> Contest:
+    images, side, channels = (1, 12, 64) if SMOKE else (64, 56, 256)
+    x, ours = random(images, side, side, channels), random(images, side, side, channels)
+    w = random(channels, 3, 3, channels)
+    x_nchw, w_kcrs = x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2)  # which torch takes as channels-last
+    torch.backends.cudnn.benchmark = False
+    expected = F.conv2d(x_nchw.float(), w_kcrs.float(), padding=1).permute(0, 2, 3, 1)  # tf32 holds every bf16
+    torch.backends.cudnn.benchmark = True
+    return Contest(
+        lambda _: ti.ops.conv2d(x, w, padding=1, out=ours),
+        "cuDNN",
+        lambda _: F.conv2d(x_nchw, w_kcrs, padding=1),
+        ours,
+        expected,
+        3e-3,
+        0.85,
+        clock="graph",
+        **flops(2 * ours.numel() * 9 * channels),
+    )
+
+
+def conv_rows() -> Rows:
+    yield "conv2d 3×3, 64×56×56×256", _conv
