@@ -113,6 +113,8 @@ class LaunchPlan:
     tensor_maps: tuple[TensorMapPlan, ...]
     sites: tuple[Site, ...]
     accesses: tuple[Access, ...]
+    starts_early: bool = False
+    """The kernel itself waits for the one before it in its stream, so it may be launched while that one still runs."""
     buffers: tuple[SharedBuffer, ...] = ()
     """Only a kernel compiled for the checker lists them."""
 

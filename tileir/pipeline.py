@@ -40,6 +40,7 @@ from tileir.passes.schedule_blocks import ScheduleBlocks
 from tileir.passes.simplify import Simplify
 from tileir.passes.split_scans import SplitScans
 from tileir.passes.stage_dots import StageDots
+from tileir.passes.stagger_warpgroups import StaggerWarpgroups
 
 TILE_PASSES: tuple[Pass, ...] = (
     # Logical tiles: what each access touches.
@@ -62,6 +63,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     AssignLayouts(),
     AllocateShared(),
     InsertBarriers(),
+    StaggerWarpgroups(),
 )
 TO_GPU = (*TILE_PASSES, ConvertTileToGpu())
 TO_CHECKED_GPU = (AddChecks(), *TILE_PASSES, AddNotes(), ConvertTileToGpu(), Instrument())

@@ -30,7 +30,9 @@ unsigned cluster_of(const CUlaunchConfig* config) {
   if (config->numAttrs == 0) return 0;
   const CUlaunchAttribute& attribute = config->attrs[0];
   const auto& size = attribute.value.clusterDim;
-  return attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ? size.x * size.y * size.z : -1;
+  return attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ? size.x * size.y * size.z
+         : attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION ? 0
+                                                                                 : -1;
 }
 
 bool events_complete = true;

@@ -28,7 +28,9 @@ def register_dialect(context: ir.Context | None = None) -> None:
 
 def new_context() -> ir.Context:
     """A context with the tile dialect and those that it lowers to."""
-    context = ir.Context(load_on_create_dialects=_UPSTREAM)
+    context = ir.Context(load_on_create_dialects=[])
+    for name in _UPSTREAM:  # unlike the constructor, this imports no Python module, and tracing needs few of them
+        context.get_dialect_descriptor(name)
     context.enable_multithreading(False)
     register_dialect(context)
     return context

@@ -24,7 +24,7 @@ from tileir.dialect.declaration import (
     operands,
     result,
 )
-from tileir.dialect.tile_ops import RearrangeOp
+from tileir.dialect.tile_ops import ElementwiseOp, RearrangeOp
 from tileir.dialect.types import (
     ACCUMULATOR,
     ANY,
@@ -33,9 +33,11 @@ from tileir.dialect.types import (
     BUFFER,
     INDEX,
     INDICES,
+    INTEGERS,
     MASK,
     PIPE,
     TILE,
+    TURNS,
     VALUE,
     VIEW,
     ViewType,
@@ -153,7 +155,8 @@ class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
     coords: Sequence[ir.Value] = operands(INDICES)
     buffer: ir.Value = operand(BUFFER)
     to: Sequence[ir.Value] = operands(INDICES)
-    barrier: ir.Value = operand(BARRIER)
+    barrier: ir.Value | None = operand(BARRIER, default=None)
+    """Without one, a later `tile.arrive` with `of_copies` announces the copy."""
 
     def check(self) -> None:
         self.expect("the length of `to` to be", ViewType.of(self.buffer).rank, len(self.to))
@@ -168,6 +171,23 @@ class RefillOp(Masked, mnemonic="refill"):
     result_type: ir.Type = result(TILE)
     value: ir.Value = operand(TILE)
     fill: ir.Value = operand(VALUE)
+
+
+class FieldOp(ElementwiseOp, mnemonic="field"):
+    """The `bits` bits of an i32 from bit `shift` on, as an i16, XOR `flip`."""
+
+    result_type: ir.Type = result(INTEGERS)
+    words: ir.Value = operand(INTEGERS)
+    shift: ir.Value = operand(INDICES)
+    bits: int = attribute(INT)
+    flip: int = attribute(INT, default=0)
+
+    def check(self) -> None:
+        self.require_range("bits", 1, 15)
+        self.require_range("flip", 0, 2**16 - 1)
+        self.expect("words and a result of", "i32 i16", f"{element_of(self.words.type)} {element_of(self.result_type)}")
+        for value in self.operands:
+            self.expect("operands of shape", shape_of(self.result_type), shape_of(value.type))
 
 
 class ReportOp(Masked, mnemonic="report"):
@@ -318,6 +338,30 @@ class ReleaseOp(PipeOp, mnemonic="release"):
     def check(self) -> None:
         super().check()
         self.require_range("keep", 0, self.pipe.owner.stages - 1)
+
+
+class NewTurnsOp(Op, mnemonic="new_turns"):
+    """A right that two warpgroups hand back and forth, the first one starting. It takes 16 bytes at `offset`."""
+
+    effect = Effect.ALLOCATE
+    result_type: ir.Type = result(TURNS, init=False)
+    offset: int = attribute(INT)
+
+
+class TurnOp(Op):
+    effect = Effect.WRITE
+    turns: ir.Value = operand(TURNS)
+
+    def check(self) -> None:
+        self.require(isinstance(self.turns.owner, NewTurnsOp), "`turns` must come from tile.new_turns")
+
+
+class TakeTurnOp(TurnOp, mnemonic="take_turn"):
+    """Waits until the other warpgroup has passed the turn. With an `mma` next, its operands are made first."""
+
+
+class PassTurnOp(TurnOp, mnemonic="pass_turn"):
+    """Lets the other warpgroup take the turn."""
 
 
 class IsProducerOp(Op, mnemonic="is_producer"):

@@ -52,6 +52,25 @@ class NarrowOp(Op, mnemonic="thread_narrow"):
         self.expect("a result of type", f"i{2 * getattr(dtypes, self.format).bits}", str(self.result_type))
 
 
+class PairOp(Op, mnemonic="thread_pair"):
+    """Adds, subtracts or multiplies two pairs of 16-bit floats, each pair in one word."""
+
+    result_type: ir.Type = result(I32, init=False)
+    lhs: ir.Value = operand(I32)
+    rhs: ir.Value = operand(I32)
+    operation: str = attribute(one_of("add", "sub", "mul"))
+    format: str = attribute(one_of("f16", "bf16"))
+
+
+class NibblesOp(Op, mnemonic="thread_nibbles"):
+    """The low and the high nibble of one byte of `word`, each XOR `flip`, in the two halves of a word."""
+
+    result_type: ir.Type = result(I32, init=False)
+    word: ir.Value = operand(I32)
+    byte: ir.Value = operand(I32)
+    flip: int = attribute(INT)
+
+
 class WidenOp(Op, mnemonic="thread_widen"):
     """A narrow float's bits as an f32."""
 

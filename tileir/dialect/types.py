@@ -23,7 +23,7 @@ from tileir.dtypes import DType
 ViewAccess = Literal["const", "mut", "shared"]
 Shape = tuple[int, ...]
 
-HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator")
+HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator", "turns")
 IRDL = [
     'irdl.type @view { %0 = irdl.base "!builtin.tensor" %1 = irdl.is "const" %2 = irdl.is "mut" %3 = irdl.is "shared"'
     " %4 = irdl.any_of(%1, %2, %3) irdl.parameters(cells: %0, access: %4) }",
@@ -199,7 +199,7 @@ def _values_of(summary: str, accepts: Callable[[DType], bool]) -> Constraint:
 _TENSOR, _ANY_VIEW = 'irdl.base "!builtin.tensor"', "irdl.base @tile::@view"
 ANY = Constraint("any type", "irdl.any", lambda type: True)
 INDEX, BOOL, I32, POINTER = exactly("i64"), exactly("i1"), exactly("i32"), exactly("!llvm.ptr")
-BARRIER, CAPTURED, PIPE, ACCUMULATOR = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
+BARRIER, CAPTURED, PIPE, ACCUMULATOR, TURNS = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
 VIEW = Constraint("a view of a tileir element", _ANY_VIEW, is_view)
 BUFFER = Constraint("a shared buffer of static, positive shape", _ANY_VIEW, _is_buffer)
 SCALAR = Constraint("a scalar", "irdl.any", is_scalar)

@@ -13,6 +13,7 @@ from tileir.lowering.index_code import apply_map
 from tileir.lowering.scalars import GLOBAL, Int, advance, pointer
 from tileir.lowering.thread import Thread
 from tileir.passes.support.indices import at
+from tileir.target import VECTOR_BYTES
 
 
 class Addresses:
@@ -26,7 +27,7 @@ class Addresses:
 
     def at(self, coords: Sequence[Expr]) -> ir.Value:
         offset = at(self.offset, coords)
-        return self._shared(offset) if self._layout else self._global(offset)
+        return shared_address(self._thread, self._array, offset) if self._layout else self._global(offset)
 
     def _global(self, offset: Expr) -> ir.Value:
         code, varying = self._thread.code, offset - offset.offset
@@ -48,6 +49,8 @@ class Addresses:
         assert layout
         # The swizzle repeats, so whole periods can be added after it.
         immediate = offset.offset - (offset.offset % layout.alignment if layout.swizzle else 0)
+        if layout.swizzle and (offset - offset.offset).divisor % VECTOR_BYTES == 0:  # it moves whole vectors
+            immediate += offset.offset % VECTOR_BYTES
 
         def swizzled() -> Int:
             plain = thread.code.integer(offset - immediate, 32)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, math
 
-from tileir.dialect.thread_ops import NarrowOp, WidenOp
+from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp
 from tileir.dialect.tile_ops import ApproximateOp
-from tileir.lowering.scalars import Int, bitcast, bits_of, constant, pack
+from tileir.lowering.scalars import Int, bitcast, bits_of, constant, integer, pack, unpack
 
 # Mantissa bits, exponent bias, and the largest code that a number rounds to: an infinity only for f16.
 _FORMATS = {"f16": (10, 15, 0x7C00), "e4m3": (3, 7, 0x7E), "e5m2": (2, 15, 0x7B)}
@@ -44,17 +44,29 @@ def narrow(op: NarrowOp) -> list[ir.Value]:
 
 
 def widen(op: WidenOp) -> list[ir.Value]:
-    (mantissa, bias, _), width = _FORMATS[op.format], op.bits.type.width
-    code = Int(op.bits).resized(32)
+    return [_widen_one(op.bits, op.format)]
+
+
+def _widen_one(narrow_bits: ir.Value, format: str) -> ir.Value:
+    (mantissa, bias, _), width = _FORMATS[format], narrow_bits.type.width
+    code = Int(narrow_bits).resized(32)
     magnitude, all_ones = code & 2 ** (width - 1) - 1, 2 ** (width - 1) - 1
     normal = (magnitude << _MANTISSA - mantissa) + (_BIAS - bias << _MANTISSA)
-    step = constant(op.result_type, 2.0 ** (1 - bias - mantissa))
+    step = constant(ir.F32Type.get(), 2.0 ** (1 - bias - mantissa))
     bits = normal.unless(magnitude < 1 << mantissa, bits_of(arith.mulf(arith.sitofp(step.type, magnitude.value), step)))
     infinity = all_ones >> mantissa << mantissa
-    if op.format != "e4m3":
+    if format != "e4m3":
         bits = bits.unless(magnitude.equals(infinity), _INFINITY)
-    is_nan = magnitude.equals(all_ones) if op.format == "e4m3" else magnitude > infinity
-    return [_as_f32((bits | (code >> width - 1) << 31).unless(is_nan, 2**31 - 1))]
+    is_nan = magnitude.equals(all_ones) if format == "e4m3" else magnitude > infinity
+    return _as_f32((bits | (code >> width - 1) << 31).unless(is_nan, 2**31 - 1))
+
+
+def pair(op: PairOp) -> list[ir.Value]:
+    def as_f32(half: ir.Value) -> ir.Value:
+        return _as_f32(Int(half).resized(32) << 16) if op.format == "bf16" else _widen_one(half, op.format)
+
+    lhs, rhs = (map(as_f32, unpack(word, integer(16))) for word in (op.lhs, op.rhs))
+    return [pack([_narrow_one(value, op.format, 16) for value in map(getattr(arith, f"{op.operation}f"), lhs, rhs)])]
 
 
 def approximate(op: ApproximateOp) -> list[ir.Value]:

@@ -9,12 +9,26 @@ from mlir import ir
 from mlir.dialects import arith, llvm, nvvm, vector
 
 from tileir import dtypes, target
-from tileir.dialect.thread_ops import ArriveIfOp, LoadIfOp, NarrowOp, PinOp, StoreIfOp, WgmmaOp, WidenOp
+from tileir.dialect.thread_ops import (
+    ArriveIfOp,
+    LoadIfOp,
+    NarrowOp,
+    NibblesOp,
+    PairOp,
+    PinOp,
+    StoreIfOp,
+    WgmmaOp,
+    WidenOp,
+)
 from tileir.dialect.tile_ops import ApproximateOp
-from tileir.lowering.scalars import SHARED, advance, bitcast, element_width, integer, resize, words_of
+from tileir.dialect.warp_ops import MmaSyncOp, PollOp
+from tileir.lowering import host_floats
+from tileir.lowering.scalars import SHARED, Int, advance, bitcast, element_width, integer, like, resize, words_of
 
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f"}
+_SIGNS = 0x80008000
 _MMA_ITEM_BYTES = {"f16": 2, "bf16": 2, "tf32": 4}
+_POLL_NANOSECONDS = 20
 
 
 def _asm(
@@ -63,6 +77,20 @@ def _store_if(op: StoreIfOp) -> list[ir.Value]:
 def _narrow(op: NarrowOp) -> list[ir.Value]:
     saturate = ".satfinite" if op.format in ("e4m3", "e5m2") else ""
     return _asm(f"cvt.rn{saturate}.{op.format}x2.f32 $0, $2, $1;", [op.result_type], op.values)
+
+
+def _pair(op: PairOp) -> list[ir.Value]:
+    """As an fma, since only Hopper has the others for bf16. Multiplying by 1 and adding -0 change nothing."""
+    one = 0x3C003C00 if op.format == dtypes.f16.name else 0x3F803F80
+    factor, addend = {"add": (one, op.lhs), "sub": (one | _SIGNS, op.lhs), "mul": (op.lhs, _SIGNS)}[op.operation]
+    inputs = [op.rhs, like(op.rhs, factor), like(op.rhs, addend)]
+    return _asm(f"fma.rn.{op.format}x2 $0, $1, $2, $3;", [op.result_type], inputs)
+
+
+def _nibbles(op: NibblesOp) -> list[ir.Value]:
+    """The product copies the byte 12 bits up, which puts its high nibble at bit 16. 0x6a is `a & b ^ c`."""
+    text = "{ .reg .b32 t; prmt.b32 t, $1, 0, $2; mul.lo.u32 t, t, 0x1001; lop3.b32 $0, t, 0x000f000f, $3, 0x6a; }"
+    return _asm(text, [op.result_type], [op.word, (Int(op.byte) | 0x4440).value, like(op.word, op.flip * 0x10001)])
 
 
 def _widen(op: WidenOp) -> list[ir.Value]:
@@ -137,13 +165,44 @@ def _arrive_if(op: ArriveIfOp) -> list[ir.Value]:
     return _asm(text, [], [*inputs, op.rank], memory=True)
 
 
+def _mma_sync(op: MmaSyncOp) -> list[ir.Value]:
+    """Marked as having effects, so that LLVM cannot sink it into a branch that only some lanes take."""
+    sums, k = words_of(op.sums), target.MMA_K_BYTES // _MMA_ITEM_BYTES.get(op.element, 1)
+    total = "s32" if op.element in ("s8", "u8") else "f32"
+    text = (
+        f"mma.sync.aligned.m{target.MMA_M}n{target.MMA_N}k{k}.row.col.{total}.{op.element}.{op.element}.{total} "
+        "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"
+    )
+    made = _asm(text, [word.type for word in sums], [*words_of(op.a), *words_of(op.b), *sums], memory=True)
+    return [vector.from_elements(op.result_type, made)]
+
+
+def _poll(op: PollOp) -> list[ir.Value]:
+    """The nap leaves the scheduler and shared memory to the warps that have work."""
+    text = (
+        "{ .reg .pred ended; again: mbarrier.test_wait.parity.shared.b64 ended, [$0], $1; "
+        f"@!ended nanosleep.u32 {_POLL_NANOSECONDS}; @!ended bra again; }}"
+    )
+    return _asm(text, [], [llvm.ptrtoint(integer(32), op.address), op.parity], memory=True)
+
+
 SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     LoadIfOp: _load_if,
     StoreIfOp: _store_if,
     NarrowOp: _narrow,
+    PairOp: _pair,
+    NibblesOp: _nibbles,
     WidenOp: _widen,
     ApproximateOp: _approximate,
     WgmmaOp: _wgmma,
     PinOp: _pin,
     ArriveIfOp: _arrive_if,
+    MmaSyncOp: _mma_sync,
+    PollOp: _poll,
+}
+SM80_SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
+    **SPELLINGS,
+    # It has no instructions for fp8.
+    NarrowOp: lambda op: (host_floats.narrow if op.format in ("e4m3", "e5m2") else _narrow)(op),
+    WidenOp: lambda op: (host_floats.widen if op.format in ("e4m3", "e5m2") else _widen)(op),
 }

@@ -11,7 +11,8 @@ from mlir.dialects import arith, llvm, math
 
 from tileir import dtypes
 from tileir.dialect.declaration import error
-from tileir.dialect.thread_ops import NarrowOp, WidenOp
+from tileir.dialect.folded_ops import FieldOp
+from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp
 from tileir.dialect.tile_ops import ApproximateOp, ConvertOp, DivisionOp, FloorModOp
 from tileir.dialect.types import dtype_of, element_of
 from tileir.dtypes import DType
@@ -24,6 +25,7 @@ from tileir.lowering.scalars import (
     integer,
     is_narrow_float,
     negate,
+    pack,
     register_type,
     resize,
     unpack,
@@ -42,6 +44,7 @@ _CASTS = {
     "arith.fptosi": (False, False),
     "arith.fptoui": (False, True),
 }
+_PAIRED = ("arith.addf", "arith.subf", "arith.mulf", "arith.andi", "arith.ori", "arith.xori")
 _TRAPPING = ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui")
 
 
@@ -68,10 +71,22 @@ def apply(op: ir.OpView, operands: Sequence[Column]) -> list[Column]:
         return [[bitcast(value, register_type(kinds[0])) for value in operands[0]]]
     if name == "arith.select":
         return [[arith.select(*row) for row in zip(*operands)]]
+    if name in _PAIRED and kinds[0].width == 16 and len(operands[0]) % 2 == 0:
+        return [_in_pairs(op, name, *operands)]
     widened = [widen(column, dtype_of(operand.type)) for column, operand in zip(operands, op.operands)]
     wide_kinds = [ir.F32Type.get() if is_narrow_float(kind) else kind for kind in kinds]
     results = zip(*(_scalar(op, name, row, wide_kinds) for row in zip(*widened)))
     return [narrow(list(column), dtype_of(kind)) for column, kind in zip(results, kinds)]
+
+
+def _in_pairs(op: ir.OpView, name: str, lhs: Column, rhs: Column) -> Column:
+    """One instruction for two elements. For floats, one rounding gives what computing in f32 would."""
+    dtype, halves = dtype_of(op.result.type), []
+    for start in range(0, len(lhs), 2):
+        words = [pack(column[start : start + 2]) for column in (lhs, rhs)]
+        made = PairOp(*words, name[6:9], dtype.name) if dtype.is_float else clone_with(op, words, [integer(32)])
+        halves += unpack(made.result, integer(16))
+    return halves
 
 
 def _scalar(op: ir.OpView, name: str, row: Sequence[ir.Value], kinds: list[ir.Type]) -> Sequence[ir.Value]:
@@ -82,11 +97,17 @@ def _scalar(op: ir.OpView, name: str, row: Sequence[ir.Value], kinds: list[ir.Ty
         return [(Int(quotient) + resize(negate(Int(remainder).equals(0)), quotient.type.width)).value]
     if name in _TRAPPING:
         row = [row[0], _safe_divisor(Int(row[0]), Int(row[1]), name.endswith("ui")).value]
+    if isinstance(op, FieldOp):
+        return [field(row[0], resize(row[1], 32), op.bits, op.flip)]
     if name == "math.fma":
         return [llvm.intr_fma(*row)]
     if isinstance(op, ApproximateOp):
         return [ApproximateOp(kinds[0], row[0], op.function).result]
     return clone_with(op, row, kinds).results
+
+
+def field(word: ir.Value, shift: ir.Value, bits: int, flip: int) -> ir.Value:
+    return (((Int(word) >> shift).resized(16) & 2**bits - 1) ^ flip).value
 
 
 def _safe_divisor(a: Int, b: Int, unsigned: bool) -> Int:

@@ -76,6 +76,7 @@ class Thread:
 
     def __init__(self, kernel: func.FuncOp, entry: ir.Block) -> None:
         self.kernel, self.schedule, self.indices = kernel, functions.schedule_of(kernel), Indices(kernel)
+        self.is_hopper = functions.target_of(kernel).is_hopper
         self.launch, self._entry = Launch(kernel, entry), entry
         self.code = IndexCode(self.launch, self._resolve)
         self.values: dict[ir.Value, Any] = {}
@@ -88,17 +89,17 @@ class Thread:
         warp = Int(gpu.shuffle((thread >> 5).value, i32(0), i32(WARP), gpu.ShuffleMode.IDX)[0])
         self.role = Role(thread, warp, (self.schedule.warps + self.schedule.producer_warps) * WARP)
 
-    def lower(self, block: ir.Block) -> None:
-        """Emit all of a block but its terminator."""
-        for op in list(block)[:-1]:
+    def lower(self, block: ir.Block, start: int = 0, end: int = -1) -> None:
+        """Emit a block's ops; by default, all but its terminator."""
+        for op in list(block)[start:end]:
             with op.location:
                 if self._is_deferred(op):
                     if isinstance(op, DivisionOp) and not is_tile(op.result.type):
                         self.scalar(op.result)  # LLVM would not lift it out of the loops that use it
-                elif is_elementwise(op):
-                    self._elementwise(op)
                 elif type(op) in RULES:
                     RULES[type(op)](self, op)
+                elif is_elementwise(op):
+                    self.elementwise(op)
                 else:
                     raise error(op, f"{op.operation.name} cannot be lowered. The passes before must remove it.")
 
@@ -112,7 +113,7 @@ class Thread:
             return True
         return is_index(kind) and not self.indices.is_opaque(op.result)
 
-    def _elementwise(self, op: ir.OpView) -> None:
+    def elementwise(self, op: ir.OpView) -> None:
         if not is_tile(op.results[0].type):
             results = numbers.apply(op, [[self.scalar(value)] for value in op.operands])
             self.values.update((value, column[0]) for value, column in zip(op.results, results))

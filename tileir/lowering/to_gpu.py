@@ -1,14 +1,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
-from mlir.dialects import func, gpu, memref
+from mlir.dialects import func, gpu, memref, nvvm
 
 from tileir import dtypes, target
 from tileir.dialect import functions
-from tileir.dialect.declaration import error
+from tileir.dialect.declaration import Effect, error
 from tileir.dialect.types import dtype_of, is_view
 from tileir.launch_plan import LaunchPlan
 from tileir.lowering import numbers, rules  # noqa: F401 (importing the rules registers them)
@@ -16,7 +16,7 @@ from tileir.lowering.rules.control import finish_block
 from tileir.lowering.scalars import bitcast, integer, resize
 from tileir.lowering.thread import ARENA, Thread, arena_type
 from tileir.passes.base import Pass
-from tileir.passes.support.structure import ops_of
+from tileir.passes.support.structure import effect_of, ops_of
 from tileir.passes.support.upstream import run_upstream
 
 PLAN, TARGET = "tile.launch_plan", "tile.target"
@@ -73,15 +73,25 @@ def _lower(kernel: func.FuncOp) -> LaunchPlan:
         for argument in kernel.arguments:
             if not is_view(argument.type):
                 thread.values[argument] = _scalar_argument(thread.launch.value(argument), argument.type)
-        thread.lower(kernel.entry_block)
+        # Setting barriers up touches no global memory, so it can overlap the kernel before this one.
+        first_access = next(number for number, op in enumerate(kernel.entry_block) if not _only_prepares(op))
+        thread.lower(kernel.entry_block, end=first_access)
+        if starts_early := functions.target_of(kernel) == target.HOPPER:
+            nvvm.griddepcontrol(nvvm.GridDepActionKind.wait)
+            nvvm.griddepcontrol(nvvm.GridDepActionKind.launch_dependents)
+        thread.lower(kernel.entry_block, start=first_access)
         finish_block(thread)
         gpu.ReturnOp([])
-    plan = thread.launch.finish(name, thread.schedule)
+    plan = replace(thread.launch.finish(name, thread.schedule), starts_early=starts_early)
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(list(entry.arguments.types), []))
     function.attributes["known_block_size"] = ir.DenseI32ArrayAttr.get([plan.threads, 1, 1])
     if thread.schedule.producer_warps and plan.threads > 2 * target.WARPGROUP_WARPS * target.WARP:
         function.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(integer(32), 1)  # setmaxnreg is ignored without it
     return plan
+
+
+def _only_prepares(op: ir.OpView) -> bool:
+    return effect_of(op) in (Effect.NONE, Effect.ALLOCATE) and not len(op.regions)
 
 
 def _scalar_argument(slot: ir.Value, type: ir.Type) -> ir.Value:

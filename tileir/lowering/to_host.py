@@ -3,6 +3,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mlir import ir
@@ -16,16 +17,20 @@ from tileir.dialect.thread_ops import (
     ArriveIfOp,
     LoadIfOp,
     NarrowOp,
+    NibblesOp,
+    PairOp,
     PinOp,
     StoreIfOp,
     WgmmaOp,
     WidenOp,
 )
 from tileir.dialect.tile_ops import ApproximateOp
+from tileir.dialect.warp_ops import MmaSyncOp, PollOp
 from tileir.lowering import host_floats
 from tileir.lowering.fork import replace_ops, require_only
 from tileir.lowering.launch import number_of, site_at
-from tileir.lowering.scalars import Int, advance, constant, i32, integer, pointer, resize
+from tileir.lowering.numbers import field
+from tileir.lowering.scalars import Int, advance, constant, i32, integer, pack, pointer, resize
 from tileir.lowering.to_gpu import PLAN, containers, entry_of, plan_of
 from tileir.passes.base import Pass
 from tileir.passes.support.builder import inside
@@ -115,10 +120,12 @@ class _HostKernel:
         call, mbarrier = self._call, self._mbarrier
         return {
             **dict.fromkeys(_THREAD_INFO, self._id),
-            **dict.fromkeys((PinOp, nvvm.SetMaxRegisterOp), lambda op: []),
+            **dict.fromkeys((PinOp, nvvm.SetMaxRegisterOp, nvvm.GriddepcontrolOp), lambda op: []),
             TellOp: lambda op: call(op, f"check_{op.event}", *op.values),
             memref.ExtractAlignedPointerAsIndexOp: lambda op: [self._arena.as_index()],
             NarrowOp: host_floats.narrow,
+            PairOp: host_floats.pair,
+            NibblesOp: _nibbles,
             WidenOp: host_floats.widen,
             ApproximateOp: host_floats.approximate,
             LoadIfOp: _load_if,
@@ -142,8 +149,14 @@ class _HostKernel:
             nvvm.CpAsyncBulkCommitGroupOp: lambda op: call(op, "bulk_commit"),
             nvvm.CpAsyncBulkWaitGroupOp: lambda op: call(op, "bulk_wait", op.group.value, "read" in op.attributes),
             nvvm.CpAsyncOp: lambda op: call(op, "cp_async", op.dst, op.src, op.size.value, op.cpSize or op.size.value),
-            nvvm.CpAsyncMBarrierArriveOp: lambda op: call(op, "cp_async_arrive", op.addr),
-            nvvm.StMatrixOp: lambda op: call(op, "stmatrix", op.ptr, len(op.sources), 0, *op.sources),
+            nvvm.CpAsyncMBarrierArriveOp: lambda op: call(op, "cp_async_arrive" + "_noinc" * op.noinc.value, op.addr),
+            nvvm.CpAsyncCommitGroupOp: lambda op: [],
+            nvvm.CpAsyncWaitGroupOp: self._cp_async_wait,
+            PollOp: lambda op: call(op, "mbarrier_wait", op.address, op.parity),
+            nvvm.LdMatrixOp: self._ldmatrix,
+            MmaSyncOp: self._mma_sync,
+            nvvm.StMatrixOp: self._stmatrix,
+            nvvm.LdMatrixOp: self._ldmatrix,
             nvvm.WgmmaFenceAlignedOp: lambda op: call(op, "wgmma_fence"),
             nvvm.WgmmaGroupSyncAlignedOp: lambda op: call(op, "wgmma_commit"),
             nvvm.WgmmaWaitGroupSyncOp: lambda op: call(op, "wgmma_wait", op.group.value),
@@ -183,6 +196,15 @@ class _HostKernel:
         mode = "xor" if "xor" in str(op.attributes["mode"]) else "idx"
         return self._call(op, f"shuffle_{mode}", op.value, op.offset, returns=True)
 
+    def _stmatrix(self, op: nvvm.StMatrixOp) -> list[ir.Value]:
+        return self._call(op, "stmatrix", op.ptr, len(op.sources), _is_transposed(op), *[*op.sources, 0, 0, 0][:4])
+
+    def _ldmatrix(self, op: nvvm.LdMatrixOp) -> list[ir.Value]:
+        with ir.InsertionPoint.at_block_begin(self._function.entry_block):
+            words = llvm.alloca(pointer(), i32(op.num.value), integer(32))
+        self._call(op, "ldmatrix", op.ptr, op.num.value, _is_transposed(op), words)
+        return [llvm.load(op.result.type, words)]
+
     def _tma_load(self, op: nvgpu.TmaAsyncLoadOp) -> list[ir.Value]:
         descriptor, *coords = _map_and_coords(op)
         return self._call(
@@ -194,6 +216,27 @@ class _HostKernel:
         a = (unused, op.a) if op.a_in_registers else (op.a, unused)
         shape = (op.n, MMA_TYPES.index(op.element), op.transpose_a, op.transpose_b)
         return self._call(op, "wgmma", op.accumulator, *a, op.b, *shape, not op.overwrite)
+
+    def _cp_async_wait(self, op: nvvm.CpAsyncWaitGroupOp) -> list[ir.Value]:
+        if op.n.value:
+            raise error(op, f"the CPU model waits for every group of cp.async, and this leaves {op.n.value}")
+        return self._call(op, "cp_async_wait_all")
+
+    @cached_property
+    def _fragments(self) -> ir.Value:
+        """Where the registers of one ldmatrix or mma.sync lie while the model works on them."""
+        with ir.InsertionPoint.at_block_begin(self._function.entry_block):
+            return llvm.alloca(pointer(), i32(10), integer(32), alignment=16)
+
+    def _ldmatrix(self, op: nvvm.LdMatrixOp) -> list[ir.Value]:
+        self._call(op, "ldmatrix", op.ptr, op.num.value, "col" in str(op.attributes["layout"]), self._fragments)
+        return [llvm.load(op.result.type, self._fragments)]
+
+    def _mma_sync(self, op: MmaSyncOp) -> list[ir.Value]:
+        for number, fragment in enumerate((op.sums, op.a, op.b)):
+            llvm.store(fragment, advance(self._fragments, 16 * number))
+        self._call(op, "mma_sync", MMA_TYPES.index(op.element), self._fragments)
+        return [llvm.load(op.result_type, self._fragments)]
 
     def _printf(self, op: gpu.PrintfOp) -> list[ir.Value]:
         text, signature = op.format.value_bytes + b"\0", ir.Type.parse("!llvm.func<i32 (ptr, ...)>")
@@ -210,6 +253,10 @@ class _HostKernel:
         arguments = [llvm.mlir_addressof(pointer(), name), *op.args]
         llvm.CallOp(integer(32), arguments, [], [], callee="printf", var_callee_type=ir.TypeAttr.get(signature))
         return []
+
+
+def _is_transposed(op: nvvm.LdMatrixOp | nvvm.StMatrixOp) -> bool:
+    return "<col>" in str(op.attributes["layout"])
 
 
 def _may_run_long(loop: ir.OpView) -> bool:
@@ -237,6 +284,10 @@ def _map_and_coords(op: ir.OpView) -> list[ir.Value | int]:
         op.tensorMapDescriptor.owner.operands[0],
         *[*op.coordinates, *[0] * target.TMA_MAX_RANK][: target.TMA_MAX_RANK],
     ]
+
+
+def _nibbles(op: NibblesOp) -> list[ir.Value]:
+    return [pack([field(op.word, (Int(op.byte) * 8 + shift).value, 4, op.flip) for shift in (0, 4)])]
 
 
 def _load_if(op: LoadIfOp) -> list[ir.Value]:

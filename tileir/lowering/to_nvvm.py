@@ -8,7 +8,7 @@ from mlir.dialects import gpu, llvm
 from tileir import target
 from tileir.dialect.declaration import error
 from tileir.lowering.fork import replace_ops, require_only
-from tileir.lowering.inline_ptx import SPELLINGS
+from tileir.lowering.inline_ptx import SM80_SPELLINGS, SPELLINGS
 from tileir.lowering.scalars import integer
 from tileir.lowering.to_gpu import TARGET, containers
 from tileir.passes.base import Pass
@@ -29,7 +29,7 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
                 raise error(container, f"`{TARGET}` must be one of {list(target.TARGETS)}, got {name}")
             chip = f'#nvvm.target<O = 3, chip = "{name}", features = "{target.TARGETS[name].ptx_feature}">'
             container.attributes["targets"] = ir.ArrayAttr.get([ir.Attribute.parse(chip)])
-            replace_ops(container, SPELLINGS)
+            replace_ops(container, SPELLINGS if target.TARGETS[name].is_hopper else SM80_SPELLINGS)
         run_upstream(
             module,
             "convert-nvgpu-to-nvvm,convert-scf-to-cf,convert-nvvm-to-llvm,"

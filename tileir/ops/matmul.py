@@ -16,7 +16,7 @@ from tileir.ops.tiling import cdiv, common_type, covering, unravel
 _FP8 = (ti.e4m3, ti.e5m2)
 _ON_TENSOR_CORES = (ti.f16, ti.bf16, ti.i8, *_FP8)
 # Tiles, with the share of the peak rate that each is taken to reach.
-_WGMMA_TILES = {(128, 256): 1.0, (128, 128): 0.85, (128, 64): 0.6, (64, 64): 0.45}
+_WGMMA_TILES = {(128, 256): 1.0, (128, 192): 0.96, (128, 128): 0.85, (128, 64): 0.6, (64, 64): 0.45}
 _FMA_TILES = {(128, 128): 1.0, (64, 64): 0.7}
 _NARROW_SIDES = (16, 32, 64)
 _LEAST_STEPS_PER_SPLIT = 4

@@ -113,7 +113,7 @@ def _register_budgets(thread: Thread) -> tuple[int, int] | None:
     warps = schedule.warps + schedule.producer_warps
     at_launch = target.REGISTERS_PER_SM // (warps * target.WARP) // 8 * 8
     left = (at_launch * warps - schedule.producer_registers * schedule.producer_warps) // schedule.warps // 8 * 8
-    gains = at_launch < min(left, _MOST_REGISTERS) and schedule.producer_registers
+    gains = thread.is_hopper and at_launch < min(left, _MOST_REGISTERS) and schedule.producer_registers
     return (schedule.producer_registers, min(left, _MOST_REGISTERS)) if gains else None
 
 
@@ -127,6 +127,9 @@ def _produce(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
     thread.role = Role(block.thread - schedule.warps * target.WARP, block.warp - schedule.warps, threads)
     with thread.only_if(thread.role.thread.equals(0) if alone else None):
         thread.lower(op.then_block)
+    if any(arrival.of_copies for arrival in ops_of(op, ArriveOp)):  # a thread must outlive the arrivals that it owes
+        nvvm.cp_async_commit_group()
+        nvvm.cp_async_wait_group(0)
     thread.role = block
     return []
 

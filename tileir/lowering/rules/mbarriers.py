@@ -8,6 +8,7 @@ from mlir import ir
 from mlir.dialects import builtin, memref, nvgpu, nvvm
 
 from tileir.dialect.access_ops import ArriveOp, BarrierOp, WaitOp
+from tileir.dialect.warp_ops import PollOp
 from tileir.errors import DeadlockError
 from tileir.lowering.rules.control import fence_proxy
 from tileir.lowering.scalars import Int, advance, i32, integer
@@ -20,6 +21,12 @@ _SUSPEND_NANOSECONDS = 10_000_000
 def shared_memref(thread: Thread, offset: Int, shape: list[int], element: ir.Type) -> ir.Value:
     kind = ir.MemRefType.get(shape, element, memory_space=thread.arena.type.memory_space)
     return memref.view(kind, thread.arena, offset.as_index(), [])
+
+
+def fence_initialisations(thread: Thread) -> None:
+    """Show new barriers to TMA and to the cluster, where the chip has them."""
+    if thread.is_hopper:
+        nvvm.fence_mbarrier_init()
 
 
 class Mbarrier:
@@ -50,6 +57,9 @@ class Mbarrier:
         nvgpu.mbarrier_arrive_expect_tx(group, Int(i32(size)).as_index(), index)
 
     def wait(self, parity: Int) -> None:
+        if not self.thread.is_hopper:
+            PollOp(self.address, parity.value)
+            return
         group, index = self.operands()
         nvgpu.mbarrier_try_wait_parity(group, parity.resized(1).value, Int(i32(_SUSPEND_NANOSECONDS)).as_index(), index)
 
@@ -95,14 +105,16 @@ def _new_barrier(thread: Thread, op: BarrierOp) -> None:
     barrier = thread.values[op.result] = CountedMbarrier(thread, op)
     with thread.only_if(thread.is_leader):
         barrier.initialise(Int(i32(op.arrivals)))
-        nvvm.fence_mbarrier_init()
+        fence_initialisations(thread)
 
 
 @rule(ArriveOp)
 def _arrive(thread: Thread, op: ArriveOp) -> None:
     barrier: Mbarrier = thread.values[op.barrier]
-    if op.each_thread:
-        if not op.readers_fence:
+    if op.of_copies:
+        nvvm.cp_async_mbarrier_arrive(barrier.address, noinc=True)
+    elif op.each_thread:
+        if thread.is_hopper and not op.readers_fence:
             fence_proxy("shared")
         barrier.arrive()
     else:

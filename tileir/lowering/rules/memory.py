@@ -189,7 +189,7 @@ def _store(thread: Thread, op: StoreOp) -> None:
     access = Access(thread, op)
     access.record()
     registers = thread.registers(op.value, access.layout)
-    if _suits_stmatrix(access):
+    if thread.is_hopper and _suits_stmatrix(access):
         _stmatrix(access, registers)
         return
 
@@ -254,8 +254,9 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
             nvvm.cp_async_shared_global(
                 destination.at(run.coords), access.addresses.at(run.coords), size, cache, cp_size=read
             )
-    barrier: Mbarrier = thread.values[op.barrier]
-    nvvm.cp_async_mbarrier_arrive(barrier.address)
+    if op.barrier is not None:
+        barrier: Mbarrier = thread.values[op.barrier]
+        nvvm.cp_async_mbarrier_arrive(barrier.address)
 
 
 @rule(RefillOp)

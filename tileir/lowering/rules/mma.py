@@ -123,12 +123,18 @@ class _Fragments:
         return self._addresses[across, k]
 
 
+def fragments_of(thread: Thread, op: MmaOp) -> _Fragments:
+    if op not in thread.values:
+        thread.values[op] = _Fragments(thread, op)
+    return thread.values[op]
+
+
 @rule(MmaOp)
 def _mma(thread: Thread, op: MmaOp) -> None:
     accumulator: _Accumulator = thread.values[op.accumulator]
     dtype, (by_rows, by_columns) = ViewType.of(op.b).dtype, accumulator.layout.thread_maps
     element = "tf32" if dtype.name == "f32" else dtype.name if dtype.is_float else "u8" if op.unsigned else "s8"
-    a = _Fragments(thread, op) if is_tile(op.a.type) else _Operand(thread, op.a, op.k_axes[0], by_rows)
+    a = fragments_of(thread, op) if is_tile(op.a.type) else _Operand(thread, op.a, op.k_axes[0], by_rows)
     b = _Operand(thread, op.b, op.k_axes[1], by_columns)
     nvvm.wgmma_fence_aligned()
     for k in range(op.k[0], op.k[1], target.WGMMA_K_BYTES // dtype.itemsize):

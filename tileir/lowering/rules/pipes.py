@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith, gpu, nvvm
+from mlir.dialects import arith, gpu
 
 from tileir.dialect.folded_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.lowering.rules.control import fence_proxy, sync_cluster, sync_warp
-from tileir.lowering.rules.mbarriers import Mbarrier
+from tileir.lowering.rules.mbarriers import Mbarrier, fence_initialisations
 from tileir.lowering.scalars import Int, i32, integer
 from tileir.lowering.thread import Thread, Variable, rule
 from tileir.passes.support import arena
@@ -65,7 +65,7 @@ def _new_pipe(thread: Thread, op: NewPipeOp) -> None:
         for stage in range(op.stages):
             pipe.full(Int(i32(stage))).initialise(Int(i32(op.arrivals)))
             pipe.empty(Int(i32(stage))).initialise(readers)
-        nvvm.fence_mbarrier_init()
+        fence_initialisations(thread)
     sync_cluster() if op.multicast else thread.sync()
 
 

@@ -113,6 +113,8 @@ def _tma_store(thread: Thread, op: TmaStoreOp) -> None:
 
 @rule(StoreWaitOp)
 def _store_wait(thread: Thread, op: StoreWaitOp) -> None:
+    if not thread.is_hopper:  # ordinary stores did the work
+        return
     with thread.only_if(thread.is_leader):
         nvvm.cp_async_bulk_wait_group(0)
 

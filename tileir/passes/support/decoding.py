@@ -10,6 +10,7 @@ from mlir.dialects import arith
 from tileir import dialect as tile
 from tileir import dtypes
 from tileir.algebra.expr import Expr
+from tileir.dialect.folded_ops import FieldOp
 from tileir.dialect.types import ViewType, dtype_of, scalar_type, shape_of, tile_type
 from tileir.dialect.view_ops import PACKED_BITS, DecodedOp
 from tileir.dtypes import DType
@@ -19,6 +20,8 @@ from tileir.passes.support.stacks import TRUE, View
 from tileir.passes.support.structure import zero
 
 _FLOATS = {dtype.name: dtype for dtype in dtypes.ALL if dtype.is_float}
+# The power of two in whose mantissa an integer needs no conversion instruction, and that number's bits.
+_INTEGER_ANCHORS = {dtypes.f32: (2**23, 0x4B000000), dtypes.f16: (2**10, 0x6400), dtypes.bf16: (2**7, 0x4300)}
 Read = Callable[[View, Exprs, ir.Value | None], tuple[ir.Value, Expr]]
 """A checked read of a view at coordinates, with a fill. It also gives which lanes are in bounds."""
 
@@ -35,15 +38,21 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
     op, frame = view.op, view.frame
     assert isinstance(op, DecodedOp)
 
+    working = _working_type(op)
+
     def level(source: ir.Value, coords: Exprs) -> ir.Value:
         dtype = ViewType.of(source).dtype
-        return _convert(read(frame.view(source), coords, zero(scalar_type(dtype)))[0], dtype, dtypes.f32)
+        return _convert(read(frame.view(source), coords, zero(scalar_type(dtype)))[0], dtype, working)
 
-    code, valid = _code(op, frame.view(op.source), coords, read, frame.builder)
-    if op.table is None:
-        value = _decode(code, op.format, PACKED_BITS[op.format])
+    (word, valid), bits = _words(op, frame.view(op.source), coords, read), PACKED_BITS[op.format]
+    shift = frame.builder.integer(coords[op.axis] % max(op.under.dtype.bits // bits, 1) * bits)
+    code = arith.shrui(*aligned(word, _convert(shift, dtypes.i64, dtypes.i32)))
+    if op.table is not None:
+        value = level(op.table, [frame.builder.expr(_convert(_low_bits(code, bits), dtypes.u32, dtypes.i64))])
+    elif op.format[0] in "iu":
+        value = _integer(word, shift, code, op.format, working)
     else:
-        value = level(op.table, [frame.builder.expr(_convert(code, dtypes.u32, dtypes.i64))])
+        value = _float(code, op.format)
     blocks = [coord // extent for coord, extent in zip(coords, op.block)]
     if op.zeros is not None:
         value = arith.subf(*aligned(value, level(op.zeros, blocks)))
@@ -51,21 +60,27 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
         value = arith.mulf(*aligned(value, level(op.scales, blocks)))
     if op.global_scale is not None:
         value = arith.mulf(*aligned(value, frame.value(op.global_scale)))
-    return _convert(value, dtypes.f32, op.made.dtype), valid
+    return _convert(value, working, op.made.dtype), valid
 
 
-def _code(op: DecodedOp, words: View, coords: Exprs, read: Read, builder: Builder) -> tuple[ir.Value, Expr]:
-    bits, word_bits = PACKED_BITS[op.format], op.under.dtype.bits
-    code, valid = None, TRUE
+def _working_type(op: DecodedOp) -> DType:
+    """The result's own 16 bits, which go two to an instruction, if only the last step rounds. Otherwise f32."""
+    dtype = op.made.dtype
+    small_integers = op.format in ("i4", "i2", "u4", "u2") and op.table is None
+    exact_zeros = op.zeros is None or ViewType.of(op.zeros).dtype in (dtypes.i8, dtypes.u8)
+    exact_scales = op.global_scale is None and (op.scales is None or ViewType.of(op.scales).dtype == dtype)
+    exact = small_integers and exact_zeros and exact_scales and (op.zeros is None or op.format[0] == "u")
+    return dtype if exact and dtype in _INTEGER_ANCHORS else dtypes.f32
+
+
+def _words(op: DecodedOp, words: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
+    """The i32 that holds each value's bits."""
+    joined, valid = None, TRUE
     for place, word in enumerate(word_coords(op, coords)):
         part, exists = read(words, word, None)
         part, valid = _convert(part, dtypes.u8, dtypes.u32), valid * exists
-        code = part if code is None else arith.ori(*aligned(code, arith.shli(*aligned(part, _word(8 * place)))))
-    if bits < word_bits:
-        shift = builder.integer(coords[op.axis] % (word_bits // bits) * bits)
-        code = arith.shrui(*aligned(code, _convert(shift, dtypes.i64, dtypes.i32)))
-        code = arith.andi(*aligned(code, _word(2**bits - 1)))
-    return code, valid
+        joined = part if joined is None else arith.ori(*aligned(joined, arith.shli(*aligned(part, _word(8 * place)))))
+    return joined, valid
 
 
 def _convert(value: ir.Value, source: DType, dtype: DType) -> ir.Value:
@@ -84,17 +99,26 @@ def _as_float(bits: ir.Value, dtype: DType) -> ir.Value:
     return _convert(arith.bitcast(tile_type(shape_of(bits.type), dtype), narrow), dtype, dtypes.f32)
 
 
-def _decode(code: ir.Value, format: str, bits: int) -> ir.Value:
-    """The number that a code stands for. The code is the low `bits` of an i32 whose other bits are 0."""
+def _low_bits(code: ir.Value, bits: int) -> ir.Value:
+    return code if bits == 32 else arith.andi(*aligned(code, _word(2**bits - 1)))
+
+
+def _float(code: ir.Value, format: str) -> ir.Value:
     if format in _FLOATS:
         return _as_float(code, _FLOATS[format])
-    if format == "e2m1":
-        # Moved into an f16's fields, the code is its value times 2**-14, subnormals included.
-        magnitude = arith.shli(*aligned(arith.andi(*aligned(code, _word(7))), _word(9)))
-        sign = arith.shli(*aligned(arith.andi(*aligned(code, _word(8))), _word(12)))
-        scaled = _as_float(arith.ori(magnitude, sign), dtypes.f16)
-        return arith.mulf(*aligned(scaled, arith.constant(scalar_type(dtypes.f32), 2.0**14)))
-    # In the mantissa of 2**23 an integer needs no conversion instruction. Flipping the sign bit biases a signed one.
-    bias = 2 ** (bits - 1) if format.startswith("i") else 0
-    biased = _as_float(arith.xori(*aligned(code, _word(0x4B000000 | bias))), dtypes.f32)
-    return arith.subf(*aligned(biased, arith.constant(scalar_type(dtypes.f32), 2.0**23 + bias)))
+    # Moved into an f16's fields, an e2m1 code is its value times 2**-14, subnormals included.
+    magnitude = arith.shli(*aligned(arith.andi(*aligned(code, _word(7))), _word(9)))
+    sign = arith.shli(*aligned(arith.andi(*aligned(code, _word(8))), _word(12)))
+    scaled = _as_float(arith.ori(magnitude, sign), dtypes.f16)
+    return arith.mulf(*aligned(scaled, arith.constant(scalar_type(dtypes.f32), 2.0**14)))
+
+
+def _integer(word: ir.Value, shift: ir.Value, code: ir.Value, format: str, dtype: DType) -> ir.Value:
+    bits, (anchor, anchor_bits) = PACKED_BITS[format], _INTEGER_ANCHORS[dtype]
+    bias = 2 ** (bits - 1) if format.startswith("i") else 0  # flipping the sign bit adds this
+    if dtype == dtypes.f32:
+        biased = arith.xori(*aligned(_low_bits(code, bits), _word(anchor_bits | bias)))
+    else:
+        biased = FieldOp(tile_type(shape_of(code.type), dtypes.i16), *aligned(word, shift), bits, anchor_bits | bias).result
+    number = arith.bitcast(tile_type(shape_of(code.type), dtype), biased)
+    return arith.subf(*aligned(number, arith.constant(scalar_type(dtype), float(anchor + bias))))

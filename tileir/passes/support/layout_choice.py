@@ -12,7 +12,7 @@ from mlir.dialects import arith, func
 from tileir import target
 from tileir.algebra.expr import Axis
 from tileir.algebra.register_layout import RegisterLayout
-from tileir.dialect.folded_ops import AccumulatedOp, Masked, MemoryOp, MmaOp, NewAccumulatorOp
+from tileir.dialect.folded_ops import AccumulatedOp, Masked, MemoryOp, MmaOp, NewAccumulatorOp, StoreOp
 from tileir.dialect.tile_ops import (
     BroadcastOp,
     ConcatenateOp,
@@ -24,8 +24,9 @@ from tileir.dialect.tile_ops import (
     ScanOp,
     SliceOp,
 )
-from tileir.dialect.types import Shape, is_tile, shape_of
+from tileir.dialect.types import Shape, dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
+from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.passes.support import memory
 from tileir.passes.support.indices import Indices
 from tileir.passes.support.structure import CONTROL, carried, in_producer, is_elementwise
@@ -97,9 +98,13 @@ class LayoutChoice:
                 tile = op.result if isinstance(op, AccumulatedOp) else op.value
                 if not self.is_free(tile):
                     self._anchor(self._leader(tile), self.wgmma(tile))
+            elif isinstance(op, WarpMmaOp):
+                self._anchor(self._leader(op.result), self.warp_mma(op))
         for op in ops:
             if isinstance(op, MmaOp) and self._is_placed(op.a):
                 self._anchor(self._leader(op.a), self.wgmma_operand(op))
+            elif isinstance(op, WarpMmaOp) and self._is_placed(op.a):
+                self._anchor(self._leader(op.a), self.warp_mma(op).wgmma_operand(op.depth))
             elif isinstance(op, ScanOp):
                 self._anchor(self._leader(op), self.scan(op))
         for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
@@ -123,6 +128,9 @@ class LayoutChoice:
     def wgmma_operand(self, op: MmaOp) -> RegisterLayout:
         return self.wgmma(op.accumulator.owner.value).wgmma_operand(shape_of(op.a.type)[1])
 
+    def warp_mma(self, op: WarpMmaOp) -> RegisterLayout:
+        return RegisterLayout.warp_mma(shape_of(op.result_type), self._warps, op.column_warps)
+
     def scan(self, op: ScanOp) -> RegisterLayout:
         shape = shape_of(op.values[0].type)
         return RegisterLayout.warp_local(shape, self._warps, op.axis, op.segment or shape[op.axis])
@@ -134,6 +142,10 @@ class LayoutChoice:
             return RegisterLayout.blocked(shape, warps)
         axis = min(accesses, key=lambda access: not self._indices.is_argument(access.array)).axis
         run = max(self._run(access) for access in accesses if access.axis == axis)
+        for store in accesses:  # L1 serves loads that skip about, but such stores write parts of sectors
+            if isinstance(store, StoreOp) and store.axis == axis and self._indices.is_argument(store.array):
+                is_narrow = store.vector * dtype_of(store.lane_type).itemsize < target.VECTOR_BYTES
+                run = min(run, store.vector) if is_narrow else run
         while run > 1 and run * warps * target.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
         across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
@@ -184,6 +196,8 @@ class LayoutChoice:
         elif isinstance(op, ReduceOp):
             self._join(op, *(value for value in op.values if value not in self._free))
             self._join(*op.results)
+        elif isinstance(op, WarpMmaOp):
+            self._join(*filter(self._is_placed, (op.result, op.sums)))
         elif isinstance(op, (Masked, ScanOp)) or is_elementwise(op):
             self._join(op, *self._tiles(op))
 

@@ -1,0 +1,51 @@
+"""Two warpgroups' turns at the tensor cores: each waits on an mbarrier that the other's warps arrive on."""
+
+from __future__ import annotations
+
+from mlir.dialects import nvvm
+
+from tileir.dialect.folded_ops import MmaOp, NewTurnsOp, PassTurnOp, TakeTurnOp
+from tileir.dialect.thread_ops import ArriveIfOp
+from tileir.dialect.types import is_tile
+from tileir.lowering.rules.control import sync_warp
+from tileir.lowering.rules.mbarriers import Mbarrier
+from tileir.lowering.rules.mma import fragments_of
+from tileir.lowering.scalars import Int, i32
+from tileir.lowering.thread import Thread, Variable, rule
+from tileir.passes.support.arena import MBARRIER_BYTES
+from tileir.target import WARPGROUP_WARPS
+
+
+def _barrier(thread: Thread, turns: NewTurnsOp, warpgroup: Int) -> Mbarrier:
+    return Mbarrier(thread, warpgroup * MBARRIER_BYTES + turns.offset)
+
+
+def _warpgroup(thread: Thread) -> Int:
+    return thread.role.warp >> 2
+
+
+@rule(NewTurnsOp)
+def _new_turns(thread: Thread, op: NewTurnsOp) -> None:
+    """The first pipe's barrier, which follows, shows these to the block."""
+    thread.values[op.result] = taken = Variable(thread, 0)
+    taken.set(_warpgroup(thread) ^ 1)  # the first warpgroup's first wait is for the phase before the first
+    with thread.only_if(thread.is_leader):
+        for warpgroup in range(2):
+            _barrier(thread, op, Int(i32(warpgroup))).initialise(Int(i32(WARPGROUP_WARPS)))
+        nvvm.fence_mbarrier_init()
+
+
+@rule(TakeTurnOp)
+def _take_turn(thread: Thread, op: TakeTurnOp) -> None:
+    ops = list(op.operation.block)
+    if isinstance(following := ops[ops.index(op) + 1], MmaOp) and is_tile(following.a.type):
+        fragments_of(thread, following)  # or LLVM would sink the arithmetic that makes them into the turn
+    taken: Variable = thread.values[op.turns]
+    _barrier(thread, op.turns.owner, _warpgroup(thread)).wait(taken.get())
+    taken.set(taken.get() ^ 1)
+
+
+@rule(PassTurnOp)
+def _pass_turn(thread: Thread, op: PassTurnOp) -> None:
+    sync_warp()
+    ArriveIfOp(thread.is_first_lane, _barrier(thread, op.turns.owner, _warpgroup(thread) ^ 1).address)

@@ -1,0 +1,94 @@
+"""Products by mma.sync, whose fragments come from shared memory by ldmatrix."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from mlir import ir
+from mlir.dialects import llvm, nvvm, vector
+
+from tileir import target
+from tileir.algebra.expr import minimum
+from tileir.algebra.linear import LinearMap
+from tileir.algebra.register_layout import LANE_BITS
+from tileir.dialect.types import ViewType, element_of, is_tile
+from tileir.dialect.warp_ops import MmaSyncOp, WarpMmaOp
+from tileir.lowering.addresses import shared_address
+from tileir.lowering.scalars import constant, integer, pack, words_of
+from tileir.lowering.thread import Thread, rule
+from tileir.passes.support.memory import layout_of_buffer
+
+Fragments = Callable[[int, int], list[ir.Value]]
+"""Four words of the block that is 16 across and one instruction deep, from its corner in the first warp."""
+_BLOCK, _MATRIX = 16, 8
+# The corners, across and along K, of a block's four 8x8 matrices, in the order in which mma.sync takes them.
+_A_MATRICES = ((0, 0), (1, 0), (0, 1), (1, 1))
+_B_MATRICES = ((0, 0), (0, 1), (1, 0), (1, 1))
+
+
+def _from_buffer(
+    thread: Thread, buffer: ir.Value, k_axis: int, from_thread: LinearMap, matrices: tuple[tuple[int, int], ...]
+) -> Fragments:
+    layout, extent = layout_of_buffer(buffer), ViewType.of(buffer).static_shape[1 - k_axis]
+    transposed = layout.inner != k_axis
+    # Lane `8m + r` points at row `r` of matrix `m`.
+    rows, no_rows, half = (1, 2, 4), (0, 0, 0), target.VECTOR_BYTES // layout.itemsize
+    across_lanes = (*(no_rows if transposed else rows), *(_MATRIX * matrices[m][0] for m in (1, 2)))
+    k_lanes = (*(rows if transposed else no_rows), *(half * matrices[m][1] for m in (1, 2)))
+    own_across = thread.thread_part(LinearMap(across_lanes + from_thread.images[LANE_BITS:]))
+    own_k = thread.thread_part(LinearMap(k_lanes))
+    kind = llvm.StructType.get_literal([integer(32)] * len(matrices))
+    shape = ir.Attribute.parse(f"#nvvm.ld_st_matrix_shape<m = {_MATRIX}, n = {_MATRIX}>")
+    order = nvvm.MMALayout.col if transposed else nvvm.MMALayout.row
+
+    def load(across: int, k: int) -> list[ir.Value]:
+        # Sums that are padding may take any row, so the buffer needs none for them.
+        coords = [minimum(own_across + across, extent - (_MATRIX if transposed else 1)), own_k + k]
+        address = shared_address(thread, buffer, layout.offset(coords[:: 1 if k_axis else -1]))
+        words = nvvm.ldmatrix(kind, address, len(matrices), order, shape, nvvm.LdStMatrixEltType.B16)
+        return [llvm.extractvalue(integer(32), words, [number]) for number in range(len(matrices))]
+
+    return load
+
+
+def _from_registers(thread: Thread, op: WarpMmaOp) -> Fragments:
+    registers, padding = thread.registers(op.a, thread.layout(op.a, op)), constant(integer(16), 0)
+
+    def gather(row: int, k: int) -> list[ir.Value]:
+        corners = [(row + _MATRIX * down, k + _MATRIX * right) for down, right in _A_MATRICES]
+        return [pack([registers.get((r, c + i), padding) for i in range(2)]) for r, c in corners]
+
+    return gather
+
+
+def _vector(items: list[ir.Value]) -> ir.Value:
+    return vector.from_elements(ir.VectorType.get([len(items)], items[0].type), items)
+
+
+@rule(WarpMmaOp)
+def _warp_mma(thread: Thread, op: WarpMmaOp) -> None:
+    layout, dtype = thread.layout(op.result, op), ViewType.of(op.b).dtype
+    element = "tf32" if dtype.name == "f32" else dtype.name if dtype.is_float else "u8" if op.unsigned else "s8"
+    by_rows, by_columns = layout.thread_maps
+    if is_tile(op.a.type):
+        a = functools.cache(_from_registers(thread, op))
+    else:
+        a = functools.cache(_from_buffer(thread, op.a, op.k_axes[0], by_rows, _A_MATRICES))
+    b = functools.cache(_from_buffer(thread, op.b, op.k_axes[1], by_columns, _B_MATRICES))
+
+    registers, padding = thread.registers(op.sums, layout), constant(element_of(op.result_type), 0)
+    cells = {
+        (row, column): [(row + i // 2 * _MATRIX, column + i % 2) for i in range(4)]
+        for row, column in layout.offsets
+        if row % target.MMA_M == column % target.MMA_N == 0
+    }
+    sums = {corner: _vector([registers.get(cell, padding) for cell in own]) for corner, own in cells.items()}
+    for k in range(0, op.depth, target.MMA_K_BYTES // dtype.itemsize):
+        # Column by column, so that only one block of `b` takes registers at a time.
+        for row, column in sorted(cells, key=lambda corner: corner[::-1]):
+            first = column % _BLOCK // target.MMA_N * 2
+            factors = _vector(a(row, k)), _vector(b(column - column % _BLOCK, k)[first : first + 2])
+            sums[row, column] = MmaSyncOp(sums[row, column].type, sums[row, column], *factors, element).result
+    made = {cell: word for corner, own in cells.items() for cell, word in zip(own, words_of(sums[corner]))}
+    thread.values[op.result] = {offset: made[offset] for offset in layout.offsets}

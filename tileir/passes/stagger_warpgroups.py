@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from mlir.dialects import func, scf
+
+from tileir import target
+from tileir.algebra.linear import round_up
+from tileir.dialect import functions
+from tileir.dialect.declaration import Effect
+from tileir.dialect.folded_ops import (
+    MmaOp,
+    MmaWaitOp,
+    NewTurnsOp,
+    PassTurnOp,
+    ReceiveOp,
+    ReleaseOp,
+    TakeTurnOp,
+)
+from tileir.dialect.verifier import walk
+from tileir.passes.base import Pass
+from tileir.passes.support.arena import MBARRIER_BYTES
+from tileir.passes.support.structure import after, before, effect_of, ops_of
+
+
+@dataclass(frozen=True)
+class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
+    """Make two warpgroups take turns at the tensor cores, so that one's arithmetic overlaps the other's products.
+
+    Left alone they multiply at the same time, and then both leave the tensor cores idle.
+    """
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        schedule = functions.schedule_of(kernel)
+        loops = [loop for loop in ops_of(kernel, scf.ForOp) if _alternates(loop)]
+        offset = round_up(schedule.shared_bytes, MBARRIER_BYTES)
+        end = offset + 2 * MBARRIER_BYTES
+        if not loops or schedule.warps != 2 * target.WARPGROUP_WARPS or end > functions.target_of(kernel).shared_bytes:
+            return
+        functions.update_schedule(kernel, shared_bytes=end)
+        with before(kernel.entry_block.operations[0]):
+            turns = NewTurnsOp(offset).result
+        # A turn runs from a trip's last product to the next trip's first, since the arithmetic lies between the two.
+        for loop in loops:
+            products = [op for op in loop.body if isinstance(op, MmaOp)]
+            if len(products) > 1:
+                with before(loop):
+                    TakeTurnOp(turns)
+                with after(loop):
+                    PassTurnOp(turns)
+            with after(products[0]):
+                PassTurnOp(turns)
+            with before(products[-1]):
+                TakeTurnOp(turns)
+
+
+def _alternates(loop: scf.ForOp) -> bool:
+    """Whether a pipelined loop waits for its products in each trip, and for nothing that a warpgroup could hold up."""
+    body = list(loop.body)
+    products = [op for op in body if isinstance(op, MmaOp)]
+    receives = Counter(op.pipe.owner for op in body if isinstance(op, ReceiveOp))
+    if len(products) < int(__import__("os").environ.get("TI_PP", 2)) or not receives or any(pipe.stages < count for pipe, count in receives.items()):
+        return False
+    for op in walk(loop):
+        in_step = isinstance(op, (MmaOp, MmaWaitOp, ReceiveOp, ReleaseOp)) and op in body
+        if (effect_of(op) == Effect.WRITE and not in_step) or (isinstance(op, MmaWaitOp) and op.pending):
+            return False
+    return True
