@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -37,6 +38,8 @@ def cache_dir(tmp_path_factory):
 def child_import_path():
     """Let child processes import the tileir under test, from whatever folder they run in."""
     entries = [str(Path(entry).resolve()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    if Path(importlib.util.find_spec("tileir").origin).is_relative_to(ROOT / "tileir"):  # built in place
+        entries.append(str(ROOT))
     with pytest.MonkeyPatch.context() as patch:
         if entries:
             patch.setenv("PYTHONPATH", os.pathsep.join(entries))

@@ -1,0 +1,205 @@
+"""Arrays of NumPy, PyTorch, JAX and CuPy: no copies, the caller's stream and device, and CUDA graphs."""
+
+import gc
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tileir as ti
+from tileir.arrays import as_array
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the card from the other tests
+
+SIZE, TILE = 1000, 256
+GRID = -(-SIZE // TILE)
+VALUES = np.arange(SIZE, dtype=np.float32)
+DELAY_CYCLES = 200_000_000  # a tenth of a second, which a launch on the wrong stream would not wait for
+
+
+@ti.kernel
+def double(x: ti.View, y: ti.ViewMut):
+    at = (ti.block_id(0) * TILE,)
+    y.write_checked(at, x.read_checked(at, (TILE,)) * 2)
+
+
+@ti.kernel
+def matmul(a: ti.View, b: ti.View, c: ti.ViewMut):
+    i, j, acc = ti.block_id(0) * 128, ti.block_id(1) * 128, ti.zeros((128, 128), ti.f32)
+    for k in range(0, a.shape[1], 64):
+        acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, j), (64, 128)), acc)
+    c.write_checked((i, j), acc)
+
+
+def on_gpu(framework):
+    if not ti.has_gpu():
+        pytest.skip("no usable GPU")
+    return pytest.importorskip(framework)
+
+
+@pytest.fixture
+def torch():
+    """PyTorch, with a GPU."""
+    module = on_gpu("torch")
+    if not module.cuda.is_available():
+        pytest.skip("torch was built without CUDA")
+    return module
+
+
+def jax_on(platform):
+    """JAX, and its first device of that kind."""
+    jax = on_gpu("jax") if platform == "cuda" else pytest.importorskip("jax")
+    try:
+        return jax, jax.devices(platform)[0]
+    except RuntimeError:
+        pytest.skip(f"JAX has no {platform} backend")
+
+
+def test_no_framework_is_imported_unless_used():
+    program = """
+import sys, numpy as np, tileir as ti
+ti.torch_op, ti.load, ti.draw
+assert ti.ops.copy(np.arange(3)).tolist() == [0, 1, 2]
+assert not {"torch", "jax", "cupy", "transformers"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-P", "-c", program], check=True)
+
+
+def test_torch(device, request):
+    torch = request.getfixturevalue("torch") if device.name == "cuda" else pytest.importorskip("torch")
+    x = torch.nn.Parameter(torch.tensor(VALUES, device=device.name))
+    for source in (x, x, x * 1, x * 1):  # the second of each is a warm launch
+        memory = torch.zeros(2 * SIZE, device=device.name)
+        double[GRID](source, memory[1::2])
+        assert as_array(source).address == source.data_ptr()
+        np.testing.assert_array_equal(memory.cpu().numpy().reshape(SIZE, 2).T, [0 * VALUES, 2 * VALUES])
+    result = ti.ops.copy(x)
+    assert isinstance(result, torch.Tensor) and result.device == x.device and torch.equal(result, x)
+
+
+def test_jax(device):
+    jax, place = jax_on(device.name)
+    x, y = jax.device_put(VALUES, place), device.put(np.zeros_like(VALUES))
+    assert as_array(x).address == x.unsafe_buffer_pointer()
+    double[GRID](x, y)
+    np.testing.assert_array_equal(device.get(y), 2 * VALUES)
+    result = ti.ops.copy(x)
+    assert isinstance(result, jax.Array) and result.devices() == {place}
+    np.testing.assert_array_equal(result, VALUES)
+
+
+def test_jax_arrays_are_never_written(device):
+    jax, place = jax_on(device.name)
+    x, y = jax.device_put(VALUES, place), jax.device_put(np.zeros_like(VALUES), place)
+    for output in (y, ti.view(y)[::-1], ti.view(y).window((-1,), (SIZE,))):
+        with pytest.raises(ti.LaunchError, match="y is a read-only array"):
+            double[GRID](x, output)
+    with pytest.raises(ti.LaunchError, match="out"):
+        ti.ops.copy(x, out=y)
+    assert not np.any(np.asarray(y))
+
+
+def test_cupy():
+    cupy = on_gpu("cupy")
+    x, y = cupy.asarray(VALUES), cupy.asarray(np.zeros_like(VALUES))
+    assert as_array(x).address == x.data.ptr
+    double[GRID](x[::-1], y)
+    np.testing.assert_array_equal(y.get(), 2 * VALUES[::-1])
+    result = ti.ops.copy(x)
+    assert isinstance(result, cupy.ndarray)
+    np.testing.assert_array_equal(result.get(), VALUES)
+
+
+def assert_keeps_order(torch, stream, x, y, launch):
+    """`launch` must see a write that is queued late on `stream`, and be seen by a read that is queued next."""
+    for value in (1.0, 2.0, 3.0):  # the first round compiles and loads, which would hide a wrong order
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(DELAY_CYCLES)
+            x.fill_(value)
+        launch()
+        with torch.cuda.stream(stream):
+            assert y.tolist() == [2 * value] * SIZE
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: ti.view(x)[::-1]], ids=["tensors", "views"])
+def test_torchs_current_stream(torch, wrap):
+    stream, x, y = torch.cuda.Stream(), torch.zeros(SIZE, device="cuda"), torch.zeros(SIZE, device="cuda")
+
+    def launch():
+        with torch.cuda.stream(stream):
+            double[GRID](wrap(x), wrap(y))
+
+    assert_keeps_order(torch, stream, x, y, launch)
+
+
+def test_a_chosen_stream(torch):
+    stream, x, y = torch.cuda.Stream(), torch.zeros(SIZE, device="cuda"), torch.zeros(SIZE, device="cuda")
+    assert_keeps_order(torch, stream, x, y, lambda: double.options(stream=stream)[GRID](x, y))
+
+
+def test_cupys_current_stream(torch):
+    cupy = on_gpu("cupy")
+    stream, x, y = cupy.cuda.Stream(non_blocking=True), torch.zeros(SIZE).cuda(), torch.zeros(SIZE).cuda()
+    shared = cupy.from_dlpack(x), cupy.from_dlpack(y)
+
+    def launch():
+        with stream:
+            double[GRID](*shared)
+
+    assert_keeps_order(torch, torch.cuda.ExternalStream(stream.ptr), x, y, launch)
+
+
+def test_a_dropped_jax_array_outlives_its_launch(torch):
+    jax, place = jax_on("cuda")
+    stream, y = torch.cuda.Stream(), torch.zeros(SIZE, device="cuda")
+    x = jax.device_put(VALUES, place)
+    for offset in (1.0, 2.0):
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(DELAY_CYCLES)
+            double[GRID](x + offset, y)
+        jax.block_until_ready([x + 100.0 for _ in range(8)])  # these would take its memory
+        ti.synchronize()
+        np.testing.assert_array_equal(y.cpu().numpy(), 2 * (VALUES + offset))
+
+
+def test_the_arrays_choose_the_device(torch):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is only one GPU")
+    x = torch.tensor(VALUES, device="cuda:1")
+    double[GRID](x, y := torch.empty_like(x))
+    assert torch.cuda.current_device() == 0 and torch.equal(y, 2 * x)
+
+
+def test_arrays_on_two_devices_are_refused(torch):
+    with pytest.raises(ti.LaunchError, match="x is on cpu and y is on cuda:0"):
+        double[GRID](VALUES, torch.zeros(SIZE, device="cuda"))
+
+
+def test_cuda_graphs(torch):
+    """A warm launch, one through Python, one with tensor maps and one that allocates all replay on new data."""
+    x, y, z = (torch.zeros(SIZE, device="cuda") for _ in range(3))
+    a, b = (torch.zeros(256, 256, device="cuda", dtype=torch.float16) for _ in range(2))
+    c = torch.zeros(256, 256, device="cuda")
+
+    def step():
+        double[GRID](x, y)
+        double[GRID](ti.view(y)[::-1], z)
+        matmul[2, 2](a, b, c)
+        return ti.ops.copy(c.T)
+
+    step()
+    gc.collect()  # freeing another test's device memory would end the capture
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        transposed = step()
+    for _ in range(2):
+        for tensor in (x, a, b):
+            tensor.copy_(torch.randint(-4, 5, tensor.shape))  # small integers, whose sums are exact
+        graph.replay()
+        assert torch.equal(z, 4 * x.flip(0))
+        assert torch.equal(transposed.cpu(), (a.cpu().float() @ b.cpu().float()).T)
+    ti.synchronize()
