@@ -1,0 +1,61 @@
+"""Every Python sample of the manual runs. Those of one page share a namespace, in order."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from tileir.passes.base import PASSES
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SAMPLE = re.compile(r"^```(?:python|py)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+OPTIONAL = ("cupy", "jax", "torch", "transformers")
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def script_of(page):
+    """The samples on their own lines, so that an error's line is the page's."""
+    text, script = text_of(page), ""
+    for sample in SAMPLE.finditer(text):
+        script += "\n" * (text.count("\n", 0, sample.start(1)) - script.count("\n")) + sample[1]
+    return script
+
+
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    known = dict(PASSES)
+
+    def run(page):
+        # A file, because kernels with run-time control flow need their source.
+        (script := tmp_path / f"{page.stem}_md.py").write_text(script_of(page), encoding="utf-8")
+        try:
+            runpy.run_path(str(script), run_name="__main__")
+        except ModuleNotFoundError as error:
+            if error.name not in OPTIONAL:
+                raise
+            pytest.skip(f"the page needs {error.name}")
+
+    yield run
+    PASSES.clear()  # a sample's pass registers itself
+    PASSES.update(known)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
+def test_samples(page, run_page, tmp_path):
+    run_page(page)
+    for picture in tmp_path.glob("*.svg"):
+        shown = page.with_name(picture.name)
+        assert not shown.exists() or text_of(shown) == text_of(picture), f"{shown.name} is not what the sample draws"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", text_of(page), flags=re.DOTALL)
+    targets = [target for target in re.findall(r"\]\(([^)#]+)", prose) if "://" not in target]
+    assert [target for target in targets if not (page.parent / target).exists()] == []
