@@ -24,6 +24,18 @@ if not any((ROOT / "tileir" / "runtime").glob("_native*.so")):
 
 def pytest_addoption(parser):
     parser.addoption("--check-kernels", action="store_true", help="run the `device` fixture's CPU launches checked")
+    parser.addoption("--target", help="run only the tests on the `device` fixture, compiled for this target")
+
+
+def pytest_configure(config):
+    if target := config.getoption("--target"):
+        os.environ["TILEIR_TARGET"] = target
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--target"):
+        config.hook.pytest_deselected(items=[item for item in items if "device" not in item.fixturenames])
+        items[:] = [item for item in items if "device" in item.fixturenames]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -138,12 +150,18 @@ class Cuda:
         return mirrors[id(base)].twin(array)
 
 
+@pytest.fixture
+def checker(monkeypatch):
+    """Runs the test's CPU launches under the checker, those of its child processes too."""
+    monkeypatch.setenv("TILEIR_CHECK", "1")
+
+
 @pytest.fixture(params=["cpu", "cuda"])
-def device(request, monkeypatch):
+def device(request):
     """Has `name`, `run(kernel[grid], *args, **constants)`, `put(numpy_array)` and `get(device_array)`."""
     if request.param == "cpu":
         if request.config.getoption("--check-kernels"):
-            monkeypatch.setenv("TILEIR_CHECK", "1")
+            request.getfixturevalue("checker")
         return Cpu()
     from tileir.errors import LaunchError
     from tileir.runtime import cuda
