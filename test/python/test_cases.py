@@ -176,6 +176,13 @@ def test_one_kernel_on_arrays_of_less_and_less_alignment(device, kernel, expecte
         assert taken == path
 
 
+@pytest.mark.parametrize("kernel", [read_plainly, read_as_operand], ids=["plain", "operand"])
+def test_elements_that_are_not_aligned_to_their_size(device, kernel):
+    tile, taken = read_tile(device, kernel, pitched(iota(16, 16), np.float32, skew=1), (0, 0), (16, 16))
+    assert_array_equal(tile, iota(16, 16))
+    assert taken == "scalar"
+
+
 @pytest.mark.parametrize(("kernel", "path"), [(read_plainly, "scalar"), (read_as_operand, "async")])
 def test_rows_that_overlap(device, kernel, path):
     x = as_strided(np.arange(12, dtype=np.float32), (9, 4), (4, 4))

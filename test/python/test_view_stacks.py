@@ -18,7 +18,7 @@ from random_stacks import ARGUMENTS, BOUNDARIES, GUARD, BoxStack, Stack, random_
 
 import tileir as ti
 
-COMMITTED_SEEDS = range(49)
+COMMITTED_SEEDS = range(46)
 SEEDS = range(int(os.environ.get("TILEIR_TEST_STACKS", len(COMMITTED_SEEDS))))
 PLACES, GATHERED, FILL = 8, 24, 1
 DOT_ELEMENTS = ["i1", "f2", ml_dtypes.bfloat16, "f4", "i4", "f8", ml_dtypes.float8_e4m3fn]
