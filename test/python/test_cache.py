@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import functools
 import os
+import signal
 import subprocess
 import sys
 
@@ -174,7 +175,88 @@ def test_a_changed_global_in_a_new_process(device, start):
     assert [start(value, device.name).communicate()[0] for value in "556"] == ["5 1\n", "5 0\n", "6 1\n"]
 
 
-def test_processes_share_a_cold_cache(start, folder):
-    children = [start("7", "cpu") for _ in range(3)]
-    assert [child.communicate()[0].split()[0] for child in children] == ["7"] * 3
-    assert [path.suffix for path in folder.iterdir()] == [".entry"]
+@pytest.mark.parametrize(
+    "damage",
+    [lambda entry, other: entry[: len(entry) // 2], lambda entry, other: other, lambda entry, other: PICKLE],
+    ids=["truncated", "another kernel's", "a pickle"],
+)
+def test_a_bad_entry_is_compiled_again_and_mended(folder, damage):
+    def store(out: ti.ViewMut, *, value):
+        out.write((0,), value)
+
+    def launch_afresh(value):
+        out = np.zeros(1, np.int32)
+        ti.kernel(store)[1](out, value=value)
+        assert out[0] == value
+
+    launch_afresh(1)
+    (path,) = folder.iterdir()
+    launch_afresh(2)
+    (other,) = set(folder.iterdir()) - {path}
+    entry = path.read_bytes()
+    path.write_bytes(damage(entry, other.read_bytes()))
+    launch_afresh(1)
+    assert path.read_bytes() == entry
+
+
+PICKLE = b"cbuiltins\nexit\n(I3\ntR."
+"""Loading it would exit."""
+
+HARDSHIPS = """
+import multiprocessing, os, resource, signal, sys
+import numpy as np
+import tileir as ti
+
+@ti.kernel
+def store(out: ti.ViewMut, *, value):
+    out.write((0,), value)
+
+def launch(value):
+    out = np.zeros(1, np.int32)
+    store[1](out, value=value)
+    assert out[0] == value
+
+def limit_files(on_excess):
+    signal.signal(signal.SIGXFSZ, on_excess)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+def lose_write_access():
+    os.chmod(".", 0o555)
+    if os.geteuid() == 0:  # root ignores the mode
+        os.seteuid(65534)
+
+forks = multiprocessing.get_context("fork")
+hardships = {
+    "none": lambda: None,
+    "together": forks.Barrier(8).wait,
+    "killed": lambda: limit_files(signal.SIG_DFL),
+    "full": lambda: limit_files(signal.SIG_IGN),
+    "read-only": lose_write_access,
+}
+launch(1)  # so that the children share the imports
+os.chdir(sys.argv[1])
+os.environ["TILEIR_CACHE_DIR"] = "."
+for name in sys.argv[2:]:
+    count = 8 if name == "together" else 1
+    children = [forks.Process(target=lambda: (hardships[name](), launch(7))) for _ in range(count)]
+    for action in (forks.Process.start, forks.Process.join):
+        list(map(action, children))
+    print(*(child.exitcode for child in children), *sorted(file.rpartition(".")[2] for file in os.listdir()))
+"""
+
+
+@pytest.mark.parametrize(
+    ("hardships", "outcomes"),
+    [
+        (["together", "none"], ["0 0 0 0 0 0 0 0 entry", "0 entry"]),
+        (["full", "killed", "none"], ["0", f"{-signal.SIGXFSZ} partial", "0 entry partial"]),
+        (["read-only"], ["0"]),
+    ],
+)
+def test_launches_survive_the_cache(tmp_path, hardships, outcomes):
+    """Each hardship befalls new processes that launch one kernel. An outcome is their exit codes and the files left."""
+    (script := tmp_path / "hardships.py").write_text(HARDSHIPS)
+    (cache := tmp_path / "cache").mkdir()
+    printed = subprocess.check_output([sys.executable, script, cache, *hardships], text=True, timeout=300)
+    assert printed.splitlines() == outcomes

@@ -75,6 +75,91 @@ def test_a_failure_is_raised_once_at_its_line(device, xy):
     assert y[0] == 99
 
 
+@ti.kernel
+def misbehave(x: ti.View, y: ti.ViewMut, column, arrivals):
+    stage, ready = ti.shared((4, 4), x.dtype), ti.barrier(arrivals=2)
+    x.tensor_map_load(ready, stage, (0, column))
+    for _ in range(arrivals):
+        ready.arrive()
+    ready.wait()
+    y.write((0, column), stage.read((0, 0), (4, 4)))
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "column", "arrivals"),
+    [
+        (ti.OutOfBoundsError, "write: position", 8, 1),
+        (ti.OutOfBoundsError, "TMA needs a multiple", 1, 1),
+        (ti.DeadlockError, "1 of its 2 arrivals", 0, 0),
+        (ti.DeadlockError, "already has its 2 arrivals", 0, 2),
+        (ti.LaunchError, "64 bits", 2**64, 1),
+        (ti.CompileError, "pos", 0.5, 1),
+    ],
+)
+def test_the_launch_after_an_error_works(device, error, message, column, arrivals):
+    x, y = np.arange(32, dtype=np.float32).reshape(4, 8), np.zeros((4, 8), np.float32)
+    with pytest.raises(error, match=message):
+        device.run(misbehave[1], x, y, column, arrivals)
+    y[...] = 0
+    device.run(misbehave[1], x, y, 4, 1)
+    np.testing.assert_array_equal(y, np.where(np.arange(8) < 4, 0, x))
+
+
+ENDLESS = """
+import contextlib, os, signal, threading
+import numpy as np
+import tileir as ti
+
+@ti.kernel
+def by_while(out: ti.ViewMut, trips: ti.View):
+    state = trips.read((0,))
+    while state != 1:  # an even number stays even
+        state *= state
+    out.write_checked((ti.block_id(0),), state)
+
+@ti.kernel
+def by_for(out: ti.ViewMut, trips: ti.View):
+    state = 1
+    for trip in range(trips.read((0,))):
+        state = state * state + trip
+    out.write_checked((ti.block_id(0),), state)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+out, once = np.zeros(1, np.int64), np.array([1])
+for mode in (contextlib.nullcontext, ti.checking):
+    for kernel, blocks, trips in ((by_while, 4, 2**62), (by_for, 4, 2**62), (by_for, 2**31, 1)):
+        with mode():
+            kernel[1](out, once)  # compiles, so that the signal comes during the launch
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                kernel[blocks](out, np.array([trips]))
+            except KeyboardInterrupt:
+                out[0] = 0
+                kernel[1](out, once)
+                print(out[0])
+"""
+
+
+def test_ctrl_c_stops_a_long_cpu_launch(tmp_path):
+    (script := tmp_path / "endless.py").write_text(ENDLESS)
+    assert subprocess.check_output([sys.executable, script], text=True, timeout=120).split() == ["1"] * 6
+
+
+def test_launches_and_errors_in_several_threads(device):
+    def work(factor):
+        x, y = np.arange(1000, dtype=np.float32), np.zeros(1000, np.float32)
+        for block in (32, 64, 128) * 5:
+            y[...] = 0
+            device.run(scale[ti.cdiv(1000, block)], x, y, factor, block=block)
+            np.testing.assert_array_equal(y, factor * x)
+            if device.name == "cpu":  # a GPU's error goes to whichever thread next uses it
+                with pytest.raises(ti.OutOfBoundsError, match=f"position .{1000 + factor},"):
+                    fetch[1](x, y, 1000 + factor)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(1, 9)))
+
+
 def test_compile_needs_no_gpu(xy):
     x, y = xy
     compiled = scale.compile(x, y, 2, target="sm_90a", block=128)
@@ -144,7 +229,7 @@ def on_gpu(x):
         (lambda x, y: scale[1](x, y), "missing a required argument: 'factor'"),
         (lambda x, y: scale[1](x, y, 1, 2, 64), r"takes 4 run-time arguments .* got 5.*by keyword: block"),
         (lambda x, y: scale[1](x, y, 1, blocks=2), "unexpected keyword argument 'blocks'"),
-        (lambda x, y: scale[1](x, y, 2**63), "64-bit"),
+        (lambda x, y: scale[1](x, y, 2**63), "does not fit the 64 bits"),
         (lambda x, y: scale[1](x.astype(complex), y, 1), "complex128"),
         (lambda x, y: scale[1](x, np.broadcast_to(y, y.shape), 1), "y is a read-only array"),
         (lambda x, y: scale[1](x, on_gpu(y), 1), "x is on cpu and y is on cuda:0"),

@@ -86,10 +86,15 @@ class Mutants:
 
 
 @pytest.fixture
-def survivors(monkeypatch):
+def mutants(monkeypatch):
+    made = Mutants()
+    monkeypatch.setattr("tileir.runtime.variant.build", lambda tile_ir, *_: made.compile(tile_ir))
+    return made
+
+
+@pytest.fixture
+def survivors(mutants):
     """`survivors(kernel, launch)` runs the kernel as it is, then gives the mutants that draw no report."""
-    mutants = Mutants()
-    monkeypatch.setattr("tileir.runtime.variant.build", lambda tile_ir, *_: mutants.compile(tile_ir))
     # On one core a single persistent block takes every tile, however large the machine.
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})
@@ -128,6 +133,17 @@ def test_matmul(survivors, cluster, k, copy):
 
     ops = ["wgmma.fence", "wgmma.wait", "fence.proxy", "bulk.wait", "flipped", copy] + ["cluster.wait"] * (cluster > 1)
     assert survivors(matmul, launch, expected=ops) == ""
+
+
+def test_a_deadlock_names_the_barrier_the_phase_and_the_debt(mutants, checker):
+    launch, a = ti.kernel(matmul.__wrapped__)[1], np.zeros((64, 64), np.float16)
+    launch(a, a, a.copy(), bm=64, bn=64)
+    mutants.chosen.value = next(number for number, name in enumerate(mutants.names) if "16 more" in name)
+    owed = r"for phase 0 of <full barrier at matmul.py:\d+> of stage 0, which is owed 0 of its 2 arrivals and 16 bytes"
+    with pytest.raises(
+        ti.DeadlockError, match=rf"matmul.py:\d+: thread \d+ of block \(0, 0, 0\) waits for ever {owed}"
+    ):
+        launch(a, a, a.copy(), bm=64, bn=64)
 
 
 @ti.kernel
