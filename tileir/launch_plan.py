@@ -41,7 +41,7 @@ class Step:
 
 @dataclass(frozen=True)
 class TensorMapPlan:
-    """A tiled tensor map with zero fill. Axes go innermost first; `base`, `extents` and `strides` name slots."""
+    """A tensor map with zero fill. Axes go innermost first; `base`, `extents` and `strides` name slots."""
 
     itemsize: int
     base: int
@@ -51,6 +51,11 @@ class TensorMapPlan:
     box: tuple[int, ...]
     swizzle: int
     """0, 32, 64 or 128 bytes."""
+    steps: tuple[int, ...] = ()
+    """Only an im2col map has these: its strides along W and H. Its `box` is channels, pixels, 1 and 1."""
+    lower: tuple[int, ...] = ()
+    upper: tuple[int, ...] = ()
+    """The first and the last place of the filter's corner along W and H, counted from the first and the last pixel."""
 
 
 @dataclass(frozen=True)

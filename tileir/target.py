@@ -17,6 +17,9 @@ TMA_MAX_RANK = 5
 TMA_MAX_BOX = 256
 TMA_MAX_EXTENT = 2**31 - 2**20  # below the hardware's 2**31, so that a box clamped past the end still fits 32 bits
 TMA_MAX_STRIDE = 2**40
+IM2COL_CORNERS = (-128, 127)  # at rank 4, as is the offset's limit
+IM2COL_MAX_OFFSET = 255
+IM2COL_MAX_STRIDE = 8
 TENSOR_MAP_BYTES = 128
 MAX_ARRIVALS = 2**20 - 1
 

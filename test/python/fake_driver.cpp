@@ -12,6 +12,7 @@
 namespace {
 
 const CUcontext kPrimary = reinterpret_cast<CUcontext>(0xC0);
+constexpr int64_t kIm2colMark = 1;
 thread_local std::vector<CUcontext> contexts;
 std::string events;
 
@@ -163,11 +164,32 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   return in_context();
 }
 
+// The map's second word starts with every bit set, and a launch logs it, so that a test sees which bits are cleared.
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void*,
+                                 const cuuint64_t* extents, const cuuint64_t* strides, const int* lower,
+                                 const int* upper, cuuint32_t channels, cuuint32_t pixels, const cuuint32_t* steps,
+                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle, CUtensorMapL2promotion,
+                                 CUtensorMapFloatOOBfill fill) {
+  if (reinterpret_cast<uintptr_t>(map) % 64 || type != CU_TENSOR_MAP_DATA_TYPE_UINT16 || rank != 4 ||
+      interleave != CU_TENSOR_MAP_INTERLEAVE_NONE || swizzle != CU_TENSOR_MAP_SWIZZLE_128B ||
+      fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
+    return CUDA_ERROR_INVALID_VALUE;
+  map->opaque[0] = kIm2colMark;
+  map->opaque[1] = -1;
+  const cuuint32_t box[] = {channels, pixels};
+  events += "{\"extents\":" + list(extents, rank) + ",\"strides\":" + list(strides, rank - 1) +
+            ",\"box\":" + list(box, 2) + ",\"steps\":" + list(steps, rank) + ",\"lower\":" + list(lower, 2) +
+            ",\"upper\":" + list(upper, 2) + "}\n";
+  return in_context();
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters, void**) {
   const Function& function = *reinterpret_cast<Function*>(handle);
   if (static_cast<int>(config->sharedMemBytes) > function.shared_limit) return CUDA_ERROR_INVALID_VALUE;
   std::vector<int64_t> words;
   for (int i = 0; i < function.maps + function.slots; ++i) words.push_back(*static_cast<int64_t*>(parameters[i]));
+  for (int i = 0; i < function.maps; ++i)
+    if (words[i] == kIm2colMark) words[i] = static_cast<int64_t*>(parameters[i])[1];
   events += "{\"grid\":" + list(&config->gridDimX, 3) + ",\"block\":" + list(&config->blockDimX, 3) +
             ",\"shared\":" + std::to_string(config->sharedMemBytes) +
             ",\"stream\":" + std::to_string(reinterpret_cast<uintptr_t>(config->hStream)) +

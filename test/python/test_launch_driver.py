@@ -122,6 +122,35 @@ def check_parameters_and_the_warm_path(fake, make_kernel, x):
     assert program.bound == 2
 
 
+def check_im2col_maps(fake, make_kernel, x, monkeypatch):
+    def launch(array, **changes):
+        plan = TensorMapPlan(2, 0, (2, 1, 1, 1), (3, 3, 3), (64, 96, 1, 1), 128, (2, 3), (-1, -4), (0, -5))
+        kernel = make_kernel(tensor_maps=(plan, dataclasses.replace(plan, **changes)))
+        kernel[1](array)
+        return fake.events()
+
+    # Equal maps are encoded once, and the cache tells apart those that differ in a corner alone.
+    encoded, _ = launch(x)
+    assert encoded == {
+        "extents": [72, 100, 100, 100],
+        "strides": [144, 144, 144],
+        "box": [64, 96],
+        "steps": [1, 2, 3, 1],
+        "lower": [-1, -4],
+        "upper": [0, -5],
+    }
+    assert launch(x, upper=(1, -5))[:-1] == [encoded, encoded | {"upper": [1, -5]}]
+
+    large = to_device(np.zeros((400, 72), np.float16))
+    for version, array, word in (("13010", x, ~(1 << 21)), ("13010", large, -1), ("13020", x, -1)):
+        monkeypatch.setenv("FAKE_DRIVER_VERSION", version)
+        assert launch(array)[-1]["words"][0] == word
+    with pytest.raises(LaunchError, match="`lower` must be two numbers from -128 to 127"):
+        launch(x, lower=(0, -129))
+    with pytest.raises(LaunchError, match="no place for its filter on axis 2"):
+        launch(x, upper=(0, -104))
+
+
 def check_streams(fake, make_kernel, x):
     kernel = make_kernel()
     for _ in range(2):

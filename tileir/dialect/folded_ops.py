@@ -9,6 +9,7 @@ from mlir import ir
 
 from tileir import target
 from tileir.algebra.linear import is_pow2
+from tileir.algebra.patches import Patches
 from tileir.dialect.access_ops import ATOMIC_KIND, ORDER
 from tileir.dialect.declaration import (
     FLAG,
@@ -16,9 +17,11 @@ from tileir.dialect.declaration import (
     INTS,
     TEXT,
     TYPES,
+    Codec,
     Effect,
     Op,
     attribute,
+    list_of,
     one_of,
     operand,
     operands,
@@ -49,6 +52,18 @@ from tileir.dialect.types import (
 )
 
 PATH = one_of("tma", "async", "vector", "scalar")
+PATCHES = Codec(
+    "four pairs: kernel, stride, padding and dilation",
+    list_of(INTS).encode,
+    lambda array: Patches(*list_of(INTS).decode(array)),
+)
+
+
+def _check_patches(op: Op, patches: Patches) -> None:
+    op.expect("an array of rank", 4, ViewType.of(op.array).rank)
+    for name, pair in patches._asdict().items():
+        least = int(name != "padding")
+        op.require(len(pair) == 2 and min(pair) >= least, f"the {name} must be two integers from {least}, got {pair}")
 
 
 class Traced(Op, kw_only=True):
@@ -108,13 +123,27 @@ class MemoryOp(Masked, kw_only=True):
 
 
 class LoadOp(MemoryOp, mnemonic="load"):
-    """Refused lanes touch no memory, and give `fill` or 0."""
+    """Refused lanes touch no memory, and give `fill` or 0.
+
+    With `patches`, the lanes are the box at `box_origin` of that im2col matrix of `array`, or the box `transposed`.
+    The coordinates say so too, but only through divisions.
+    """
 
     effect = Effect.READ
     result_type: ir.Type = result(TILE)
     array: ir.Value = operand(VIEW)
     coords: Sequence[ir.Value] = operands(INDICES)
     fill: ir.Value | None = operand(VALUE, default=None)
+    box_origin: Sequence[ir.Value] = operands(INDEX, default=())
+    patches: Patches | None = attribute(PATCHES, default=None)
+    transposed: bool = attribute(FLAG, default=False)
+
+    def check(self) -> None:
+        super().check()
+        self.expect("the length of `box_origin` to be", 2 if self.patches else 0, len(self.box_origin))
+        if self.patches:
+            self.expect("a result of rank", 2, len(shape_of(self.result_type)))
+            _check_patches(self, self.patches)
 
 
 class StoreOp(MemoryOp, mnemonic="store"):
@@ -237,8 +266,12 @@ class TmaOp(Traced):
     origin: Sequence[ir.Value] = operands(INDEX)
     axes: tuple[int, ...] = attribute(INTS)
 
+    @property
+    def source_rank(self) -> int:
+        return ViewType.of(self.array).rank
+
     def check(self) -> None:
-        self.expect("the length of `origin` to be", ViewType.of(self.array).rank, len(self.origin))
+        self.expect("the length of `origin` to be", self.source_rank, len(self.origin))
         self.expect("the length of `axes` to be", ViewType.of(self.buffer).rank, len(self.axes))
         self.require(ViewType.of(self.buffer).layout, "the buffer has no layout")
         self.expect("a buffer of", ViewType.of(self.array).dtype, ViewType.of(self.buffer).dtype)
@@ -254,6 +287,27 @@ class TmaLoadOp(TmaOp, mnemonic="tma_load"):
 
     barrier: ir.Value = operand(BARRIER)
     multicast: bool = attribute(FLAG, default=False)
+
+
+class TmaIm2colLoadOp(TmaLoadOp, mnemonic="tma_im2col_load", kw_only=True):
+    """A `tma_load` from the im2col matrix of an NHWC array, in which `origin` and `axes` then count.
+
+    `origin` is not negative. Each panel of the buffer takes channels of one tap, from a multiple of 16 bytes.
+    """
+
+    patches: Patches = attribute(PATCHES)
+
+    @property
+    def source_rank(self) -> int:
+        return 2
+
+    def check(self) -> None:
+        super().check()
+        _check_patches(self, self.patches)
+        self.require(not (broken := self.patches.broken_tma_rule()), broken)
+        layout = ViewType.of(self.buffer).layout
+        along_rows = sorted(self.axes) == [0, 1] and layout and self.axes[layout.inner] == 1
+        self.require(along_rows, f"`axes` must put the matrix's rows along the buffer's, got {list(self.axes)}")
 
 
 class TmaStoreOp(TmaOp, mnemonic="tma_store"):

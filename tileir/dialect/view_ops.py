@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from tileir import dtypes, target
+from tileir.algebra.patches import Patches
 from tileir.dialect.declaration import (
     INT,
     INTS,
@@ -161,6 +162,10 @@ class Im2colOp(LayerOp, mnemonic="im2col"):
     stride: tuple[int, ...] = attribute(INTS, default=(1, 1))
     padding: tuple[int, ...] = attribute(INTS, default=(0, 0))
     dilation: tuple[int, ...] = attribute(INTS, default=(1, 1))
+
+    @property
+    def patches(self) -> Patches:
+        return Patches(self.kernel, self.stride, self.padding, self.dilation)
 
     def check(self) -> None:
         self.expect("a source of rank", 4, self.under.rank)

@@ -145,6 +145,7 @@ class _HostKernel:
             nvgpu.MBarrierTryWaitParityOp: lambda op: call(op, "mbarrier_wait", mbarrier(op), op.phaseParity),
             ArriveIfOp: self._arrive_if,
             nvgpu.TmaAsyncLoadOp: self._tma_load,
+            nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp: self._tma_load_im2col,
             nvgpu.TmaAsyncStoreOp: lambda op: call(op, "tma_store", self._start(op.src), *_map_and_coords(op)),
             nvvm.CpAsyncBulkCommitGroupOp: lambda op: call(op, "bulk_commit"),
             nvvm.CpAsyncBulkWaitGroupOp: lambda op: call(op, "bulk_wait", op.group.value, "read" in op.attributes),
@@ -210,6 +211,14 @@ class _HostKernel:
         return self._call(
             op, "tma_load", self._start(op.dst), descriptor, self._mbarrier(op), op.multicastMask or 0, *coords
         )
+
+    def _tma_load_im2col(self, op: nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp) -> list[ir.Value]:
+        if (len(op.coordinates), len(op.im2colOffsets)) != (4, 2) or not isinstance(
+            cast := op.dstMem.owner, llvm.AddrSpaceCastOp
+        ):
+            raise error(op, "the model takes this op in im2col mode at rank 4, on an address of the block's own memory")
+        where = (*op.coordinates, *op.im2colOffsets)
+        return self._call(op, "tma_load_im2col", cast.arg, op.tmaDescriptor, op.mbar, op.multicastMask or 0, *where)
 
     def _wgmma(self, op: WgmmaOp) -> list[ir.Value]:
         unused = constant(integer(64), 0)

@@ -9,6 +9,8 @@ from tileir.ops.copy import apart
 from tileir.ops.matmul import multiply_into
 from tileir.ops.operands import Call, Operand
 
+_PANEL_BYTES = 128
+
 
 def conv2d(x: Any, w: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1, out: Any = None) -> Any:
     """Correlates NHWC images with KRSC filters, giving NPQK. Each setting is an int, or one for height and width."""
@@ -31,11 +33,16 @@ def conv2d(x: Any, w: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any =
     images, filters = apart(call, images, result), apart(call, filters, result)
 
     pixels, depth = images.shape[0] * height * width, window[0] * window[1] * channels
+    k_unit = 1
     if (tuple(window), stride, padding) == ((1, 1), (1, 1), (0, 0)):
         patches = images.reshaped((pixels, depth))
     else:
         patches = Operand(images.view.im2col(window, stride, padding, dilation))
-    multiply_into(call, patches, filters.reshaped((count, depth)).permuted((1, 0)), result.reshaped((pixels, count)))
+        # Told that no tile straddles two taps, the compiler drops the path for those that do.
+        if channels % (panel := _PANEL_BYTES // images.dtype.itemsize) == 0:
+            k_unit = window[0] * window[1] * panel
+    weights = filters.reshaped((count, depth)).permuted((1, 0))
+    multiply_into(call, patches, weights, result.reshaped((pixels, count)), k_unit=k_unit)
     return call.result()
 
 

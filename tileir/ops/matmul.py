@@ -33,10 +33,20 @@ def _matrix(batched: ti.View, index: tuple[Any, ...]) -> ti.View:
 
 @ti.kernel
 def multiply(
-    a: ti.View, b: ti.View, out: ti.ViewMut, *, tile: Shape, swapped: bool, split: bool, fast_accum: bool
+    a: ti.View,
+    b: ti.View,
+    out: ti.ViewMut,
+    *,
+    tile: Shape,
+    swapped: bool,
+    split: bool,
+    fast_accum: bool,
+    k_unit: int = 1,
 ) -> None:
     """The grid's last axis counts the batch or, with `split`, parts of K, whose sums `out` then takes one by one."""
     bm, bn, bk = tile
+    if k_unit > 1:
+        ti.assume(a.shape[-1], multiple_of=k_unit)
     index = unravel(ti.block_id(2), out.shape[:-2])
     a, b, c = _matrix(a, index), _matrix(b, index), out[index] if index else out
     if swapped:
@@ -128,8 +138,8 @@ def _batch_shape(call: Call, a: Shape, b: Shape) -> Shape:
     return tuple(y if x == 1 else x for x, y in pairs)
 
 
-def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: bool = False) -> None:
-    """The operands' shapes agree, with two axes or more each, and `out` overlaps neither input."""
+def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: bool = False, k_unit: int = 1) -> None:
+    """The operands' shapes agree, with two axes or more each, `k_unit` divides K, and `out` overlaps neither input."""
     if not all(out.shape):
         return
     if len(out.shape) > 2:
@@ -140,7 +150,7 @@ def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: 
     # Only dot's first operand can be decoded in registers, and TMA stores only results that run along the tile's rows.
     prefers_swap = b.is_decoded or (out.unit_axis == -2 and not a.is_decoded)
     plan = choose_plan(batch, m, n, k, dtype, fast_accum, prefers_swap, call.sm_count)
-    constants = {"tile": plan.tile, "swapped": plan.swapped, "fast_accum": fast_accum}
+    constants = {"tile": plan.tile, "swapped": plan.swapped, "fast_accum": fast_accum, "k_unit": k_unit}
 
     spare_bytes = a.nbytes + b.nbytes
     worth_repacking = dtype in _ON_TENSOR_CORES and batch * m * n * k >= _LEAST_WORK_TO_REPACK

@@ -6,20 +6,17 @@ from mlir import ir
 from mlir.dialects import func
 
 from tileir import target
-from tileir.algebra.expr import Axis
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.declaration import error
-from tileir.dialect.folded_ops import AccumulatedOp, FillOp, LoadOp, MemoryOp, NewPipeOp, StageOp, StoreOp
-from tileir.dialect.types import ViewType, element_of, shape_of
+from tileir.dialect.folded_ops import AccumulatedOp, FillOp, LoadOp, MemoryOp, NewPipeOp, StoreOp
+from tileir.dialect.types import element_of
 from tileir.passes.base import Pass
 from tileir.passes.support import memory
 from tileir.passes.support.epilogue import staging_shape
 from tileir.passes.support.indices import Indices
-from tileir.passes.support.structure import LOOPS, carried, is_elementwise, is_zero, ops_of, users
+from tileir.passes.support.structure import LOOPS, carried, is_elementwise, ops_of, users
 from tileir.passes.support.tensor_maps import is_explicit, plan_tma
-
-_SMALLEST_ASYNC_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -65,18 +62,8 @@ def _choose_load(op: LoadOp, indices: Indices) -> None:
         op.reason = f"the summed axis is not a multiple of {target.WGMMA_K_BYTES} bytes"
     else:
         _settle(op, plan_tma(op, layout, indices))
-        if op.path != "tma" and isinstance(fill.buffer.owner, StageOp) and op.axis == layout.inner:
-            _try_async(op, indices)
-
-
-def _try_async(op: LoadOp, indices: Indices) -> None:
-    """`cp.async` moves whole vectors, and fills with zeros."""
-    axis, width = Axis(op.axis, shape_of(op.result_type)[op.axis]), op.vector
-    while op.mask is not None and not memory.is_uniform(indices[op.mask], axis, width):
-        width //= 2
-    size = width * ViewType.of(op.array).dtype.itemsize
-    if _SMALLEST_ASYNC_BYTES <= size <= indices.facts(op.array).align and (op.fill is None or is_zero(op.fill)):
-        op.path, op.vector = "async", width
+        if op.path != "tma":
+            memory.try_async(op, fill.buffer, indices)
 
 
 def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> None:

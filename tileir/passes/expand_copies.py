@@ -3,6 +3,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mlir import ir
@@ -20,6 +21,7 @@ from tileir.dialect.folded_ops import (
     ReceiveOp,
     StageOp,
     StoreOp,
+    TmaIm2colLoadOp,
     TmaLoadOp,
 )
 from tileir.dialect.types import element_of, shape_of
@@ -69,12 +71,13 @@ def _path_of(fill: FillOp) -> str | None:
 def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], by_threads: bool) -> None:
     paths = [_path_of(fill) for fill in fills]
     acquire.pipe.owner.arrivals = paths.count("tma") + _PRODUCER_THREADS * by_threads
+    readers_fence = any(isinstance(user, AsyncCopyOp) for user in users(acquire.result))
     if by_threads:
         with after(fills[-1]):
-            tile.arrive(acquire.result, each_thread=True, readers_fence="async" in paths)
+            tile.arrive(acquire.result, each_thread=True, readers_fence=readers_fence)
     for user in users(acquire.pipe):
         if isinstance(user, ReceiveOp):
-            user.fence = "async" in paths
+            user.fence = readers_fence
 
 
 def _guarded(guard: Expr, indices: Indices, by_tma: Callable[[], object], masked: Callable[[], object]) -> None:
@@ -106,10 +109,13 @@ def _expand_fill(fill: FillOp, indices: Indices) -> bool:
 
     def by_tma() -> None:
         origin = [*map(Builder(indices).integer, plan.origin)]
-        TmaLoadOp(load.array, fill.buffer, origin, plan.axes, barrier, loc=load.location, **load.trace)
+        load_by_tma = partial(TmaIm2colLoadOp, patches=load.patches) if load.patches else TmaLoadOp
+        load_by_tma(load.array, fill.buffer, origin, plan.axes, barrier, loc=load.location, **load.trace)
 
     def masked() -> None:
-        _fill_by_threads(fill, _masked_copy_of(load, list(load.operands), indices).result, indices)
+        edge = _masked_copy_of(load, list(load.operands), indices)
+        memory.try_async(edge, fill.buffer, indices)
+        _fill_by_threads(fill, edge.result, indices)
         tile.arrive(barrier)
 
     _guarded(plan.guard, indices, by_tma, masked)

@@ -21,7 +21,7 @@
 func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}} {
   %at = "tile.iota"() : () -> tensor<32xi64>
   %mask = arith.constant dense<true> : tensor<32xi1>
-  %0 = "tile.load"(%x, %at, %mask) {path = "scalar", operandSegmentSizes = array<i32: 1, 1, 0, 1, 0>} : (!array, tensor<32xi64>, tensor<32xi1>) -> tensor<32xf32>
+  %0 = "tile.load"(%x, %at, %mask) {path = "scalar", operandSegmentSizes = array<i32: 1, 1, 0, 0, 1, 0>} : (!array, tensor<32xi64>, tensor<32xi1>) -> tensor<32xf32>
   %1 = "tile.refill"(%0, %fill, %mask) {operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (tensor<32xf32>, f32, tensor<32xi1>) -> tensor<32xf32>
   %2 = "tile.update"(%x, %1, %at) {kind = "add", operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!array, tensor<32xf32>, tensor<32xi64>) -> tensor<32xf32>
   "tile.store"(%x, %2, %at) {proved = true, operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>} : (!array, tensor<32xf32>, tensor<32xi64>) -> ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mlir import ir
 from mlir.dialects import arith, builtin, gpu, nvgpu, nvvm
@@ -63,6 +63,16 @@ def _operands(thread: Thread, op: TmaOp, box: Box, rows: Int | None = None) -> t
 
 @rule(TmaLoadOp)
 def _tma_load(thread: Thread, op: TmaLoadOp) -> None:
+    def fetch(box: Box, barrier: Mbarrier, mask: ir.Value | None) -> None:
+        place, descriptor, coords = _operands(thread, op, box)
+        group, index = barrier.operands()
+        nvgpu.tma_async_load(place, group, descriptor, coords, index, multicast_mask=mask)
+
+    load_boxes(thread, op, fetch)
+
+
+def load_boxes(thread: Thread, op: TmaLoadOp, fetch_box: Callable[[Box, Mbarrier, ir.Value | None], None]) -> None:
+    """Arrive, and start the copy of each box that is this block's to fetch, with its multicast mask."""
     thread.launch.record(op, "tma", None if op.proved else "tma")
     layout, shape = layout_of_buffer(op.buffer), ViewType.of(op.buffer).static_shape
     shares = thread.schedule.cluster if op.multicast else 1
@@ -71,9 +81,7 @@ def _tma_load(thread: Thread, op: TmaLoadOp) -> None:
 
     def fetch(some: Sequence[Box], mask: ir.Value | None = None) -> list[ir.Value]:
         for box in some:
-            place, descriptor, coords = _operands(thread, op, box)
-            group, index = barrier.operands()
-            nvgpu.tma_async_load(place, group, descriptor, coords, index, multicast_mask=mask)
+            fetch_box(box, barrier, mask)
         return []
 
     def fetch_share() -> list[ir.Value]:

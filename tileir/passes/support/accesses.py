@@ -58,7 +58,8 @@ class Access:
             elif fill is not None and has_zeros:
                 fill = broadcast(arith.select(*aligned(build.condition(wanted), zero(fill.type), fill)), shape)
             coords, mask = build.tiles(under.coords, shape), build.mask(under.active, shape)
-            return LoadOp(kind, found.value, coords, fill, mask=mask, access=self.name).result, valid
+            box = under.cells.load_fields(shape, build) if under.cells else {}
+            return LoadOp(kind, found.value, coords, fill, mask=mask, access=self.name, **box).result, valid
         for mask, other in ((under.active if has_zeros else TRUE, zero(element_of(found.type))), (wanted, fill)):
             if mask != 1 and other is not None:
                 shape = tuple(map(max, build.shape(mask), shape_of(found.type) or build.shape()))

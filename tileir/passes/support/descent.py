@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from mlir import ir
 
-from tileir.algebra.expr import Expr
+from tileir.algebra.expr import Expr, maximum
 from tileir.dialect import functions
 from tileir.dialect.view_ops import (
     PACKED_BITS,
     CallBackedOp,
     DecodedOp,
+    Im2colOp,
     LayerOp,
     MapOp,
     OnWriteOp,
@@ -23,6 +24,7 @@ from tileir.dialect.view_ops import (
 )
 from tileir.passes.support import bounds, decoding
 from tileir.passes.support.builder import Builder
+from tileir.passes.support.im2col import MatrixCells
 from tileir.passes.support.indices import is_large
 from tileir.passes.support.layers import LAYERS, Exprs, Step
 from tileir.passes.support.stacks import TRUE, Fold, Frame, View
@@ -39,6 +41,8 @@ class Lanes:
     """Those that every layer so far sends on to memory."""
     tested: bool = True
     in_range: bool = False
+    cells: MatrixCells | None = None
+    """What they are in the layer just above, if that is an im2col."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Descent:
         op = view.op
         untested = lanes.in_range or not lanes.tested or _is_tested_below(op)
         own = TRUE if untested else bounds.within(lanes.coords, self.frame.shape_of(view))
-        lanes = Lanes(lanes.coords, lanes.active * own, lanes.tested)
+        lanes = Lanes(lanes.coords, lanes.active * own, lanes.tested, cells=lanes.cells if op is None else None)
         if isinstance(op, RelayoutOp):
             *coords, accepted = map(self.builder.expr, self.call(view, [], lanes))
             step = Step(coords, accepted)
@@ -71,13 +75,20 @@ class Descent:
         accepted = step.accepted if lanes.tested else TRUE
         active = lanes.active * accepted * (step.writable if writing else step.stored)
         coords = [self.builder.indices.opaque(self.builder.integer(c)) if is_large(c) else c for c in step.coords]
-        result, valid = self.descend(
-            view.frame.view(op.source), Lanes(coords, active, lanes.tested, step.in_range), writing, end
-        )
+        below = Lanes(coords, active, lanes.tested, step.in_range, self._matrix_cells(view, lanes))
+        result, valid = self.descend(view.frame.view(op.source), below, writing, end)
         if step.stored != 1:
             implied = valid * step.stored == step.stored
             valid = TRUE if implied else self.builder.either(self.builder.negation(step.stored), valid)
         return result, own * accepted * valid
+
+    def _matrix_cells(self, view: View, lanes: Lanes) -> MatrixCells | None:
+        if not isinstance(view.op, Im2colOp):
+            return None
+        shape = self.frame.shape_of(view)
+        # A transpose tests the same extents, spelled as `max(extent, 0)`.
+        in_matrix = bounds.within([*lanes.coords] * 2, [*shape, *(maximum(extent, 0) for extent in shape)])
+        return MatrixCells(view.op.patches, lanes.coords) if in_matrix * lanes.active == in_matrix else None
 
     def accepts(self, view: View, lanes: Lanes) -> Expr:
         def end(base: View, lanes: Lanes) -> tuple[None, Expr]:

@@ -105,12 +105,20 @@ class Indices:
         self._assumed: dict[object, int] = {}
         ops = list(walk(kernel))
         for op in ops:
-            if isinstance(op, AssumeOp) and op.always and isinstance(variable := self[op.value].atom, Var):
-                self._assumed[variable.source] = math.lcm(op.multiple_of, self._assumed.get(variable.source, 1))
+            if isinstance(op, AssumeOp) and op.always:
+                self._assume(self[op.value], op.multiple_of)
         self._exprs.clear()
         self._variables.clear()
         written = (op.array for op in ops if isinstance(op, (StoreOp, UpdateOp, TmaStoreOp)))
         self.written_groups = {self.facts(array).alias_group for array in written if self.is_argument(array)}
+
+    def _assume(self, value: Expr, multiple_of: int) -> None:
+        """If `9 * c` is a multiple of 64, so is `c`."""
+        if len(value.terms) == 1 and value.exact:
+            ((monomial, scale),) = value.terms.items()
+            if len(monomial) == 1 and isinstance(variable := monomial[0], Var):
+                factor = multiple_of // math.gcd(multiple_of, scale)
+                self._assumed[variable.source] = math.lcm(factor, self._assumed.get(variable.source, 1))
 
     def is_argument(self, value: ir.Value) -> bool:
         return value in self._facts

@@ -112,11 +112,7 @@ def tiled(op: TiledOp, operands: Operands, below: Exprs) -> Layer:
 
 def im2col(op: Im2colOp, operands: Operands, below: Exprs) -> Layer:
     images, *pixels, channels = below
-    spans = [dilation * (size - 1) + 1 for size, dilation in zip(op.kernel, op.dilation)]
-    outputs = [
-        maximum((extent + 2 * padding - span) // stride + 1, 0)
-        for extent, padding, span, stride in zip(pixels, op.padding, spans, op.stride)
-    ]
+    outputs = op.patches.outputs(pixels)
 
     def step(coords: Exprs) -> Step:
         image, *output = _unravel(coords[0], [images, *outputs])

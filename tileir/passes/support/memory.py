@@ -10,11 +10,14 @@ from tileir import dialect as tile
 from tileir import target
 from tileir.algebra.expr import Axis, Expr, axes_of
 from tileir.algebra.shared_layout import SharedLayout
-from tileir.dialect.folded_ops import LoadOp, MemoryOp, StoreOp
+from tileir.dialect.folded_ops import LoadOp, MemoryOp, StageOp, StoreOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
 from tileir.errors import CompileError
 from tileir.passes.support.builder import Builder
 from tileir.passes.support.indices import Indices, lanes_of
+from tileir.passes.support.structure import is_zero
+
+_SMALLEST_ASYNC_BYTES = 4
 
 
 def offset_of(op: MemoryOp, indices: Indices) -> Expr:
@@ -73,6 +76,18 @@ def choose_vector(op: MemoryOp, indices: Indices) -> str:
     op.vector, reason = vector_width(op, indices, op.axis)
     op.path = "vector" if op.vector > 1 else "scalar"
     return reason
+
+
+def try_async(op: LoadOp, buffer: ir.Value, indices: Indices) -> None:
+    """Let `cp.async` fill a stage, if it can: it moves whole vectors, and fills with zeros."""
+    if not isinstance(buffer.owner, StageOp) or op.axis != layout_of_buffer(buffer).inner:
+        return
+    axis, width = Axis(op.axis, shape_of(op.result_type)[op.axis]), op.vector
+    while op.mask is not None and not is_uniform(indices[op.mask], axis, width):
+        width //= 2
+    size = width * ViewType.of(op.array).dtype.itemsize
+    if _SMALLEST_ASYNC_BYTES <= size <= indices.facts(op.array).align and (op.fill is None or is_zero(op.fill)):
+        op.path, op.vector = "async", width
 
 
 def buffer_type(shape: Shape, element: ir.Type, inner: int = -1, padded: Shape | None = None) -> ir.Type:

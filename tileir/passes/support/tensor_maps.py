@@ -8,8 +8,8 @@ from tileir import target
 from tileir.algebra.expr import Expr, at_least, axes_of, less, product
 from tileir.algebra.shared_layout import SharedLayout
 from tileir.dialect.folded_ops import LoadOp, StoreOp
-from tileir.dialect.types import ViewType, shape_of
-from tileir.passes.support import bounds
+from tileir.dialect.types import Shape, ViewType, shape_of
+from tileir.passes.support import bounds, im2col
 from tileir.passes.support.indices import Indices
 from tileir.passes.support.structure import is_zero
 
@@ -34,6 +34,8 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
     """How TMA moves the tile between its array and a buffer of `layout`, or the rule that forbids it."""
     if broken := _broken_array_rule(op, indices):
         return broken
+    if isinstance(op, LoadOp) and op.patches:
+        return _plan_im2col(op, layout, indices)
     view, shape, facts = ViewType.of(op.array), shape_of(op.lane_type), indices.facts(op.array)
     coords = [indices[coord] for coord in op.coords]
     origin = tuple(coord.part(lambda term: not term.axes) for coord in coords)
@@ -44,10 +46,8 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
     axes = tuple(-1 if axis == 0 else moves.index(axis) for axis in axes_of(shape))
     if axes[layout.inner] != facts.unit_axis:
         return f"the array's adjacent elements lie along its axis {facts.unit_axis}, not along the buffer's rows"
-    if layout.row_bytes % target.TMA_ALIGN:
-        return f"the box's rows are {layout.row_bytes} bytes, and TMA needs a multiple of {target.TMA_ALIGN}"
-    if any(layout.offset(start) % target.TMA_SHARED_ALIGN for start, _ in layout.boxes(shape)):
-        return f"a tile of {shape} does not split into boxes that start on {target.TMA_SHARED_ALIGN} bytes"
+    if broken := _broken_buffer_rule(layout, shape):
+        return broken
 
     storing = isinstance(op, StoreOp)
     guard = legal_position(origin, facts.unit_axis, view.dtype.itemsize, storing)
@@ -60,6 +60,24 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
     if guard * covered == 0 and not is_explicit(op):
         return f"the tile never starts on {target.TMA_ALIGN} bytes, or never lies inside its window"
     return TmaPlan(axes, origin, guard * covered)
+
+
+def _plan_im2col(op: LoadOp, layout: SharedLayout, indices: Indices) -> TmaPlan | str:
+    """The plan's axes and origin are then the im2col matrix's."""
+    if broken := im2col.broken_rule(op, layout, indices) or _broken_buffer_rule(layout, shape_of(op.result_type)):
+        return broken
+    guard = im2col.guard(op, layout, indices)
+    if guard == 0:
+        return f"TMA's im2col mode needs {layout.panel} channels of one tap, from a position that is not negative"
+    return TmaPlan((1, 0) if op.transposed else (0, 1), tuple(indices[start] for start in op.box_origin), guard)
+
+
+def _broken_buffer_rule(layout: SharedLayout, shape: Shape) -> str:
+    if layout.row_bytes % target.TMA_ALIGN:
+        return f"the box's rows are {layout.row_bytes} bytes, and TMA needs a multiple of {target.TMA_ALIGN}"
+    if any(layout.offset(start) % target.TMA_SHARED_ALIGN for start, _ in layout.boxes(shape)):
+        return f"a tile of {shape} does not split into boxes that start on {target.TMA_SHARED_ALIGN} bytes"
+    return ""
 
 
 def legal_position(origin: tuple[Expr, ...], unit_axis: int, itemsize: int, storing: bool) -> Expr:

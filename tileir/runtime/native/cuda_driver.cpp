@@ -23,6 +23,8 @@ Driver load_driver() {
   find(found.blocks_per_sm, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
   find(found.active_clusters, "cuOccupancyMaxActiveClusters");
   find(found.encode_tiled, "cuTensorMapEncodeTiled");
+  find(found.encode_im2col, "cuTensorMapEncodeIm2col");
+  find(found.version, "cuDriverGetVersion");
   return found;
 }
 

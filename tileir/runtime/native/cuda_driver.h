@@ -45,6 +45,11 @@ struct Driver {
   Result (*encode_tiled)(void* map, TensorMapType, uint32_t rank, void* base, const uint64_t* extents,
                          const uint64_t* strides, const uint32_t* box, const uint32_t* element_strides, int interleave,
                          TensorMapSwizzle, int l2_promotion, int fill);
+  Result (*encode_im2col)(void* map, TensorMapType, uint32_t rank, void* base, const uint64_t* extents,
+                          const uint64_t* strides, const int* lower, const int* upper, uint32_t channels,
+                          uint32_t pixels, const uint32_t* element_strides, int interleave, TensorMapSwizzle,
+                          int l2_promotion, int fill);
+  Result (*version)(int* version);
 };
 
 const Driver& driver();

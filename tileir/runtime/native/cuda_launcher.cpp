@@ -16,7 +16,20 @@ size_t cache_index(const TensorMap& map) {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   uint64_t hash = map.base * kGoldenRatio;
   for (int axis = 0; axis < map.rank; ++axis) hash = (hash + map.extents[axis] + (map.box[axis] << 20)) * kGoldenRatio;
+  for (int side = 0; side < 2 && map.is_im2col(); ++side)
+    hash = (hash + map.walk.steps[side] + map.walk.lower[side] * 16 + map.walk.upper[side] * 4096) * kGoldenRatio;
   return hash >> (64 - kMapCacheBits);
+}
+
+// Drivers up to 13.1 set a bit that only tensors of 128 KiB or more may have. CUTLASS and Triton clear it too.
+void mend_small_map(const TensorMap& map, EncodedTensorMap& encoded) {
+  constexpr int kLastFaultyDriver = 13010, kLargeTensorBit = 85;
+  int version = 0;
+  cuda::check(cuda::driver().version(&version), "read the driver's version");
+  double span = map.itemsize();  // it may pass 64 bits
+  for (int axis = 0; axis < map.rank; ++axis) span += double(map.extents[axis] - 1) * map.strides[axis];
+  if (version <= kLastFaultyDriver && span < 128 * 1024)
+    encoded.bytes[kLargeTensorBit / 8] &= ~(1 << kLargeTensorBit % 8);
 }
 
 }  // namespace
@@ -34,7 +47,7 @@ const EncodedTensorMap& CudaLauncher::encode(const TensorMap& map) {
   map.validate();
   uint64_t extents[kTensorMapRank], strides[kTensorMapRank];
   uint32_t box[kTensorMapRank];
-  const uint32_t element_strides[kTensorMapRank] = {1, 1, 1, 1, 1};
+  uint32_t element_strides[kTensorMapRank] = {1, 1, 1, 1, 1};
   std::copy_n(map.extents, kTensorMapRank, extents);
   std::copy_n(map.strides, kTensorMapRank, strides);
   std::copy_n(map.box, kTensorMapRank, box);
@@ -45,10 +58,23 @@ const EncodedTensorMap& CudaLauncher::encode(const TensorMap& map) {
                        : map.swizzle == 32 ? cuda::kSwizzle32
                                            : cuda::kNoSwizzle;
   cached.map = {};
-  cuda::check(cuda::driver().encode_tiled(&cached.encoded, type, map.rank, reinterpret_cast<void*>(map.base), extents,
-                                          strides + 1, box, element_strides, cuda::kNoInterleave, swizzle,
-                                          cuda::kPromoteL2By256, cuda::kZeroFill),
-              "encode a tensor map");
+  void* const base = reinterpret_cast<void*>(map.base);
+  if (map.is_im2col()) {
+    // The corners go W first, like every other array here, although cuda.h lists them as {D, H, W}.
+    const Im2colWalk& walk = map.walk;
+    const int lower[] = {walk.lower[0], walk.lower[1]}, upper[] = {walk.upper[0], walk.upper[1]};
+    std::copy_n(walk.steps, 2, element_strides + 1);
+    cuda::check(cuda::driver().encode_im2col(&cached.encoded, type, map.rank, base, extents, strides + 1, lower, upper,
+                                             box[0], box[1], element_strides, cuda::kNoInterleave, swizzle,
+                                             cuda::kPromoteL2By256, cuda::kZeroFill),
+                "encode an im2col tensor map");
+    mend_small_map(map, cached.encoded);
+  } else {
+    cuda::check(cuda::driver().encode_tiled(&cached.encoded, type, map.rank, base, extents, strides + 1, box,
+                                            element_strides, cuda::kNoInterleave, swizzle, cuda::kPromoteL2By256,
+                                            cuda::kZeroFill),
+                "encode a tensor map");
+  }
   cached.map = map;
   return cached.encoded;
 }

@@ -41,6 +41,19 @@ int64_t evaluate(const Step& step, const Slots& slots) {
   }
 }
 
+Im2colWalk walk_of(const TensorMapPlan& plan) {
+  const auto copy = [](const char* name, const std::vector<int>& pair, int least, int most, int8_t* to) {
+    if (pair.size() != 2 || std::min(pair[0], pair[1]) < least || std::max(pair[0], pair[1]) > most)
+      refuse_launch("an im2col tensor map's `%s` must be two numbers from %d to %d", name, least, most);
+    std::copy_n(pair.begin(), 2, to);
+  };
+  Im2colWalk walk;
+  copy("steps", plan.steps, 1, 8, walk.steps);
+  copy("lower", plan.lower, INT8_MIN, INT8_MAX, walk.lower);
+  copy("upper", plan.upper, INT8_MIN, INT8_MAX, walk.upper);
+  return walk;
+}
+
 }  // namespace
 
 Grid Launcher::piece_limit(int cluster) const {
@@ -63,6 +76,7 @@ TensorMap Launcher::tensor_map(size_t index, const Slots& slots) const {
   map.base = slot(slots, plan.base);
   map.rank = rank;
   map.swizzle = plan.swizzle;
+  if (!plan.steps.empty()) map.walk = walk_of(plan);
   for (size_t axis = 0; axis < rank; ++axis) {
     map.extents[axis] = slot(slots, plan.extents[axis]);
     map.strides[axis] = axis ? slot(slots, plan.strides[axis - 1]) : plan.itemsize;

@@ -24,6 +24,7 @@ struct TensorMapPlan {
   int itemsize, base;
   std::vector<int> extents, strides, box;
   int swizzle;
+  std::vector<int> steps, lower, upper;
 };
 
 struct Plan {

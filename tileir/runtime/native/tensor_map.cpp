@@ -30,6 +30,12 @@ void TensorMap::validate() const {
   // The chip also takes a narrower row, but documents no layout for it.
   if (swizzle && row_bytes != swizzle)
     refuse_launch("a tensor map's box row is %" PRId64 " bytes, and its swizzle needs %d", row_bytes, swizzle);
+  if (!is_im2col()) return;
+  if (rank != 4 || box[2] != 1 || box[3] != 1)
+    refuse_launch("an im2col tensor map needs rank 4 and a box of channels and pixels, and its rank is %d", rank);
+  for (int side = 0; side < 2; ++side)
+    if (extents[side + 1] + walk.upper[side] <= walk.lower[side])
+      refuse_launch("an im2col tensor map has no place for its filter on axis %d, and TMA needs one", side + 1);
 }
 
 }  // namespace tileir

@@ -1,4 +1,4 @@
-// A tiled tensor map before it is encoded, and the rules that the hardware sets for one.
+// A tensor map before it is encoded, and the rules that the hardware sets for one.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,13 @@
 namespace tileir {
 
 constexpr int kTensorMapRank = 5;
+
+// How an im2col map walks an image, along W and then H: in `steps`, from `lower` to the last pixel plus `upper`.
+struct Im2colWalk {
+  int8_t steps[2] = {}, lower[2] = {}, upper[2] = {};
+
+  bool operator==(const Im2colWalk&) const = default;
+};
 
 // Axes go innermost first. Those past `rank` have an extent and a box of 1.
 struct TensorMap {
@@ -15,7 +22,9 @@ struct TensorMap {
   int32_t box[kTensorMapRank] = {1, 1, 1, 1, 1};
   int32_t rank = 0;
   int32_t swizzle = 0;  // 0, 32, 64 or 128 bytes
+  Im2colWalk walk;      // with it the axes are C, W, H and N, and the box counts channels and pixels
 
+  bool is_im2col() const { return walk.steps[0] != 0; }
   int64_t itemsize() const { return strides[0]; }
   bool operator==(const TensorMap&) const = default;
   void validate() const;

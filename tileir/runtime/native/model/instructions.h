@@ -42,6 +42,8 @@ void tileir_mbarrier_wait(int32_t site, char* mbarrier, int32_t parity);
 // tma.cpp. Coordinates go innermost first, and a `multicast_mask` of 0 means none.
 void tileir_tma_load(int32_t site, char* dst, const char* map, char* mbarrier, int32_t multicast_mask, int32_t c0,
                      int32_t c1, int32_t c2, int32_t c3, int32_t c4);
+void tileir_tma_load_im2col(int32_t site, char* dst, const char* map, char* mbarrier, int32_t multicast_mask, int32_t c,
+                            int32_t w, int32_t h, int32_t n, int32_t tap_w, int32_t tap_h);
 void tileir_tma_store(int32_t site, char* src, const char* map, int32_t c0, int32_t c1, int32_t c2, int32_t c3,
                       int32_t c4);
 void tileir_bulk_commit(int32_t site);

@@ -85,6 +85,7 @@ struct TmaBox {
   const TensorMap* map;
   uint32_t address;
   int32_t corner[kTensorMapRank];
+  int32_t tap[kTensorMapRank] = {};  // im2col adds it to each place of the filter's corner
 };
 
 struct TmaStore {

@@ -20,6 +20,7 @@ std::map<std::string, uintptr_t> tileir::model::symbols() {
       SYMBOL(tileir_mbarrier_arrive_remote),
       SYMBOL(tileir_mbarrier_wait),
       SYMBOL(tileir_tma_load),
+      SYMBOL(tileir_tma_load_im2col),
       SYMBOL(tileir_tma_store),
       SYMBOL(tileir_bulk_commit),
       SYMBOL(tileir_bulk_wait),

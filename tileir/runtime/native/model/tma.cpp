@@ -13,8 +13,10 @@ namespace {
 constexpr size_t kMaxHeldStores = 16;
 
 TmaBox make_box(const Thread& thread, int site, const char* instruction, const char* shared, const char* encoded,
-                std::array<int32_t, kTensorMapRank> corner) {
+                std::array<int32_t, kTensorMapRank> corner, bool im2col = false) {
   const auto& map = *reinterpret_cast<const TensorMap*>(encoded);
+  if (map.is_im2col() != im2col)
+    fault("LaunchError", site, "%s is given %s tensor map", instruction, im2col ? "a tiled" : "an im2col");
   TmaBox box{&map, shared_address(*thread.block, site, instruction, shared, box_bytes(map), 128), {}};
   std::copy_n(corner.begin(), map.rank, box.corner);
   if (corner[0] * map.itemsize() % kChunk)
@@ -35,6 +37,13 @@ void start_load(Thread& thread, Block& block, int site, const TmaBox& box, uint3
   check(*thread.cluster, [&](Checker& checker) { checker.tma_load(thread, site, block, box, mbarrier); });
   // The old contents may go at any moment from now, so a thread that still needs them must get a wrong answer.
   poison(block.window + box.address, box_bytes(*box.map));
+}
+
+void start_loads(Thread& thread, int site, const TmaBox& box, char* mbarrier, int32_t multicast_mask) {
+  const uint32_t signal = shared_address(*thread.block, site, "an mbarrier", mbarrier, 8, 8);
+  if (multicast_mask == 0) return start_load(thread, *thread.block, site, box, signal);
+  for (int rank = 0; rank < 16; ++rank)
+    if (multicast_mask >> rank & 1) start_load(thread, find_peer(thread, site, rank), site, box, signal);
 }
 
 }  // namespace
@@ -70,10 +79,24 @@ void tileir_tma_load(int32_t site, char* dst, const char* map, char* mbarrier, i
                      int32_t c1, int32_t c2, int32_t c3, int32_t c4) {
   Thread& thread = *running_thread;
   const TmaBox box = make_box(thread, site, "a TMA load", dst, map, {c0, c1, c2, c3, c4});
-  const uint32_t signal = shared_address(*thread.block, site, "an mbarrier", mbarrier, 8, 8);
-  if (multicast_mask == 0) return start_load(thread, *thread.block, site, box, signal);
-  for (int rank = 0; rank < 16; ++rank)
-    if (multicast_mask >> rank & 1) start_load(thread, find_peer(thread, site, rank), site, box, signal);
+  start_loads(thread, site, box, mbarrier, multicast_mask);
+}
+
+void tileir_tma_load_im2col(int32_t site, char* dst, const char* map, char* mbarrier, int32_t multicast_mask, int32_t c,
+                            int32_t w, int32_t h, int32_t n, int32_t tap_w, int32_t tap_h) {
+  Thread& thread = *running_thread;
+  TmaBox box = make_box(thread, site, "an im2col TMA load", dst, map, {c, w, h, n}, true);
+  box.tap[1] = tap_w;
+  box.tap[2] = tap_h;
+  for (int axis = 1; axis <= 2; ++axis) {
+    const Im2colWalk& walk = box.map->walk;
+    const int32_t at = box.corner[axis];
+    if (at < walk.lower[axis - 1] || at >= box.map->extents[axis] + walk.upper[axis - 1])
+      fault("OutOfBoundsError", site, "an im2col TMA load starts at %d on axis %d, outside its map's corners", at, axis);
+    if (box.tap[axis] > 255)
+      fault("OutOfBoundsError", site, "an im2col TMA load has an offset of %d, and the limit is 255", box.tap[axis]);
+  }
+  start_loads(thread, site, box, mbarrier, multicast_mask);
 }
 
 void tileir_tma_store(int32_t site, char* src, const char* map, int32_t c0, int32_t c1, int32_t c2, int32_t c3,
