@@ -33,7 +33,7 @@ func.func @accesses(%x: !view, %i: i64, %fill: i32) {
 // CHECK: "tile.arrive"
 // CHECK: "tile.wait"
 // CHECK: "tile.tensor_map_store"
-// CHECK: "tile.store_wait"() {buffers_only = true}
+// CHECK: "tile.store_wait"()
 // CHECK: "tile.free"
 func.func @hardware(%x: !view {tile.facts = #dense}, %i: i64) attributes {tile.options = {warps = 2}} {
   %stage = "tile.shared"() : () -> !buffer
@@ -42,7 +42,7 @@ func.func @hardware(%x: !view {tile.facts = #dense}, %i: i64) attributes {tile.o
   "tile.arrive"(%ready) : (!tile.barrier) -> ()
   "tile.wait"(%ready) : (!tile.barrier) -> ()
   "tile.tensor_map_store"(%x, %stage, %i, %i) : (!view, !buffer, i64, i64) -> ()
-  "tile.store_wait"() {buffers_only = true} : () -> ()
+  "tile.store_wait"() : () -> ()
   "tile.free"(%stage) : (!buffer) -> ()
   return
 }

@@ -54,6 +54,7 @@ func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}
 // CHECK: "tile.mma_wait"
 // CHECK: "tile.accumulated"
 // CHECK: "tile.tma_store"
+// CHECK: "tile.warp_store_wait"() {written = true}
 // CHECK: "tile.release"
 func.func @pipeline(%x: !array, %i: i64) {
   %pipe = "tile.new_pipe"() {buffers = [!buffer], stages = 3} : () -> !tile.pipe
@@ -71,8 +72,22 @@ func.func @pipeline(%x: !array, %i: i64) {
     "tile.mma_wait"() : () -> ()
     %0 = "tile.accumulated"(%sums) : (!tile.accumulator) -> tensor<64x64xf32>
     "tile.tma_store"(%x, %stage, %i, %i) {axes = [0, 1]} : (!array, !buffer, i64, i64) -> ()
+    "tile.warp_store_wait"() {written = true} : () -> ()
     "tile.release"(%pipe) : (!tile.pipe) -> ()
   }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @for_the_checker
+// CHECK: "tile.note_block"
+// CHECK: "tile.note_buffer"{{.*}}label = "ready"
+// CHECK: "tile.check_multiple"
+func.func @for_the_checker(%i: i64) {
+  "tile.note_block"(%i, %i, %i) : (i64, i64, i64) -> ()
+  "tile.note_buffer"() {label = "ready", offset = 0} : () -> ()
+  "tile.check_multiple"(%i) {multiple_of = 8} : (i64) -> ()
   return
 }
 
@@ -85,7 +100,7 @@ func.func @pipeline(%x: !array, %i: i64) {
 // CHECK: "tile.thread_store_if"
 // CHECK: "tile.thread_wgmma"{{.*}}element = "bf16", n = 8
 // CHECK: "tile.thread_pin"{{.*}}count = 4
-// CHECK: "tile.thread_remote_arrive"
+// CHECK: "tile.thread_arrive_if"
 gpu.module @module {
   gpu.func @per_thread(%if: i1, %at: !llvm.ptr<1>, %bits: i16, %sums: !llvm.ptr, %matrix: i64, %ready: !llvm.ptr<3>, %rank: i32) {
     %0 = "tile.thread_load_if"(%if, %at, %bits) : (i1, !llvm.ptr<1>, i16) -> i16
@@ -94,7 +109,8 @@ gpu.module @module {
     "tile.thread_store_if"(%if, %at, %2) : (i1, !llvm.ptr<1>, i16) -> ()
     "tile.thread_wgmma"(%sums, %matrix, %matrix) {n = 8, element = "bf16"} : (!llvm.ptr, i64, i64) -> ()
     "tile.thread_pin"(%sums) {count = 4} : (!llvm.ptr) -> ()
-    "tile.thread_remote_arrive"(%ready, %rank) : (!llvm.ptr<3>, i32) -> ()
+    "tile.thread_arrive_if"(%if, %ready, %rank) : (i1, !llvm.ptr<3>, i32) -> ()
+    "tile.thread_tell"() {event = "fence"} : () -> ()
     gpu.return
   }
 }
