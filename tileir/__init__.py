@@ -8,7 +8,7 @@ from tileir.dtypes import DType, bf16, bool, e4m3, e5m2, e8m0, f16, f32, f64, i8
 from tileir.errors import CompileError, DeadlockError, LaunchError, OutOfBoundsError, RaceError, TileError
 
 if _typing.TYPE_CHECKING:
-    from tileir import ops
+    from tileir import experimental, ops
     from tileir.drawing import draw
     from tileir.language.public import *  # noqa: F403
     from tileir.runtime import Kernel, checking, compile, device, has_gpu, kernel, synchronize, to_device
@@ -29,7 +29,7 @@ __all__ = [  # noqa: F405
     "log2", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "floor", "fma", "fast", "random_bits",
     "sum", "max", "min", "argmax", "argmin", "cumsum", "reduce", "scan", "dot",
     "View", "ViewMut", "view", "Layout", "Static", "computed", "sink", "packed", "Partitioning", "Level", "scale_tile",
-    "shared", "barrier", "ops",
+    "shared", "barrier", "ops", "experimental",
 ]  # fmt: skip
 
 
@@ -37,8 +37,8 @@ def _load(name: str) -> object:
     """The language needs MLIR and the runtime its native part, so each is imported when first used."""
     if name not in __all__:
         raise AttributeError(f"module 'tileir' has no attribute {name!r}")
-    if name == "ops":
-        return _importlib.import_module("tileir.ops")
+    if name in ("ops", "experimental"):
+        return _importlib.import_module(f"tileir.{name}")
     home = "tileir.runtime" if name in _RUNTIME else _ELSEWHERE.get(name, "tileir.language.public")
     module = _importlib.import_module(home)
     globals()[name] = value = getattr(module, name)

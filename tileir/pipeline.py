@@ -25,9 +25,12 @@ from tileir.lowering.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
 from tileir.lowering.to_nvvm import ConvertGpuToNvvm, emit_ptx
 from tileir.passes.add_checks import AddChecks
 from tileir.passes.add_notes import AddNotes
+from tileir.passes.adopt_roles import AdoptRoles
 from tileir.passes.allocate_shared import AllocateShared
 from tileir.passes.assign_layouts import AssignLayouts
+from tileir.passes.balance_arrivals import BalanceArrivals
 from tileir.passes.base import Pass
+from tileir.passes.check_products import CheckProducts
 from tileir.passes.choose_paths import ChoosePaths
 from tileir.passes.choose_warps import ChooseWarps
 from tileir.passes.expand_copies import ExpandCopies
@@ -45,17 +48,20 @@ from tileir.passes.stagger_warpgroups import StaggerWarpgroups
 TILE_PASSES: tuple[Pass, ...] = (
     # Logical tiles: what each access touches.
     FoldViews(),
+    AdoptRoles(),
     Simplify(),
     PlaceBounds(),
     Simplify(),
     # Logical tiles: who moves the data, and when.
     ChooseWarps(),
+    CheckProducts(),
     StageDots(),
     SplitScans(),
     Simplify(),
     PipelineLoops(),
     ChoosePaths(),
     ExpandCopies(),
+    BalanceArrivals(),
     MergePipes(),
     ScheduleBlocks(),
     Simplify(),

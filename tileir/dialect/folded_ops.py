@@ -342,8 +342,12 @@ class NewPipeOp(Op, mnemonic="new_pipe"):
     arrivals: int = attribute(INT, default=1)
     multicast: bool = attribute(FLAG, default=False)
     offset: int | None = attribute(INT, default=None)
+    common: tuple[int, ...] = attribute(INTS, default=())
+    """In a kernel with `tile.by_hand`, the buffers that all blocks of a cluster fill alike, by multicast."""
 
     def check(self) -> None:
+        known = all(0 <= number < len(self.buffers) for number in self.common)
+        self.require(known, f"`common` must name some of the {len(self.buffers)} buffers, got {list(self.common)}")
         self.require_range("stages", 1, target.MAX_STAGES)
         self.require_range("arrivals", 1, target.MAX_ARRIVALS)
         laid_out = all(BUFFER.accepts(kind) and ViewType.of(kind).layout for kind in self.buffers)

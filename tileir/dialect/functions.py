@@ -10,6 +10,7 @@ from mlir.dialects import func
 
 from tileir import target
 from tileir.dialect.declaration import FLAG, INT, INTS, TEXT, Codec, Op, error
+from tileir.dialect.hand_schedule import HandSchedule
 from tileir.dialect.types import is_view
 from tileir.facts import ArrayFacts, IntFacts, Options
 
@@ -32,7 +33,7 @@ class Schedule:
     shared_bytes: int = 0
 
 
-Record = ArrayFacts | IntFacts | Options | Schedule
+Record = ArrayFacts | IntFacts | Options | Schedule | HandSchedule
 
 
 def _encode(record: Record) -> ir.Attribute:
@@ -88,6 +89,19 @@ def schedule_of(kernel: func.FuncOp) -> Schedule:
 def update_schedule(kernel: func.FuncOp, **changes: int) -> None:
     changed = dataclasses.replace(schedule_of(kernel), **changes)  # type: ignore[arg-type]
     kernel.attributes["tile.schedule"] = _encode(changed)
+
+
+def hand_schedule_of(kernel: func.FuncOp) -> HandSchedule | None:
+    """`None` unless the kernel uses `ti.experimental`."""
+    if "tile.by_hand" not in kernel.attributes:
+        return None
+    schedule = _decode(kernel, HandSchedule, kernel.attributes, "tile.by_hand")
+    assert isinstance(schedule, HandSchedule)
+    return schedule
+
+
+def set_hand_schedule(kernel: func.FuncOp, schedule: HandSchedule) -> None:
+    kernel.attributes["tile.by_hand"] = _encode(schedule)
 
 
 def facts_of(kernel: func.FuncOp) -> list[ArrayFacts | IntFacts]:

@@ -18,6 +18,14 @@ from tileir.facts import ArrayFacts
 
 _WARP_COUNTS = [2**n for n in range(target.MAX_WARPS.bit_length())]
 _MOST_SHARED_BYTES = max(chip.shared_bytes for chip in target.TARGETS.values())
+_BY_HAND = (
+    folded_ops.NewPipeOp,
+    folded_ops.PipeOp,
+    folded_ops.IsProducerOp,
+    folded_ops.NewAccumulatorOp,
+    folded_ops.AccumulatorOp,
+    folded_ops.MmaWaitOp,
+)
 
 
 def walk(op: ir.OpView | ir.Operation) -> Iterator[ir.OpView]:
@@ -76,6 +84,8 @@ def verify_unlowered(module: ir.Operation) -> None:
     for op in walk(module):
         if op.parent == module and not isinstance(op, func.FuncOp):
             raise error(op, f"a module of tile IR holds only func.func ops, got {op.operation.name}")
+        if _is_written_by_hand(op):
+            continue
         if type(op).__module__ in (checker_ops.__name__, folded_ops.__name__, thread_ops.__name__):
             made = op.operation.name
         elif "tile.schedule" in op.attributes:
@@ -87,6 +97,17 @@ def verify_unlowered(module: ir.Operation) -> None:
         else:
             continue
         raise error(op, f"{made} is made by the passes, and cannot be in the program that they start from")
+
+
+def _is_written_by_hand(op: ir.OpView) -> bool:
+    """Whether this is one of the passes' ops that a kernel with `tile.by_hand` may start with."""
+    if isinstance(op, folded_ops.FillOp):
+        allowed = op.barrier is not None and isinstance(op.barrier.owner, folded_ops.AcquireOp)
+    else:
+        allowed = isinstance(op, _BY_HAND) and "offset" not in op.attributes
+    while allowed and not isinstance(op, func.FuncOp):
+        op = op.parent.opview
+    return allowed and "tile.by_hand" in op.attributes
 
 
 def _defined_by(op: ir.OpView) -> list[ir.Value]:
@@ -158,6 +179,8 @@ def _check_kernel(kernel: func.FuncOp) -> None:
         if not valid:
             raise error(kernel, f"argument {number} has facts that cannot hold of {kind}: {facts}")
     _check_schedule(kernel)
+    if (by_hand := functions.hand_schedule_of(kernel)) and (broken := by_hand.broken_rule()):
+        raise error(kernel, f"`tile.by_hand`: {broken}")
     options = functions.options_of(kernel)
     for name, allowed in (
         ("warps", _WARP_COUNTS),

@@ -8,6 +8,7 @@ from mlir.dialects import func
 from tileir import target
 from tileir.algebra.linear import ceil_pow2
 from tileir.dialect import functions
+from tileir.dialect.folded_ops import NewAccumulatorOp
 from tileir.dialect.tile_ops import DotOp
 from tileir.dialect.types import shape_of
 from tileir.dialect.verifier import walk
@@ -23,6 +24,8 @@ class ChooseWarps(Pass, name="tile-choose-warps"):
     """Size the block by the kernel's largest product or tile, unless the `warps` option does."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        if functions.schedule_of(kernel).producer_warps:  # roles that were split by hand have their sizes
+            return
         functions.update_schedule(kernel, warps=functions.options_of(kernel).warps or _default_warps(kernel))
 
 
@@ -31,7 +34,8 @@ def _default_warps(kernel: func.FuncOp) -> int:
         return ceil_pow2(-(-elements // (per_thread * target.WARP)))
 
     largest = max((math.prod(shape_of(value.type)) for op in walk(kernel) for value in op.results), default=1)
-    if products := [shape_of(op.result_type) for op in ops_of(kernel, DotOp)]:
+    by_hand = [shape_of(op.value.type) for op in ops_of(kernel, NewAccumulatorOp)]
+    if products := by_hand + [shape_of(op.result_type) for op in ops_of(kernel, DotOp)]:
         # A second warpgroup keeps the tensor cores busy while the first waits, if there are rows for it.
         groups = 2 if max(rows for rows, _ in products) > target.WGMMA_M else 1
         return min(max(groups * target.WARPGROUP_WARPS, warps_for(largest, _SUMS_PER_THREAD)), target.MAX_WARPS // 2)

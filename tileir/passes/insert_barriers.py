@@ -101,6 +101,8 @@ class _Inserter:
             )
         if isinstance(op, MmaWaitOp) and not op.pending:
             return frozenset((region, Use.READ if use == Use.MULTIPLYING else use) for region, use in pending)
+        if isinstance(op, MmaWaitOp):  # any of the products may be among those that have ended
+            return pending | {(region, Use.READ) for region, use in pending if use == Use.MULTIPLYING}
         touches = list(self.touches(op))
         clashes = [
             (r, use) for r, use in pending for touch in touches if use in touch.conflicts and r.meets(touch.region)

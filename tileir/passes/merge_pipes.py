@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mlir.dialects import func
 
 from tileir import target
+from tileir.dialect import functions
 from tileir.dialect.folded_ops import NewPipeOp, ReceiveOp, ReleaseOp
 from tileir.dialect.verifier import walk
 from tileir.passes.base import Pass
@@ -16,6 +17,8 @@ class MergePipes(Pass, name="tile-merge-pipes"):
     """Let pipes with stages of one kind share a ring, where the readers never hold stages of both at once."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        if functions.hand_schedule_of(kernel):
+            return
         position = {op: number for number, op in enumerate(walk(kernel))}
         rings: dict[NewPipeOp, list[range]] = {}
         for pipe in ops_of(kernel, NewPipeOp):

@@ -43,7 +43,7 @@ from tileir.passes.support.structure import (
 )
 
 _DEFAULT_STAGES = 6
-_PRODUCIBLE = (*CONTROL, arith.ConstantOp, AssumeOp, BroadcastOp, DimOp, ExtractOp, GridOp, IotaOp, RefillOp, SharedOp)
+PRODUCIBLE = (*CONTROL, arith.ConstantOp, AssumeOp, BroadcastOp, DimOp, ExtractOp, GridOp, IotaOp, RefillOp, SharedOp)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ class PipelineLoops(Pass, name="tile-pipeline-loops"):
     """Give the loading of products' operands to a producer warpgroup, which runs ahead through a ring of stages."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        if functions.hand_schedule_of(kernel):
+            return
         indices = Indices(kernel)
         fills = [op for op in ops_of(kernel, FillOp) if op.barrier is None and _can_run_ahead(op, indices)]
         room = functions.schedule_of(kernel).warps + target.WARPGROUP_WARPS <= target.MAX_WARPS
@@ -61,13 +63,13 @@ class PipelineLoops(Pass, name="tile-pipeline-loops"):
         for fill in fills:
             groups.setdefault(_first_reader(fill), []).append(fill)
         body = list(kernel.entry_block)[:-1]
-        roles = _wrap(kernel, body)
+        roles = wrap_in_roles(kernel, body)
         stages = functions.options_of(kernel).stages
         for group in groups.values():
             _make_pipe(group, roles, stages)
         for loop in ops_of(roles, scf.ForOp):
             _overlap_products(loop)
-        _split_roles(roles)
+        separate_roles(roles)
         functions.update_schedule(kernel, producer_warps=target.WARPGROUP_WARPS)
 
 
@@ -80,7 +82,7 @@ def _can_run_ahead(fill: FillOp, indices: Indices) -> bool:
             old, new = ([extent for extent in shape if extent > 1] for shape in op.shapes)
             if old != new:
                 return False
-        elif not (isinstance(op, _PRODUCIBLE) or is_elementwise(op)):
+        elif not (isinstance(op, PRODUCIBLE) or is_elementwise(op)):
             return False
     carried = (value for value in needed.values if isinstance(value.owner, (ir.Block, *CONTROL)))
     constant = all(indices.is_constant_memory(load.array) for load in loads)
@@ -93,7 +95,7 @@ def _first_reader(fill: FillOp) -> ir.OpView:
     return next(op for op in ops[ops.index(fill) :] if not isinstance(op, (SharedOp, FillOp)))
 
 
-def _wrap(kernel: func.FuncOp, body: list[ir.OpView]) -> scf.IfOp:
+def wrap_in_roles(kernel: func.FuncOp, body: list[ir.OpView]) -> scf.IfOp:
     with before(terminator(kernel.entry_block)):
         roles = scf.IfOp(IsProducerOp().result, has_else=True)
         with inside(roles.else_block):
@@ -150,15 +152,15 @@ def _overlap_products(loop: scf.ForOp) -> None:
             ReleaseOp(pipe)
 
 
-def _is_producing(op: ir.OpView) -> bool:
+def is_producing(op: ir.OpView) -> bool:
     return isinstance(op, AcquireOp) or (isinstance(op, FillOp) and isinstance(op.buffer.owner, StageOp))
 
 
-def _split_roles(roles: scf.IfOp) -> None:
+def separate_roles(roles: scf.IfOp) -> None:
     with before(roles):
         copy = roles.operation.clone()
-    Slice(op for op in effects_in(copy) if not _is_producing(op)).prune(copy.then_block)
-    producer = Slice(filter(_is_producing, walk(roles)))
+    Slice(op for op in effects_in(copy) if not is_producing(op)).prune(copy.then_block)
+    producer = Slice(filter(is_producing, walk(roles)))
     producer.extend(op for op in ops_of(roles, AssumeOp) if op.value in producer.values)
     producer.prune(roles.then_block)
     for op in list(copy.then_block)[:-1]:

@@ -8,7 +8,7 @@ from mlir.dialects import arith, func, scf
 from tileir import target
 from tileir.algebra.expr import Expr, divide, less, maximum, minimum, product
 from tileir.dialect import functions
-from tileir.dialect.folded_ops import AcquireOp, HardwareIdOp, TmaLoadOp
+from tileir.dialect.folded_ops import AcquireOp, HardwareIdOp, StageOp, TmaLoadOp
 from tileir.dialect.tile_ops import BlockIdOp
 from tileir.passes.base import Pass
 from tileir.passes.support import memory
@@ -17,6 +17,15 @@ from tileir.passes.support.indices import Indices
 from tileir.passes.support.structure import Slice, before, erase_dead_ops, ops_of, splits_roles, terminator, users
 
 _WORTH_SHARING_BYTES = 16 * 1024
+
+
+def _multicast_as_asked(kernel: func.FuncOp, size: int) -> int:
+    """Gives the cluster's size. A tile that TMA cannot serve is fetched by each block for itself."""
+    shared = False
+    for load in ops_of(kernel, TmaLoadOp):
+        if size > 1 and isinstance(stage := load.buffer.owner, StageOp) and stage.index in stage.pipe.owner.common:
+            load.multicast = stage.pipe.owner.multicast = shared = True
+    return size if shared else 1
 
 
 @dataclass(frozen=True)
@@ -28,16 +37,21 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         roles = next(filter(splits_roles, kernel.entry_block), None)
-        if roles is None:
+        by_hand = None if roles is None else functions.hand_schedule_of(kernel)
+        if by_hand:
+            functions.update_schedule(kernel, cluster=_multicast_as_asked(kernel, by_hand.cluster))
+        if roles is None or (by_hand and not by_hand.persistent):
             for op in ops_of(kernel, BlockIdOp):
                 with before(op):
                     origin, block = (HardwareIdOp(which, op.axis).result for which in ("origin", "block"))
                     op.result.replace_all_uses_with(arith.addi(origin, block))
         else:
-            functions.update_schedule(kernel, persistent=True, cluster=self._share_loads(kernel))
-            indices = Indices(kernel)
+            if not by_hand:
+                functions.update_schedule(kernel, cluster=self._share_loads(kernel))
+            functions.update_schedule(kernel, persistent=True)
+            indices, order = Indices(kernel), ScheduleBlocks(by_hand.band) if by_hand else self
             for block in (roles.then_block, roles.else_block):
-                self._persist(block, indices)
+                order._persist(block, indices)
         erase_dead_ops(kernel)
 
     def _share_loads(self, kernel: func.FuncOp) -> int:

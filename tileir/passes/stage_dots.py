@@ -95,6 +95,8 @@ def _stage(dot: DotOp, value: ir.Value, k_axis: int, indices: Indices, padded: t
         assert view.layout
         inner = view.layout.inner
         suits = view.layout.swizzle and room[inner] == shape[inner] and room[k_axis] == shape[k_axis]
+        if not isinstance(buffer.owner, tile.SharedOp):  # a ring's stage cannot grow
+            suits = suits and room == shape
         if padded is None or (suits and (transposable or inner == k_axis)):
             layout = dataclasses.replace(view.layout, padded=tuple(map(max, room, view.layout.padded)))
             buffer.set_type(dataclasses.replace(view, layout=layout).build())

@@ -32,6 +32,8 @@ class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
     """
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        if functions.hand_schedule_of(kernel):
+            return
         schedule = functions.schedule_of(kernel)
         loops = [loop for loop in ops_of(kernel, scf.ForOp) if _alternates(loop)]
         offset = round_up(schedule.shared_bytes, MBARRIER_BYTES)

@@ -9,6 +9,7 @@ from mlir.dialects import arith, gpu, nvvm, scf
 
 from tileir import target
 from tileir.algebra.expr import Expr
+from tileir.dialect import functions
 from tileir.dialect.access_ops import ArriveOp
 from tileir.dialect.folded_ops import HardwareIdOp, IsProducerOp, SyncOp, TmaStoreOp
 from tileir.dialect.tile_ops import AssumeOp, ConcatenateOp, ExtractOp, PrintOp
@@ -112,6 +113,9 @@ def _register_budgets(thread: Thread) -> tuple[int, int] | None:
     schedule = thread.schedule
     warps = schedule.warps + schedule.producer_warps
     at_launch = target.REGISTERS_PER_SM // (warps * target.WARP) // 8 * 8
+    if (by_hand := functions.hand_schedule_of(thread.kernel)) and by_hand.registers:
+        producer, consumer = by_hand.registers
+        return (producer, consumer) if at_launch < consumer else None
     left = (at_launch * warps - schedule.producer_registers * schedule.producer_warps) // schedule.warps // 8 * 8
     gains = thread.is_hopper and at_launch < min(left, _MOST_REGISTERS) and schedule.producer_registers
     return (schedule.producer_registers, min(left, _MOST_REGISTERS)) if gains else None

@@ -14,6 +14,7 @@ from tileir import dialect as tile
 from tileir.algebra.expr import Expr, maximum
 from tileir.dialect.access_ops import AtomicOp, InBoundsOp, ReadMaskedOp, ReadOp, SharedOp, WriteOp
 from tileir.dialect.declaration import error
+from tileir.dialect.folded_ops import StageOp
 from tileir.dialect.tile_ops import AssumeOp, BlockIdOp, GridSizeOp
 from tileir.dialect.types import Shape, ViewType, element_of, is_tile, shape_of
 from tileir.dialect.view_ops import (
@@ -48,7 +49,7 @@ class View:
         op = self.value.owner
         if isinstance(op, ViewOp):
             return op
-        if isinstance(op, SharedOp) or self.frame.builder.indices.is_argument(self.value):
+        if isinstance(op, (SharedOp, StageOp)) or self.frame.builder.indices.is_argument(self.value):
             return None
         raise error(op.owner if isinstance(op, ir.Block) else op, "control flow cannot carry or choose a view")
 
