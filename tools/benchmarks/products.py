@@ -6,6 +6,7 @@ import itertools
 import math
 from functools import partial
 
+import experimental_gemm
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -38,10 +39,26 @@ def _dense(shape: tuple[int, ...], a_order: str, b_order: str, goal: float, grou
     )
 
 
+def _by_hand() -> Contest:
+    n = size(8192)
+    a, b, ours, theirs = (random(n, n) for _ in range(4))
+    launch = experimental_gemm.gemm[experimental_gemm.grid(n, n)]
+    return Contest(
+        lambda _: launch(a, b, ours),
+        "cuBLAS",
+        lambda _: torch.matmul(a, b.T, out=theirs),
+        ours,
+        a.float() @ b.float().T,
+        3e-3,
+        **flops(2 * n**3),
+    )
+
+
 def matmul_rows() -> Rows:
     for shape, a_order, b_order in itertools.product(_ROUND_SHAPES, _ORDERS, _ORDERS):
         work = f"matmul {'×'.join(map(str, shape))}, A by {a_order}, B by {b_order}"
         yield work, partial(_dense, shape, a_order, b_order, 0.95, "large products")
+    yield "matmul 8192³ by hand, in ti.experimental", _by_hand
 
 
 def _few_rows(order: str) -> Contest:
