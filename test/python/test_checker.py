@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mlir import ir
+from mlir.dialects import llvm
 
 import tileir as ti
 from tileir import pipeline
-from tileir.dialect.folded_ops import StoreOp
+from tileir.dialect.thread_ops import StoreIfOp
+from tileir.lowering.scalars import advance
 from tileir.passes.base import Pass
-from tileir.passes.support.structure import ops_of
+from tileir.passes.support.structure import before, ops_of
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -299,37 +300,39 @@ def test_a_false_assumption():
     assert "assume: 6 is not a multiple of 4" in text and lines_in(text) == marked(assumes, "here")
 
 
-class Break(Pass):
-    """Stands for a bug in the compiler, which changes each store's placed form."""
+class MoveStores(Pass):
+    """Stands for a bug in the lowering, which gets the address of every store wrong."""
 
-    def __init__(self, change):
-        self.change = change
+    def __init__(self, distance):
+        self.distance = distance
 
-    def run(self, module: ir.Operation):
-        for op in ops_of(module, StoreOp):
-            self.change(op)
+    def run(self, module):
+        for op in ops_of(module, (llvm.StoreOp, StoreIfOp)):
+            with before(op):
+                op.operands[1] = advance(op.operands[1], self.distance)
 
 
 @pytest.mark.parametrize(
-    ("change", "at", "error", "message"),
+    ("shared", "distance", "error", "message"),
     [
-        ({"vector": 4}, 1, ti.TileError, r"y\[\d+\] is written .* aligned to 16 bytes"),
-        ({"mask": None, "inside": None}, 4, ti.OutOfBoundsError, r"byte 2048 from the start of y"),
+        (False, 2, ti.TileError, r"y\[\d+\] is written .* aligned to \d+ bytes"),
+        (False, 2048, ti.OutOfBoundsError, r"byte \d+ from the start of y are written"),
+        (True, 2, ti.TileError, r"scratch\[\d+\] is written .* aligned to \d+ bytes"),
+        (True, 2048, ti.OutOfBoundsError, r"of shared memory is written .* there are 2048"),
     ],
 )
-def test_machine_level_faults(monkeypatch, tmp_path, change, at, error, message):
+def test_wrong_addresses(monkeypatch, tmp_path, shared, distance, error, message):
     @ti.kernel
-    def copy(x: ti.View, y: ti.ViewMut, at):
-        y.write_checked((at,), x.read_checked((0,), (512,)))
+    def fill(y: ti.ViewMut):
+        scratch = ti.shared((512,), y.dtype)
+        (scratch if shared else y).write_checked((0,), ti.full((512,), 1, y.dtype))
 
-    *placing, lower, instrument = pipeline.TO_CHECKED_GPU
+    *lowering, instrument = pipeline.TO_CHECKED_GPU
     monkeypatch.setenv("TILEIR_CACHE_DIR", str(tmp_path))
-    broken = Break(lambda op: op.replace(**change))
-    monkeypatch.setattr(pipeline, "TO_CHECKED_GPU", (*placing, broken, lower, instrument))
+    monkeypatch.setattr(pipeline, "TO_CHECKED_GPU", (*lowering, MoveStores(distance), instrument))
     memory = np.zeros(1024, np.float32)
-    y = memory[: 512 if "mask" in change else None]
-    assert re.search(message, report(error, copy.options(warps=1)[1], np.ones(512, np.float32), y, at))
-    assert not memory[len(y) :].any()
+    assert re.search(message, report(error, fill[1], memory[:512]))
+    assert not memory.any()
 
 
 @ti.kernel

@@ -104,7 +104,8 @@ def survivors(mutants):
         with ti.checking():
             launch(fresh)
             assert all(any(op in name for name in mutants.names) for op in expected), mutants.names
-            for mutants.chosen.value, name in enumerate(mutants.names):
+            for number, name in enumerate(mutants.names):
+                mutants.chosen.value = number
                 try:
                     launch(fresh)
                 except (ti.RaceError, ti.DeadlockError):
