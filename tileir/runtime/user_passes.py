@@ -35,6 +35,7 @@ class UserPasses:
         from mlir import ir
 
         from tileir import dialect, pipeline
+        from tileir.dialect.verifier import verify_unlowered
 
         with dialect.new_context(), ir.Location.unknown():
             module = pipeline.parse(tile_ir)
@@ -48,6 +49,7 @@ class UserPasses:
                     raise CompileError(f"the pass {name} failed with {type(error).__name__}: {error}") from error
                 try:
                     dialect.verify(module)
+                    verify_unlowered(module.operation)
                 except CompileError as error:
                     raise CompileError(f"the pass {name} left invalid IR: {error.message}", error.where) from None
             return str(module.operation.get_asm(enable_debug_info=True))
