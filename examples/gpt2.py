@@ -64,10 +64,10 @@ def logits(model: GPT2LMHeadModel, tokens: torch.Tensor) -> torch.Tensor:
         x = linear(attention(qkv, batch, model.config.n_head), block.attn.c_proj, plus_bias_and_residual, x)
         hidden = linear(norm(x, block.ln_2), block.mlp.c_fc, gelu_of_biased)
         x = linear(hidden, block.mlp.c_proj, plus_bias_and_residual, x)
-    # Padded rows keep each one aligned for TMA, though the vocabulary's size is odd.
+    # The vocabulary's size is odd. A window pads it, without a copy, so that TMA can store whole rows.
     words = model.config.vocab_size
-    out = x.new_empty(len(x), ti.cdiv(words, 64) * 64)[:, :words]
-    return ti.ops.matmul(norm(x, parts.ln_f), model.lm_head.weight.T, out=out).view(batch, length, words)
+    head = ti.view(model.lm_head.weight).T.window((0, 0), (x.shape[1], ti.cdiv(words, 64) * 64))
+    return ti.ops.matmul(norm(x, parts.ln_f), head).view(batch, length, -1)[..., :words]
 
 
 def decode(model: GPT2LMHeadModel, tokens: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
