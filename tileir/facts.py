@@ -41,4 +41,5 @@ class Options:
     warps: int | None = None
     stages: int | None = None
     cluster: int | None = None
-    target: str = "sm_90a"
+    target: str | None = "sm_90a"
+    """A kernel's `None` follows the device of each launch. IR that names no target is for Hopper."""

@@ -27,6 +27,10 @@ WGMMA_M = 64
 WGMMA_MAX_N = 256
 WGMMA_K_BYTES = 32
 
+MMA_M = 16
+MMA_N = 8
+MMA_K_BYTES = 32
+
 MAX_RANK = 12
 MAX_TILE_ELEMENTS = 2**18
 MAX_THREAD_ELEMENTS = 2**11
@@ -48,6 +52,39 @@ class Target:
     ptx_feature: str
     shared_bytes: int
 
+    @property
+    def is_hopper(self) -> bool:
+        """Whether it has TMA, wgmma, clusters and the rest of sm_90a. All others use the instructions of sm_80."""
+        return self == HOPPER
 
-HOPPER = Target("sm_90a", "+ptx80", 227 * 1024)
-TARGETS = {HOPPER.name: HOPPER}
+    def runs_on(self, chip: str) -> bool:
+        """Whether the driver can assemble its PTX for `chip`. Hopper's is for Hopper alone."""
+        theirs, own = capability(chip), capability(self.name)
+        return theirs == own if self.is_hopper else theirs >= own
+
+
+# The shared memory that one block may have, by compute capability. Chips that are not listed get the least.
+_SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
+
+
+def capability(chip: str) -> int:
+    return int(chip.removeprefix("sm_").removesuffix("a"))
+
+
+def shared_bytes_of(chip: str) -> int:
+    return _SHARED_KIB.get(capability(chip), min(_SHARED_KIB.values())) * 1024
+
+
+TARGETS = {
+    chip: Target(chip, "+ptx80", shared_bytes_of(chip)) for chip in ("sm_80", "sm_86", "sm_87", "sm_89", "sm_90a")
+}
+HOPPER = TARGETS["sm_90a"]
+
+
+def target_name_for(major: int, minor: int) -> str:
+    """The target of a card. A newer chip takes an older one's PTX, and one that is too old keeps its own name."""
+    chip = f"sm_{major}{minor}"
+    if own := next((name for name in TARGETS if capability(name) == capability(chip)), None):
+        return own
+    fitting = (name for name, to in TARGETS.items() if to.runs_on(chip) and to.shared_bytes <= shared_bytes_of(chip))
+    return next(fitting, chip)

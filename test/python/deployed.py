@@ -77,7 +77,7 @@ def fake_a_single_row_does_not_vouch_for_padded_rows(events):
 
 
 def fake_the_wrong_card(monkeypatch):
-    monkeypatch.setattr(cuda.gpu(0), "target", "sm_80")
+    monkeypatch.setattr(cuda.gpu(0), "chip", "sm_80")
     with pytest.raises(ti.LaunchError, match=r"saved for sm_90a, and cuda:0 is an sm_80 GPU: .* compile it for"):
         ti.load(VERSION_1)[8](zeros((8, 128)), zeros((8, 128)), None, 0, 1.0)
 

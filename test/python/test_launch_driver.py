@@ -195,7 +195,8 @@ def check_refusals(fake, make_kernel, x, monkeypatch):
         make_kernel(ptx=b"nonsense")[1](x)
     with pytest.raises(LaunchError, match="there is no cuda:1"):
         to_device(np.zeros(1), 1)
-    monkeypatch.setattr(cuda.gpu(0), "target", "sm_75")
-    with pytest.raises(LaunchError, match="cuda:0 is an sm_75 GPU, and the kernel needs sm_90a"):
+    for name in ("chip", "target"):
+        monkeypatch.setattr(cuda.gpu(0), name, "sm_75")
+    with pytest.raises(LaunchError, match="cuda:0 is an sm_75 GPU, and tileir needs sm_80 or newer"):
         make_kernel()[1](x)
     assert not has_gpu()

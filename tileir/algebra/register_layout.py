@@ -100,6 +100,13 @@ class RegisterLayout:
         assert rows >= target.WGMMA_M and columns >= 8, "smaller products are padded first"
         return RegisterLayout.of_threads(shape, [*within, *[*groups, *[None] * count][:count]])
 
+    @staticmethod
+    def warp_mma(shape: Shape, warps: int, column_warps: int) -> RegisterLayout:
+        """The sums of `mma.sync`. Warps take turns at blocks of 16 by 16, so any extent is shared out evenly."""
+        across = min(ceil_log2(column_warps), ceil_log2(warps))
+        blocks = [(1, 4 + bit) for bit in range(across)] + [(0, 4 + bit) for bit in range(ceil_log2(warps) - across)]
+        return RegisterLayout.of_threads(shape, [*WGMMA_LANES, *blocks])
+
     def wgmma_operand(self, depth: int) -> RegisterLayout:
         """For an accumulator's layout, that of a first operand in registers. Warpgroups that share rows hold copies."""
         return self.moved((self.shape[0], depth), lambda bit: None if bit[0] == 1 and bit in self.warps else bit)

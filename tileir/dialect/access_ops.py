@@ -161,6 +161,8 @@ class ArriveOp(Op, mnemonic="arrive"):
     each_thread: bool = attribute(FLAG, default=False)
     readers_fence: bool = attribute(FLAG, default=False)
     """Those who wait show the writes to wgmma with a proxy fence, so the writers need none."""
+    of_copies: bool = attribute(FLAG, default=False)
+    """Each thread's arrival is made later, once its `cp.async`s have landed, and tells of nothing else."""
 
 
 class WaitOp(Op, mnemonic="wait"):

@@ -17,7 +17,7 @@ from tileir.facts import ArrayFacts, IntFacts, Options
 FORMAT_VERSION = 1
 """Of tile IR as text. A module without `tile.version` is version 1."""
 
-_CODECS: dict[str, Codec] = {"int": INT, "int | None": INT, "bool": FLAG, "str": TEXT, "tuple[int, ...]": INTS}
+_CODECS: dict[str, Codec] = {"int": INT, "int | None": INT, "bool": FLAG, "str | None": TEXT, "tuple[int, ...]": INTS}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +77,7 @@ def options_of(kernel: func.FuncOp) -> Options:
 
 
 def target_of(kernel: func.FuncOp) -> target.Target:
-    return target.TARGETS[options_of(kernel).target]
+    return target.TARGETS[options_of(kernel).target or target.HOPPER.name]
 
 
 def schedule_of(kernel: func.FuncOp) -> Schedule:

@@ -44,17 +44,19 @@ class Addresses:
 
         return advance(code.cached((self._array, varying, "moved"), moved).value, offset.offset)
 
-    def _shared(self, offset: Expr) -> ir.Value:
-        thread, layout = self._thread, self._layout
-        assert layout
-        # The swizzle repeats, so whole periods can be added after it.
-        immediate = offset.offset - (offset.offset % layout.alignment if layout.swizzle else 0)
-        if layout.swizzle and (offset - offset.offset).divisor % VECTOR_BYTES == 0:  # it moves whole vectors
-            immediate += offset.offset % VECTOR_BYTES
 
-        def swizzled() -> Int:
-            plain = thread.code.integer(offset - immediate, 32)
-            place = plain ^ apply_map(layout.swizzle_map, plain) if layout.swizzle else plain
-            return Int(advance(thread.arena_pointer, (place + thread.values[self._array]).value))
+def shared_address(thread: Thread, buffer: ir.Value, offset: Expr) -> ir.Value:
+    """`offset` is in bytes, before the swizzle."""
+    layout = ViewType.of(buffer).layout
+    assert layout
+    # The swizzle repeats, so whole periods can be added after it.
+    immediate = offset.offset - (offset.offset % layout.alignment if layout.swizzle else 0)
+    if layout.swizzle and (offset - offset.offset).divisor % VECTOR_BYTES == 0:  # it moves whole vectors
+        immediate += offset.offset % VECTOR_BYTES
 
-        return advance(thread.code.cached((self._array, offset - immediate), swizzled).value, immediate)
+    def swizzled() -> Int:
+        plain = thread.code.integer(offset - immediate, 32)
+        place = plain ^ apply_map(layout.swizzle_map, plain) if layout.swizzle else plain
+        return Int(advance(thread.arena_pointer, (place + thread.values[buffer]).value))
+
+    return advance(thread.code.cached((buffer, offset - immediate), swizzled).value, immediate)

@@ -27,6 +27,7 @@ from tileir.dialect.folded_ops import (
 from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, RearrangeOp, ReduceOp, ScanOp
 from tileir.dialect.types import dtype_of, element_of, is_tile, layout_of, placed_type, shape_of, tile_type
 from tileir.dialect.verifier import walk
+from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.passes.base import Pass
 from tileir.passes.support import memory
 from tileir.passes.support.arena import is_by_warps
@@ -108,6 +109,8 @@ class _Placer:
             self.work_in(op, self.choice.wgmma_operand(op))
         elif isinstance(op, AccumulatedOp):
             self.work_in(op, self.choice.wgmma(op.result))
+        elif isinstance(op, WarpMmaOp):
+            self.warp_mma(op)
         elif isinstance(op, ExtractOp):
             self.require(op, 0, RegisterLayout.blocked(shape_of(op.value.type), self.choice.warps(op)))
         elif isinstance(op, ScanOp):
@@ -165,7 +168,9 @@ class _Placer:
     def through_shared(self, value: ir.Value, layout: RegisterLayout, coords: Sequence[Expr] | None = None) -> ir.Value:
         source = layout_of(value.type)
         assert source
-        inner = max(reversed(range(len(source.shape))), key=lambda axis: (source.contiguous(axis), source.shape[axis] > 1))
+        inner = max(
+            reversed(range(len(source.shape))), key=lambda axis: (source.contiguous(axis), source.shape[axis] > 1)
+        )
         buffer = tile.shared(memory.buffer_type(source.shape, element_of(value.type), inner), "change of layout")
         self.store(buffer, value)
         return self.load_and_free(buffer, layout, coords)
@@ -180,6 +185,13 @@ class _Placer:
         self.work_in(value.owner, layout)
         tile.free(buffer)
         return value
+
+    def warp_mma(self, op: WarpMmaOp) -> None:
+        layout = self.choice.warp_mma(op)
+        self.require(op, 0, layout)
+        if is_tile(op.a.type):
+            self.require(op, 1, layout.wgmma_operand(op.depth))
+        self.produce(op.result, layout)
 
     def rearrange(self, op: RearrangeOp) -> None:
         layout, source = self.choice[op.result], layout_of(op.value.type)

@@ -37,8 +37,12 @@ class ChoosePaths(Pass, name="tile-choose-paths"):
                 op.path, op.vector, op.reason = "scalar", 1, "an atomic works on one element"
 
 
-def _settle(op: LoadOp | StoreOp, obstacle: object) -> None:
-    if not isinstance(obstacle, str):
+def _settle(op: LoadOp | StoreOp, obstacle: object, indices: Indices) -> None:
+    """TMA's rules bind explicit calls on every chip, so that a kernel that compiles for one compiles for all."""
+    chip = functions.target_of(indices.kernel)
+    if not chip.is_hopper and not (is_explicit(op) and isinstance(obstacle, str)):
+        op.reason = op.reason or f"{chip.name} has no TMA"
+    elif not isinstance(obstacle, str):
         op.path, op.reason = "tma", ""
     elif is_explicit(op):
         plain = "read_checked" if isinstance(op, LoadOp) else "write_checked"
@@ -61,7 +65,7 @@ def _choose_load(op: LoadOp, indices: Indices) -> None:
     elif fill.zero_axis is not None:
         op.reason = f"the summed axis is not a multiple of {target.WGMMA_K_BYTES} bytes"
     else:
-        _settle(op, plan_tma(op, layout, indices))
+        _settle(op, plan_tma(op, layout, indices), indices)
         if op.path != "tma":
             memory.try_async(op, fill.buffer, indices)
 
@@ -71,9 +75,9 @@ def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> No
         if (buffer := memory.whole_buffer_under(op.value, indices)) is None:
             op.reason = "TMA stores whole shared buffers, and this is a part of one"
         else:
-            _settle(op, plan_tma(op, memory.layout_of_buffer(buffer), indices))
+            _settle(op, plan_tma(op, memory.layout_of_buffer(buffer), indices), indices)
     elif indices.is_argument(op.array) and _is_in_wgmma_layout(op.value):
-        _settle(op, _plan_epilogue(op, indices, accesses))
+        _settle(op, _plan_epilogue(op, indices, accesses), indices)
 
 
 def _is_in_wgmma_layout(value: ir.Value) -> bool:

@@ -13,6 +13,7 @@ from tileir import dialect as tile
 from tileir import target
 from tileir.algebra.expr import Expr, axes_of
 from tileir.dialect import functions
+from tileir.dialect.access_ops import BarrierOp
 from tileir.dialect.folded_ops import (
     AcquireOp,
     AsyncCopyOp,
@@ -46,13 +47,13 @@ class ExpandCopies(Pass, name="tile-expand-copies"):
         indices = Indices(kernel)
         fills, stores = ops_of(kernel, FillOp), [op for op in ops_of(kernel, StoreOp) if op.path == "tma"]
         acquires = {op: [fill for fill in fills if fill in users(op.result)] for op in ops_of(kernel, AcquireOp)}
-        by_threads = set()
+        by_threads, is_hopper = set(), functions.target_of(kernel).is_hopper
         for fill in fills:
             with before(fill):
                 if _expand_fill(fill, indices):
                     by_threads.add(fill)
         for acquire, group in acquires.items():
-            _count_arrivals(acquire, group, any(fill in by_threads for fill in group))
+            _count_arrivals(acquire, group, any(fill in by_threads for fill in group), is_hopper)
         if acquires:
             copying = any(isinstance(fill.buffer.owner, StageOp) for fill in by_threads)
             functions.update_schedule(kernel, producer_registers=_COPYING_REGISTERS if copying else _TMA_REGISTERS)
@@ -68,13 +69,21 @@ def _path_of(fill: FillOp) -> str | None:
     return fill.value.owner.path if isinstance(fill.value.owner, LoadOp) else None
 
 
-def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], by_threads: bool) -> None:
+def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], by_threads: bool, is_hopper: bool) -> None:
     paths = [_path_of(fill) for fill in fills]
     acquire.pipe.owner.arrivals = paths.count("tma") + _PRODUCER_THREADS * by_threads
-    readers_fence = any(isinstance(user, AsyncCopyOp) for user in users(acquire.result))
+    readers_fence = is_hopper and any(isinstance(user, AsyncCopyOp) for user in users(acquire.result))
+    # Where copies are all that fills a stage, one arrival a thread tells of them all.
+    of_copies = not is_hopper and set(paths) == {"async"}
+    for use in list(acquire.result.uses) if of_copies else []:
+        if isinstance(copy := use.owner, AsyncCopyOp):
+            with before(copy):
+                how: dict[str, Any] = {"mask": copy.mask, "path": "async", "axis": copy.axis, "vector": copy.vector}
+                AsyncCopyOp(copy.array, copy.coords, copy.buffer, copy.to, **how, **copy.trace)
+            copy.erase()
     if by_threads:
         with after(fills[-1]):
-            tile.arrive(acquire.result, each_thread=True, readers_fence=readers_fence)
+            tile.arrive(acquire.result, each_thread=True, readers_fence=readers_fence, of_copies=of_copies)
     for user in users(acquire.pipe):
         if isinstance(user, ReceiveOp):
             user.fence = readers_fence
@@ -101,6 +110,8 @@ def _expand_fill(fill: FillOp, indices: Indices) -> bool:
     """Gives whether threads may write the buffer themselves."""
     if _path_of(fill) != "tma":
         _fill_by_threads(fill, fill.value, indices)
+        if fill.barrier is not None and isinstance(fill.barrier.owner, BarrierOp):  # a tensor-map load, without TMA
+            tile.arrive(fill.barrier)
         return True
     load = fill.value.owner
     plan = plan_tma(load, memory.layout_of_buffer(fill.buffer), indices)

@@ -20,6 +20,7 @@ from tileir.dialect.folded_ops import (
     UpdateOp,
     WarpStoreWaitOp,
 )
+from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.passes.base import Pass
 from tileir.passes.support import arena
 from tileir.passes.support.indices import Indices
@@ -133,6 +134,9 @@ class _Inserter:
         elif isinstance(op, MmaOp):
             for buffer in (op.a, op.b):
                 yield from touch(buffer, Use.WRITE | Use.UNFENCED, Use.MULTIPLYING)
+        elif isinstance(op, WarpMmaOp):
+            for buffer in (op.a, op.b):
+                yield from touch(buffer, Use.WRITE, Use.READ)
         elif isinstance(op, (TmaLoadOp, TmaStoreOp)):
             source, destination = (op.array, op.buffer) if isinstance(op, TmaLoadOp) else (op.buffer, op.array)
             yield from touch(source, Use.WRITE | Use.UNFENCED)

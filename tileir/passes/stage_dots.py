@@ -9,13 +9,14 @@ from mlir.dialects import arith, func, math, scf
 from tileir import dialect as tile
 from tileir import dtypes, target
 from tileir.algebra.expr import Expr, axes_of
-from tileir.algebra.linear import round_up
+from tileir.algebra.linear import ceil_log2, round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect import functions
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import AccumulatedOp, FillOp, LoadOp, MmaOp, MmaWaitOp, NewAccumulatorOp
 from tileir.dialect.tile_ops import DotOp, PermuteOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, is_tile, shape_of, tile_type
+from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.passes.base import Pass
 from tileir.passes.support import memory
 from tileir.passes.support.builder import broadcast, index
@@ -44,7 +45,7 @@ _FP8_PROMOTION = 128
 
 @dataclass(frozen=True)
 class StageDots(Pass, name="tile-stage-dots"):
-    """Put each product's operands in shared memory, and multiply by wgmma or, for other elements, by a loop of FMAs."""
+    """Put each product's operands in shared memory, and multiply by wgmma, by mma.sync or by a loop of FMAs."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         warps = functions.schedule_of(kernel).warps
@@ -52,10 +53,14 @@ class StageDots(Pass, name="tile-stage-dots"):
             _absorb_addition(dot)
         erase_dead_ops(kernel)
         indices = Indices(kernel)
-        for dot in ops_of(kernel, DotOp):
+        dots = ops_of(kernel, DotOp)
+        chained = len(dots) > 1 and any(map(_is_made_here, dots))
+        for dot in dots:
             dtype = dtype_of(dot.a.type)
             on_tensor_cores = dtype in _WGMMA_ELEMENTS or (dtype == dtypes.f32 and dot.tf32)
-            if on_tensor_cores and warps >= target.WARPGROUP_WARPS:
+            if on_tensor_cores and not functions.target_of(kernel).is_hopper:
+                _by_warp_mma(dot, indices, warps, chained)
+            elif on_tensor_cores and warps >= target.WARPGROUP_WARPS:
                 _by_wgmma(dot, indices, warps)
             else:
                 _by_fma(dot, indices)
@@ -83,12 +88,17 @@ class _Operand:
     k_axis: int
 
 
-def _stage(dot: DotOp, value: ir.Value, k_axis: int, indices: Indices, padded: tuple[int, int] | None) -> _Operand:
-    """A buffer that holds an operand. For wgmma, `padded` gives the extents that it reads: across K, and along it."""
+def _stage(
+    dot: DotOp, value: ir.Value, k_axis: int, indices: Indices, padded: tuple[int, int] | None, as_f16: bool = False
+) -> _Operand:
+    """A buffer that holds an operand. `padded` gives the extents that tensor cores read: across K, and along it."""
     while isinstance(value.owner, PermuteOp):
         value, k_axis = value.owner.value, value.owner.axes[k_axis]
+    if as_f16:
+        with before(ancestor_in(block_of(value), dot)), dot.location:
+            value = tile.convert(tile_type(shape_of(value.type), dtypes.f16), value)
     shape, dtype = shape_of(value.type), dtype_of(value.type)
-    transposable = padded is None or dtype.itemsize == 2
+    transposable = padded is None or (dtype.itemsize == 2 and padded[0] % 8 == 0)
     room = shape if padded is None else padded if k_axis else padded[::-1]
     if (buffer := memory.whole_buffer_under(value, indices)) is not None and _is_unchanged_until(value.owner, dot):
         view = ViewType.of(buffer)
@@ -204,6 +214,33 @@ def _by_wgmma(dot: DotOp, indices: Indices, warps: int) -> None:
         with before(dot):
             multiply(accumulator := begin(dot.acc), 0, depth, overwrite=is_zero(dot.acc))
             dot.result.replace_all_uses_with(finish(accumulator))
+
+
+def _by_warp_mma(dot: DotOp, indices: Indices, warps: int, chained: bool) -> None:
+    """With `chained`, a product's result feeds another's first operand, so each warp should keep whole rows."""
+    (rows, columns), dtype, k = shape_of(dot.result_type), dtype_of(dot.a.type), shape_of(dot.a.type)[1]
+    shape, as_f16 = (max(rows, target.MMA_M), max(columns, target.MMA_N)), dtype in (dtypes.e4m3, dtypes.e5m2)
+    depth = round_up(k, target.MMA_K_BYTES // (2 if as_f16 else dtype.itemsize))
+    in_registers = dtype.itemsize == 2 and (rows, depth) == (shape[0], k) and _is_made_here(dot)
+    if in_registers:
+        a = _Operand(dot.a, 1)
+        for load in filter(in_loop, loads_behind(dot.a) or []):
+            prefetch(load, indices)
+    else:
+        a = _stage(dot, dot.a, 1, indices, (rows, depth), as_f16)
+    b = _stage(dot, dot.b, 0, indices, (columns, depth), as_f16)
+
+    def cost(column_warps: int) -> tuple[int, int]:
+        """A warp's blocks of sums, then the blocks of operands that it loads or makes for them."""
+        down, across = -(-rows // (16 * warps // column_warps)), -(-columns // (16 * column_warps))
+        return down * across, down if chained or in_registers else down + across
+
+    column_warps = min((1 << bit for bit in range(ceil_log2(warps) + 1)), key=cost)
+    with before(dot):
+        sums = _padded(dot.acc, shape)
+        sums = WarpMmaOp(sums.type, sums, a.buffer, b.buffer, (a.k_axis, b.k_axis), column_warps, dot.unsigned).result
+        whole = shape == (rows, columns)
+        dot.result.replace_all_uses_with(sums if whole else tile.slice(dot.result_type, sums, (0, 0), (1, 1)))
 
 
 def _is_made_here(dot: DotOp) -> bool:

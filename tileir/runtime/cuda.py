@@ -14,7 +14,7 @@ from tileir.errors import CompileError, LaunchError
 from tileir.launch_plan import STATUS_WORDS, Site
 from tileir.runtime import _native, status
 from tileir.runtime.binary import Binary
-from tileir.target import TARGETS
+from tileir.target import TARGETS, shared_bytes_of, target_name_for
 
 _OLDEST_DRIVER = 12000
 _LOG_BYTES = 4096
@@ -69,8 +69,8 @@ class Gpu:
         self.ordinal = ordinal
         self._device = _call("cuDeviceGet", ordinal)
         self.sm_count = self._attribute("MULTIPROCESSOR_COUNT")
-        chip = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
-        self.target = f"{chip}a" if f"{chip}a" in TARGETS else chip
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        self.chip, self.target = f"sm_{major}{minor}", target_name_for(major, minor)
         self._context: Any = None
         self._status: Any = None
         self._sites: list[tuple[Site, ...]] = [()]  # by status tag, of which 0 is not one
@@ -84,11 +84,16 @@ class Gpu:
         return self._context is not None
 
     def require_target(self, wanted: str | None = None) -> None:
-        """Refuses a card that tileir has no code for, or that is not the `wanted` one."""
-        if self.target not in ([wanted] if wanted else TARGETS):
+        """Refuses a card that tileir has no code for, or that cannot run code for the `wanted` target."""
+        if self.target not in TARGETS:
             raise LaunchError(
-                f"cuda:{self.ordinal} is an {self.target} GPU, and the kernel needs {wanted or ' or '.join(TARGETS)}. "
-                "Pass host arrays to run on the CPU."
+                f"cuda:{self.ordinal} is an {self.chip} GPU, and tileir needs {min(TARGETS)} or newer: "
+                "pass host arrays to run on the CPU."
+            )
+        if wanted and not TARGETS[wanted].runs_on(self.chip):
+            raise LaunchError(
+                f"cuda:{self.ordinal} is an {self.chip} GPU, which cannot run code for {wanted}: "
+                f"leave the target unset, or make it {self.target}."
             )
 
     @contextlib.contextmanager
@@ -105,6 +110,11 @@ class Gpu:
     def load(self, binary: Binary) -> _native.Launcher:
         """The module is never unloaded: a queued launch or a captured graph may still refer to it."""
         plan = binary.plan
+        if plan.shared_bytes > (limit := shared_bytes_of(self.chip)):
+            raise LaunchError(
+                f"the kernel needs {plan.shared_bytes} bytes of shared memory, and cuda:{self.ordinal} has {limit}: "
+                f"compile it for {self.target}."
+            )
         with self.current():
             function = _call("cuModuleGetFunction", _load_module(binary.code), plan.entry.encode())
             shared_limit = _driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tileir.arrays import Array, as_array, device_name
 from tileir.errors import LaunchError
 from tileir.runtime import _native, cuda, streams
-from tileir.target import HOPPER
+from tileir.target import HOPPER, TARGETS
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,25 @@ class Device:
     sm_count: int
     """On the CPU, the number of host threads that run blocks."""
     target: str
+    """What kernels are compiled for, unless their own option says otherwise."""
+
+
+def default_target(ordinal: int | None) -> str:
+    """`TILEIR_TARGET` if it is set, or else the card's own. The CPU models Hopper."""
+    if not (name := os.environ.get("TILEIR_TARGET")):
+        return HOPPER.name if ordinal is None else cuda.gpu(ordinal).target
+    if name not in TARGETS:
+        raise LaunchError(f"TILEIR_TARGET is {name!r}, and must be one of: {', '.join(TARGETS)}")
+    return name
 
 
 def device(array: object) -> Device:
     """The device that kernels run on when given `array`."""
     ordinal = as_array(array).device
     if ordinal is None:
-        return Device(device_name(None), _native.host_threads(), HOPPER.name)
+        return Device(device_name(None), _native.host_threads(), default_target(None))
     gpu = cuda.gpu(ordinal)
-    return Device(device_name(ordinal), gpu.sm_count, gpu.target)
+    return Device(device_name(ordinal), gpu.sm_count, default_target(ordinal))
 
 
 def has_gpu() -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Hashable, Sequence
@@ -12,7 +13,7 @@ from tileir.facts import Options
 from tileir.runtime import _native, cuda, kernel_file, streams
 from tileir.runtime.arguments import Call, check_writable, common_device, facts_of
 from tileir.runtime.check_mode import is_checking
-from tileir.runtime.devices import DeviceArray
+from tileir.runtime.devices import DeviceArray, default_target
 from tileir.runtime.options import stream_handle, updated
 from tileir.runtime.programs import IrProgram, Program, PythonProgram, leaf_types
 from tileir.runtime.signature import Parameter, parameters_of
@@ -120,13 +121,18 @@ class Kernel:
     def _variant(self, call: Call) -> Variant:
         facts = facts_of(call.leaves, call.packed, self._program.written_leaves(call))
         key = call.structure, leaf_types(call), facts, call.constants_key
-        return self._cached_variant(key, lambda: self._program.tile_ir(call, facts, self._options))
+        device = common_device(call)
+        return self._cached_variant(key, device, lambda options: self._program.tile_ir(call, facts, options))
 
-    def _cached_variant(self, key: Hashable, make_tile_ir: Callable[[], str]) -> Variant:
-        key = key, self._options, self._passes
+    def _cached_variant(self, key: Hashable, device: int | None, make_tile_ir: Callable[[Options], str]) -> Variant:
+        if device is not None:
+            cuda.gpu(device).require_target()
+        target = self._options.target or default_target(device)
+        options = dataclasses.replace(self._options, target=target)
+        key = key, options, self._passes
         with compiling:
             if key not in self._variants:
-                self._variants[key] = Variant(self._passes.applied_to(make_tile_ir()), self._options.target)
+                self._variants[key] = Variant(self._passes.applied_to(make_tile_ir(options)), target)
             return self._variants[key]
 
 
@@ -161,12 +167,14 @@ class IrKernel(Kernel, Inspectable):
     _program: IrProgram
 
     def _inspected(self) -> Variant:
-        return self._cached_variant(None, lambda: self._program.tile_ir(None, self._program.no_facts(), self._options))
+        return self._cached_variant(
+            None, None, functools.partial(self._program.tile_ir, None, self._program.no_facts())
+        )
 
 
 def kernel(function: Callable[..., object]) -> Kernel:
     """Make a kernel of a Python function. Its keyword-only parameters are compile-time constants."""
-    result = Kernel(PythonProgram(function), Options())
+    result = Kernel(PythonProgram(function), Options(target=None))
     functools.update_wrapper(result, function, updated=())
     return result
 
@@ -174,4 +182,4 @@ def kernel(function: Callable[..., object]) -> Kernel:
 def compile(module_or_text: object) -> IrKernel:
     """Make a kernel of tile IR, given as an `mlir.ir.Module` or as text."""
     with compiling:
-        return IrKernel(IrProgram(module_or_text), Options())
+        return IrKernel(IrProgram(module_or_text), Options(target=None))

@@ -94,7 +94,7 @@ class SavedKernel:
             gpu.require_target(saved_for)
         except LaunchError:
             raise LaunchError(
-                f"{name} was saved for {saved_for}, and cuda:{gpu.ordinal} is an {gpu.target} GPU: "
+                f"{name} was saved for {saved_for}, and cuda:{gpu.ordinal} is an {gpu.chip} GPU: "
                 "launch it on a card of its own kind, or compile it for this one's target and save that."
             ) from None
 

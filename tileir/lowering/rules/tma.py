@@ -26,7 +26,9 @@ from tileir.passes.support.memory import layout_of_buffer
 Box = tuple[Shape, Shape]
 
 
-def _operands(thread: Thread, op: TmaOp, box: Box, rows: Int | None = None) -> tuple[ir.Value, ir.Value, list[ir.Value]]:
+def _operands(
+    thread: Thread, op: TmaOp, box: Box, rows: Int | None = None
+) -> tuple[ir.Value, ir.Value, list[ir.Value]]:
     """A box's place in the buffer, its tensor map, and its coordinates. `rows` moves it along the first axis."""
     (start, extents), indices, launch = box, thread.indices, thread.launch
     layout, view = layout_of_buffer(op.buffer), ViewType.of(op.array)

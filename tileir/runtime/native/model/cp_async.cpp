@@ -28,13 +28,22 @@ void tileir_cp_async(int32_t site, char* dst, const char* src, int32_t bytes, in
   thread.copies.push_back({dst, src, bytes, src_bytes});
 }
 
-void tileir_cp_async_arrive(int32_t site, char* mbarrier) {
+static Mbarrier& arrive_after_copies(int32_t site, char* mbarrier) {
   Thread& thread = *running_thread;
   Mbarrier& barrier =
       find_mbarrier(*thread.block, site, shared_address(*thread.block, site, "an mbarrier", mbarrier, 8, 8));
   check(*thread.cluster, [&](Checker& checker) { checker.cp_async_arrive(thread, site, barrier.address); });
-  ++barrier.pending;
   barrier.in_flight.push_back(CpAsyncArrival{&thread, thread.copies_landed + thread.copies.size()});
+  return barrier;
+}
+
+void tileir_cp_async_arrive(int32_t site, char* mbarrier) { ++arrive_after_copies(site, mbarrier).pending; }
+
+// The checker takes it for the thread's own arrival too, since it cannot come before the thread's earlier waits.
+void tileir_cp_async_arrive_noinc(int32_t site, char* mbarrier) {
+  Thread& thread = *running_thread;
+  const uint32_t address = arrive_after_copies(site, mbarrier).address;
+  check(*thread.cluster, [&](Checker& checker) { checker.arrive(thread, site, *thread.block, address); });
 }
 
 void tileir_cp_async_wait_all(int32_t) {

@@ -31,6 +31,9 @@ void tileir_stmatrix(int32_t site, char* row, int32_t count, int32_t transpose, 
                      int32_t r3);
 void tileir_ldmatrix(int32_t site, char* row, int32_t count, int32_t transpose, int32_t* out);
 
+// mma_sync.cpp. `registers` are four sums, which it updates, four words of A and two of B. `type` is a `WgmmaType`.
+void tileir_mma_sync(int32_t site, int32_t type, int32_t* registers);
+
 // mbarrier.cpp
 void tileir_mbarrier_init(int32_t site, char* mbarrier, int32_t count);
 void tileir_fence_mbarrier_init(int32_t site);
@@ -50,9 +53,10 @@ void tileir_bulk_commit(int32_t site);
 void tileir_bulk_wait(int32_t site, int32_t pending, int32_t read_only);
 void tileir_fence_proxy_async(int32_t site, int32_t global_too);
 
-// cp_async.cpp. The arrival is `cp.async.mbarrier.arrive` without `.noinc`.
+// cp_async.cpp. The arrivals are `cp.async.mbarrier.arrive`, without and with `.noinc`.
 void tileir_cp_async(int32_t site, char* dst, const char* src, int32_t bytes, int32_t src_bytes);
 void tileir_cp_async_arrive(int32_t site, char* mbarrier);
+void tileir_cp_async_arrive_noinc(int32_t site, char* mbarrier);
 void tileir_cp_async_wait_all(int32_t site);
 
 // wgmma.cpp. `acc` is the thread's n/2 accumulator registers, and must stay valid until the wait. `a_registers` is
