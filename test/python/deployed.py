@@ -76,9 +76,11 @@ def fake_a_single_row_does_not_vouch_for_padded_rows(events):
         kernel[1](padded, zeros((2, 131)), None, 0, 1.0)
 
 
-def fake_the_wrong_card(monkeypatch):
-    monkeypatch.setattr(cuda.gpu(0), "chip", "sm_80")
-    with pytest.raises(ti.LaunchError, match=r"saved for sm_90a, and cuda:0 is an sm_80 GPU: .* compile it for"):
+@pytest.mark.parametrize(("chip", "remedy"), [("sm_80", "compile it for sm_80"), ("sm_75", "use a newer card")])
+def fake_the_wrong_card(chip, remedy, monkeypatch):
+    monkeypatch.setattr(cuda.gpu(0), "chip", chip)
+    monkeypatch.setattr(cuda.gpu(0), "target", chip)
+    with pytest.raises(ti.LaunchError, match=f"saved for sm_90a, and cuda:0 is an {chip} GPU: {remedy}"):
         ti.load(VERSION_1)[8](zeros((8, 128)), zeros((8, 128)), None, 0, 1.0)
 
 

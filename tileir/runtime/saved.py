@@ -14,6 +14,7 @@ from tileir.runtime.check_mode import is_checking
 from tileir.runtime.devices import DeviceArray
 from tileir.runtime.options import stream_handle
 from tileir.runtime.signature import Signature
+from tileir.target import TARGETS
 
 _loading = threading.Lock()
 
@@ -90,13 +91,13 @@ class SavedKernel:
 
     def _require_card(self, gpu: cuda.Gpu) -> None:
         name, saved_for = self._contents.name, self._contents.target
-        try:
-            gpu.require_target(saved_for)
-        except LaunchError:
+        if saved_for not in TARGETS:
+            raise LaunchError(f"{name} was saved for {saved_for}, which this release does not know: upgrade tileir.")
+        if not TARGETS[saved_for].runs_on(gpu.chip):
+            remedy = f"compile it for {gpu.target}, and save that" if gpu.target in TARGETS else "use a newer card"
             raise LaunchError(
-                f"{name} was saved for {saved_for}, and cuda:{gpu.ordinal} is an {gpu.chip} GPU: "
-                "launch it on a card of its own kind, or compile it for this one's target and save that."
-            ) from None
+                f"{name} was saved for {saved_for}, and cuda:{gpu.ordinal} is an {gpu.chip} GPU: {remedy}."
+            )
 
 
 def load(path: str | os.PathLike[str]) -> SavedKernel:
