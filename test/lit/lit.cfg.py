@@ -27,3 +27,5 @@ config.substitutions += [
     (r"\bfilecheck\b", f"{_python} -m filecheck"),
     ("%examples", os.path.join(config.test_source_root, os.pardir, os.pardir, "examples")),
 ]
+if "PYTHONPATH" in os.environ:
+    config.environment["PYTHONPATH"] = os.environ["PYTHONPATH"]

@@ -15,6 +15,7 @@ import tileir as ti
 from tileir import dialect as tile
 from tileir import pipeline
 from tileir.dialect.folded_ops import SyncOp
+from tileir.dialect.verifier import walk
 from tileir.opt.driver import run
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -61,15 +62,19 @@ def test_builders_follow_upstreams_manner(module):
             tile.dim(x, dimension=1)
 
     tile.verify(module)
-    parsed = ir.Module.parse(str(module)).body.operations[0].entry_block
-    assert [op.mode for op in parsed if isinstance(op, (tile.ReadOp, tile.WriteOp))] == ["unchecked", "checked"]
+    parsed = ir.Module.parse(str(module))
+    assert [op.mode for op in walk(parsed.operation) if isinstance(op, (tile.ReadOp, tile.WriteOp))] == [
+        "unchecked",
+        "checked",
+    ]
 
 
 def test_the_dialect_joins_a_users_context():
     with ir.Context() as context:
         tile.register_dialect(context)
         tile.register_dialect()
-        assert isinstance(ir.Module.parse(ROW_SUMS).body.operations[0].entry_block.operations[1], tile.BlockIdOp)
+        parsed = ir.Module.parse(ROW_SUMS)
+        assert isinstance(parsed.body.operations[0].entry_block.operations[1], tile.BlockIdOp)
 
 
 def test_a_built_module_launches(device, module):
@@ -101,6 +106,17 @@ def test_a_built_op_that_breaks_a_rule_is_reported_at_its_location(module):
         ti.compile(module)
 
 
+def test_a_built_select_of_scalars_by_a_tile_is_refused(module):
+    @func.FuncOp.from_py_func()
+    def kernel():
+        arith.select(
+            tile.convert(tile.tile_type([8], ti.bool), tile.iota(tile.tile_type([8], ti.i64))), *[index(0)] * 2
+        )
+
+    with pytest.raises(ti.CompileError, match="chooses between tiles, got i64"):
+        ti.compile(module)
+
+
 def test_a_built_module_with_a_later_op_is_refused(module):
     @func.FuncOp.from_py_func()
     def kernel():
@@ -113,12 +129,10 @@ def test_a_built_module_with_a_later_op_is_refused(module):
 BAD_TEXT = {
     "syntax": (ROW_SUMS.replace("return", "return )"), "expected operation name"),
     "wide integer": (ROW_SUMS.replace("{axis = 0}", "{axis = 99999999999999999999 : i128}"), "must be an integer"),
-    "later op": (ROW_SUMS.replace("return", '"tile.mma_wait"() : () -> ()\nreturn'), "made by the passes"),
+    "later op": (ROW_SUMS.replace("return", '"tile.sync"() : () -> ()\nreturn'), "made by the passes"),
     "later attribute": (ROW_SUMS.replace("f32) {", "f32) attributes {tile.schedule = {}} {"), "made by the passes"),
     "stray op": (ROW_SUMS + "%0 = arith.constant 0 : i64", "holds only func.func"),
     "no kernel": ("", "one public function"),
-    "assertion in the parser": ("module attributes {tile.a = array<index: 1>} {}", "parser"),
-    "nesting": ("#a = " + "[" * 100_000, "brackets nest"),
     "surrogate": ("// \udc80", "Unicode"),
 }
 
@@ -127,6 +141,18 @@ BAD_TEXT = {
 def test_bad_text_is_a_compile_error(text, message):
     with pytest.raises(ti.CompileError, match=message):
         ti.compile(text)
+
+
+def test_text_that_crashes_mlirs_parser_is_a_compile_error():
+    script = """if True:
+        import pytest, tileir as ti
+        select = "func.func @f(%c: tensor<8xi1>, %x: f32) { arith.select %c, %x, %x : tensor<8xi1>, f32 return }"
+        for text in (select, "#a = array<index: 1>", "#a = " + "[" * 100_000):
+            with pytest.raises(ti.CompileError, match="parser crashes|brackets nest"):
+                ti.compile(text)
+    """
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.fixture(params=["matmul", "softmax"])

@@ -195,6 +195,12 @@ def test_a_crash_is_a_diagnostic(tmp_path):
     assert_refused(outcome, "<stdin>:2:1", "crashed while running mine (SIGABRT)")
 
 
+def test_an_assertion_in_mlir_is_a_diagnostic():
+    select = "func.func @f(%c: tensor<8xi1>, %x: f32) { arith.select %c, %x, %x : tensor<8xi1>, f32 return }"
+    code, _, err = in_a_process(select)
+    assert code == 1 and err.endswith("<stdin>:1:1: error: MLIR crashed while parsing the input (SIGABRT)\n")
+
+
 def commented(above="", beside="", below=""):
     first, second, rest = BROKEN.split("\n", 2)
     return f"{first}\n{above}\n{second} {beside}\n{below}\n{rest}"

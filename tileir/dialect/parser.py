@@ -70,6 +70,6 @@ def _name_file(module: ir.Operation, file: str) -> None:
         return ir.Location.file(file, at.start_line, at.start_col) if at.is_a_file() and at.filename == _UNNAMED else at
 
     for op in (module, *walk(module)):
-        op.operation.location = named(op.location)
+        op.location = named(op.location)
         for argument in (argument for region in op.regions for block in region.blocks for argument in block.arguments):
             argument.set_location(named(argument.location))

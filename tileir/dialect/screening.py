@@ -32,7 +32,7 @@ def screen(text: str) -> None:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path)}
     trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL], input=data, env=environment, capture_output=True)
     if trial.returncode < 0:
-        raise CompileError("MLIR's parser crashes on this text. Look for an attribute with a type that it cannot have.")
+        raise CompileError("MLIR's parser crashes on this text. Look for an op or an attribute with a wrong type.")
     with new_context(), ir.Location.unknown():
         module = parse_unchecked(text)
         verify(module)

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mlir import ir
-from mlir.dialects import func, gpu
+from mlir.dialects import arith, func, gpu
 
 from tileir import target
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
-from tileir.dialect import checker_ops, folded_ops, functions, thread_ops
+from tileir.dialect import access_ops, folded_ops, functions, tile_ops, view_ops
 from tileir.dialect.declaration import INT, Op, error
 from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view
 from tileir.errors import CompileError, SourceLine
 from tileir.facts import ArrayFacts
 
 _WARP_COUNTS = [2**n for n in range(target.MAX_WARPS.bit_length())]
+_PROGRAM_OPS = (access_ops.__name__, tile_ops.__name__, view_ops.__name__)
 _MOST_SHARED_BYTES = max(chip.shared_bytes for chip in target.TARGETS.values())
 _BY_HAND = (
     folded_ops.NewPipeOp,
@@ -60,13 +61,14 @@ def verify(module: ir.Module | ir.Operation) -> None:
     root = module.operation
     if root.name != "builtin.module":
         raise error(root, f"expected a builtin.module, got {root.name}")
+    ops = list(walk(root))
+    _check_selects(ops)
     try:
         root.verify()
     except ir.MLIRError as failure:
         raise from_mlir(failure) from None
     with root.context, root.location:
         _check_version(root)
-        ops = list(walk(root))
         for op in ops:  # first, because one op's rules may read the fields of another
             if isinstance(op, Op):
                 op.check_fields()
@@ -86,7 +88,7 @@ def verify_unlowered(module: ir.Operation) -> None:
             raise error(op, f"a module of tile IR holds only func.func ops, got {op.operation.name}")
         if _is_written_by_hand(op):
             continue
-        if type(op).__module__ in (checker_ops.__name__, folded_ops.__name__, thread_ops.__name__):
+        if isinstance(op, Op) and type(op).__module__ not in _PROGRAM_OPS:
             made = op.operation.name
         elif "tile.schedule" in op.attributes:
             made = "`tile.schedule`"
@@ -112,6 +114,13 @@ def _is_written_by_hand(op: ir.OpView) -> bool:
 
 def _defined_by(op: ir.OpView) -> list[ir.Value]:
     return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
+
+
+def _check_selects(ops: list[ir.OpView]) -> None:
+    """MLIR's own verifier fails an assertion on this mistake."""
+    for op in ops:
+        if isinstance(op, arith.SelectOp) and is_tile(op.condition.type) and not is_tile(op.result.type):
+            raise error(op, f"arith.select: a tile of conditions chooses between tiles, got {op.result.type}")
 
 
 def _check_version(module: ir.Operation) -> None:

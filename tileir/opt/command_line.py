@@ -49,7 +49,9 @@ def _parser() -> _Parser:
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """The options, with the pass flags and pipelines in order as `passes`."""
-    own, passes, rest = [], [], iter(arguments)
+    own: list[str] = []
+    passes: list[str] = []
+    rest = iter(arguments)
     for argument in rest:
         name, equals, value = argument.partition("=")
         if name == "-h":

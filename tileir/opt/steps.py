@@ -73,7 +73,7 @@ def from_flag(flag: str) -> list[Step]:
 
 
 def options_of(kind: type[Pass]) -> dict[str, dataclasses.Field]:
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    fields: tuple[dataclasses.Field, ...] = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     return {field.name.replace("_", "-"): field for field in fields}
 
 

@@ -15,7 +15,8 @@ func.func @accesses(%x: !view, %i: i64, %fill: i32) {
   %1 = "tile.read_masked"(%x, %fill, %at) : (!view, i32, tensor<8xi64>) -> tensor<8xi32>
   %2 = "tile.in_bounds"(%x, %at) : (!view, tensor<8xi64>) -> tensor<8xi1>
   %3 = "tile.atomic"(%x, %0, %i, %1) {kind = "cas", order = "acq_rel", operandSegmentSizes = array<i32: 1, 1, 1, 1>} : (!view, tensor<8xi32>, i64, tensor<8xi32>) -> tensor<8xi32>
-  %4 = arith.select %2, %3, %1 : tensor<8xi1>, tensor<8xi32>
+  %inside = "tile.convert"(%2) : (tensor<8xi1>) -> tensor<8xi32>
+  %4 = arith.addi %inside, %3 : tensor<8xi32>
   "tile.write"(%x, %4, %i) {mode = "unchecked"} : (!view, tensor<8xi32>, i64) -> ()
   return
 }

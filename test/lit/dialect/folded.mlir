@@ -80,6 +80,28 @@ func.func @pipeline(%x: !array, %i: i64) {
 
 // -----
 
+!buffer = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
+!image = !tile.view<tensor<?x?x?x?xf16>, "const">
+
+// CHECK-LABEL: @around_products
+// CHECK: "tile.new_turns"
+// CHECK: "tile.take_turn"
+// CHECK: "tile.pass_turn"
+// CHECK: "tile.field"{{.*}}bits = 4
+// CHECK: "tile.tma_im2col_load"
+// CHECK: "tile.warp_mma"
+func.func private @around_products(%x: !image, %stage: !buffer, %ready: !tile.barrier, %sums: tensor<64x64xf32>, %word: i32, %i: i64) {
+  %turns = "tile.new_turns"() {offset = 0} : () -> !tile.turns
+  "tile.take_turn"(%turns) : (!tile.turns) -> ()
+  "tile.pass_turn"(%turns) : (!tile.turns) -> ()
+  %0 = "tile.field"(%word, %i) {bits = 4} : (i32, i64) -> i16
+  "tile.tma_im2col_load"(%x, %stage, %i, %i, %ready) {axes = [0, 1], patches = [[3, 3], [1, 1], [1, 1], [1, 1]]} : (!image, !buffer, i64, i64, !tile.barrier) -> ()
+  %1 = "tile.warp_mma"(%sums, %stage, %stage) : (tensor<64x64xf32>, !buffer, !buffer) -> tensor<64x64xf32>
+  return
+}
+
+// -----
+
 // CHECK-LABEL: @for_the_checker
 // CHECK: "tile.note_block"
 // CHECK: "tile.note_buffer"{{.*}}label = "ready"
@@ -101,6 +123,11 @@ func.func @for_the_checker(%i: i64) {
 // CHECK: "tile.thread_wgmma"{{.*}}element = "bf16", n = 8
 // CHECK: "tile.thread_pin"{{.*}}count = 4
 // CHECK: "tile.thread_arrive_if"
+// CHECK: "tile.thread_tell"() {event = "fence"}
+// CHECK: "tile.thread_pair"{{.*}}operation = "mul"
+// CHECK: "tile.thread_nibbles"
+// CHECK: "tile.thread_poll"
+// CHECK: "tile.thread_mma_sync"
 gpu.module @module {
   gpu.func @per_thread(%if: i1, %at: !llvm.ptr<1>, %bits: i16, %sums: !llvm.ptr, %matrix: i64, %ready: !llvm.ptr<3>, %rank: i32) {
     %0 = "tile.thread_load_if"(%if, %at, %bits) : (i1, !llvm.ptr<1>, i16) -> i16
@@ -111,6 +138,12 @@ gpu.module @module {
     "tile.thread_pin"(%sums) {count = 4} : (!llvm.ptr) -> ()
     "tile.thread_arrive_if"(%if, %ready, %rank) : (i1, !llvm.ptr<3>, i32) -> ()
     "tile.thread_tell"() {event = "fence"} : () -> ()
+    %3 = "tile.thread_pair"(%rank, %rank) {operation = "mul", format = "bf16"} : (i32, i32) -> i32
+    %4 = "tile.thread_nibbles"(%3, %rank) {flip = 8} : (i32, i32) -> i32
+    "tile.thread_poll"(%ready, %4) : (!llvm.ptr<3>, i32) -> ()
+    %a = arith.constant dense<0> : vector<4xi32>
+    %b = arith.constant dense<0> : vector<2xi32>
+    %5 = "tile.thread_mma_sync"(%a, %a, %b) {element = "s8"} : (vector<4xi32>, vector<4xi32>, vector<2xi32>) -> vector<4xi32>
     gpu.return
   }
 }

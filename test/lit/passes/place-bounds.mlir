@@ -11,7 +11,7 @@
 // CHECK: "tile.load"(%arg0, %{{\w+}}, %arg3, %{{\w+}}, %{{\w+}}){{.*}}tensor<8xi64>, f32, tensor<8xi1>, i1) -> tensor<8xf32>
 // CHECK-NOT: {{tile.load|tile.refill|arith.select}}
 // CHECK: return
-func.func @deep_stack(%x: !in, %y: !out, %n: i64, %fill: f32) {
+func.func @deep_stack(%x: !in, %y: !out, %n: i64 {tile.facts = {small = true}}, %fill: f32) {
   %c1 = arith.constant 1 : i64
   %c3 = arith.constant -3 : i64
   %0 = "tile.window"(%x, %c3, %n) {operandSegmentSizes = array<i32: 1, 1, 1>} : (!in, i64, i64) -> !in
@@ -25,7 +25,7 @@ func.func @deep_stack(%x: !in, %y: !out, %n: i64, %fill: f32) {
   return
 }
 
-// The twelve tests of those layers merge into one lower and one upper bound for each lane.
+// With an extent too small to wrap, the layers' twelve tests merge into one lower and one upper bound for each lane.
 // RUN: filecheck %s --check-prefix=LANES < %t
 // LANES-LABEL: @deep_stack
 // LANES-COUNT-2: arith.cmpi {{.*}} : tensor<8xi64>

@@ -1,0 +1,32 @@
+// RUN: tileir-opt %s --tile-stagger-warpgroups | filecheck %s
+
+!buffer = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
+
+// A warpgroup gives up its turn for the arithmetic between two products.
+// CHECK-LABEL: @two_products
+// CHECK: "tile.new_turns"
+// CHECK: scf.for
+// CHECK: "tile.mma"
+// CHECK: "tile.pass_turn"
+// CHECK: "tile.take_turn"
+// CHECK: "tile.mma"
+func.func @two_products(%i: i64, %n: i64) attributes {tile.schedule = {warps = 8}} {
+  %pipe = "tile.new_pipe"() {buffers = [!buffer], stages = 2} : () -> !tile.pipe
+  %zeros = arith.constant dense<0.0> : tensor<64x64xf32>
+  %sums = "tile.new_accumulator"(%zeros) : (tensor<64x64xf32>) -> !tile.accumulator
+  scf.for %k = %i to %n step %i : i64 {
+    "tile.receive"(%pipe) : (!tile.pipe) -> ()
+    %stage = "tile.stage"(%pipe) {index = 0} : (!tile.pipe) -> !buffer
+    "tile.mma"(%sums, %stage, %stage) {k = [0, 32]} : (!tile.accumulator, !buffer, !buffer) -> ()
+    "tile.mma_wait"() : () -> ()
+    "tile.mma"(%sums, %stage, %stage) {k = [32, 64]} : (!tile.accumulator, !buffer, !buffer) -> ()
+    "tile.mma_wait"() : () -> ()
+    "tile.release"(%pipe) : (!tile.pipe) -> ()
+  }
+  return
+}
+
+// One warpgroup has nobody to take turns with.
+// RUN: sed 's/warps = 8/warps = 4/' %s | tileir-opt --tile-stagger-warpgroups -o %t
+// RUN: grep -q tile.mma %t
+// RUN: not grep _turn %t
