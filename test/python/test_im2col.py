@@ -1,8 +1,11 @@
 """Products over im2col views, which TMA's im2col mode fetches. Small integers make every sum exact."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from assembler import assemble
+from chips import HAS_TMA, took
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tileir as ti
@@ -74,18 +77,18 @@ SAME = (3, 3), (1, 1), (1, 1)
 )
 def test_geometries(device, geometry):
     for shape in ((3, 9, 13, 64), (2, 12, 7, 128)):
-        assert check(device, integers(*shape), geometry).path == "tma"
+        assert took(check(device, integers(*shape), geometry).path, "tma")
 
 
 @pytest.mark.parametrize("shape", [(70, 1, 1, 64), (2, 2, 150, 64), (1, 40, 40, 64)])
 def test_tiles_across_many_images_or_within_a_row(device, shape):
-    assert check(device, integers(*shape), SAME).path == "tma"
+    assert took(check(device, integers(*shape), SAME).path, "tma")
 
 
 @pytest.mark.parametrize("channels", [72, 96, 32])
 def test_tiles_across_taps_go_by_async_copies(device, channels):
     access = check(device, integers(2, 9, 7, channels), SAME)
-    assert (access.path, access.edge_path) == ("tma", "async")
+    assert took((access.path, access.edge_path), "tma", "async")
 
 
 @pytest.mark.parametrize("origin", [(-16, 0), (0, -64), (48, 16), (0, 512), (5, 3)])
@@ -95,20 +98,20 @@ def test_any_origin(device, origin):
 
 def test_several_panels_and_boxes(device):
     """The last step's second panel lies past the matrix."""
-    assert check(device, integers(3, 11, 13, 64), SAME, tile=(320, 16, 128)).path == "tma"
+    assert took(check(device, integers(3, 11, 13, 64), SAME, tile=(320, 16, 128)).path, "tma")
 
 
 def test_images_with_gaps(device):
-    assert check(device, integers(4, 12, 15, 80)[::2, 1:, ::2, 8:72], SAME).path == "tma"
+    assert took(check(device, integers(4, 12, 15, 80)[::2, 1:, ::2, 8:72], SAME).path, "tma")
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 9, 64), (2, 9, 1, 64), (2, 1, 1, 64)])
 def test_images_smaller_than_the_filter_read_as_zeros(device, shape):
-    assert check(device, integers(*shape), ((3, 3),)).path == "tma"
+    assert took(check(device, integers(*shape), ((3, 3),)).path, "tma")
 
 
 def test_transposed_matrix(device):
-    assert check(device, integers(2, 9, 7, 64), SAME, layer=lambda a: a.T).path == "tma"
+    assert took(check(device, integers(2, 9, 7, 64), SAME, layer=lambda a: a.T).path, "tma")
 
 
 @pytest.mark.parametrize(
@@ -124,23 +127,26 @@ def test_transposed_matrix(device):
 )
 def test_what_tma_cannot_fetch(device, shape, geometry, how, path, reason):
     access = check(device, integers(*shape), geometry, **how)
-    assert access.path == path and reason in access.reason
+    assert access.path == path and (reason in access.reason or not HAS_TMA)
 
 
-def test_a_cluster_shares_the_images(device):
+@pytest.mark.parametrize(("channels", "shared"), [(64, True), (72, False)])
+def test_a_cluster_shares_images_that_have_no_edge_path(device, channels, shared):
     @ti.kernel
     def filters_first(x: ti.View, w: ti.View, c: ti.ViewMut):
+        ti.assume(x.shape[3], multiple_of=channels)
         a, i, j = x.im2col(*SAME), ti.block_id(0) * 64, ti.block_id(1) * 128
         acc = ti.zeros((64, 128), ti.f32)
         for k in range(0, a.shape[1], 64):
             acc = ti.dot(w.read_checked((i, k), (64, 64)), a.read_checked((j, k), (128, 64)).T, acc)
         c.write_checked((i, j), acc)
 
-    for channels in (64, 72):
-        x, w, c = integers(3, 9, 8, channels), integers(128, 9 * channels), np.zeros((128, 216), np.float32)
+    x, w, c = integers(3, 9, 8, channels), integers(128, 9 * channels), np.zeros((128, 216), np.float32)
+    with ti.checking() if device.name == "cpu" else contextlib.nullcontext():
         device.run(filters_first[2, 2], x, w, c)
-        np.testing.assert_array_equal(c, w.astype(np.float32) @ patch_matrix(x, *SAME).T)
-    assert any("im2col" in line and "multicast" in line for line in filters_first.compile(x, w, c).ptx.splitlines())
+    np.testing.assert_array_equal(c, w.astype(np.float32) @ patch_matrix(x, *SAME).T)
+    copies = [line for line in filters_first.compile(x, w, c).ptx.splitlines() if ".im2col" in line]
+    assert copies and any("multicast" in line for line in copies) == shared
 
 
 @pytest.mark.parametrize(("channels", "count"), [(128, 136), (72, 16)])
@@ -175,3 +181,26 @@ def test_the_checker_finds_no_race():
             c = np.zeros((84, 32), np.float32)
             matmul[2](ti.view(x).im2col(*SAME), w, c, 0, 0, bm=64, bn=32, bk=64, fill=0)
             np.testing.assert_array_equal(c, patch_matrix(x, *SAME) @ w.astype(np.float32))
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.int8, 128), (np.float32, 32)])
+def test_other_elements(device, dtype, channels):
+    x, w = integers(2, 9, 7, channels).astype(dtype), integers(72, 3, 3, channels).astype(dtype)
+    out = np.zeros((2, 9, 7, 72), np.int32 if dtype == np.int8 else dtype)
+    device.run(lambda x, w, out: ti.ops.conv2d(x, w, padding=1, out=out), x, w, out)
+    np.testing.assert_array_equal(out.reshape(-1, 72), patch_matrix(x, *SAME) @ w.reshape(72, -1).T)
+
+
+def test_a_window_shares_the_asynchronous_edge_path(device):
+    @ti.kernel
+    def first_rows(a: ti.View, b: ti.View, c: ti.ViewMut, rows: int):
+        part, i, acc = a.window((0, 0), (rows, a.shape[1])), ti.block_id(0) * 64, ti.zeros((64, 32), ti.f32)
+        for k in range(0, a.shape[1], 64):
+            acc = ti.dot(part.read_checked((i, k), (64, 64)), b.read_checked((k, 0), (64, 32)), acc)
+        c.write_checked((i, 0), acc)
+
+    a, b, c = integers(128, 192), integers(192, 32), np.full((128, 32), np.nan, np.float32)
+    device.run(first_rows[2], a, b, c, 100)
+    np.testing.assert_array_equal(c, np.pad(a[:100].astype(np.float32) @ b, ((0, 28), (0, 0))))
+    access = first_rows.compile(a, b, c, 100).accesses[0]
+    assert took((access.path, access.edge_path), "tma", "async")

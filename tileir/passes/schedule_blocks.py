@@ -62,6 +62,10 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
             acquire = load.barrier.owner
             if size == 1 or self.band % size or not isinstance(acquire, AcquireOp):
                 continue
+            # Only waiting for its neighbours' shares keeps a block from releasing a stage a lap ahead of them, and a
+            # tile on the edge path has no shares.
+            if load.operation.block != acquire.operation.block:
+                continue
             # The blocks of a cluster must also go round the ring in step.
             laps = [user for user in users(acquire.pipe) if isinstance(user, AcquireOp)]
             own = any(isinstance(op, BlockIdOp) and op.axis == 0 for op in Slice([load, *laps]).ops)
