@@ -18,7 +18,7 @@ def conv2d(images, filters, out, stride: int, padding: int) -> None:
 
 def main() -> None:
     random = np.random.default_rng(0)
-    images, filters = (random.standard_normal(shape).astype(np.float16) for shape in ((2, 29, 27, 32), (48, 3, 3, 32)))
+    images, filters = (random.standard_normal(shape).astype(np.float16) for shape in ((2, 29, 27, 64), (48, 3, 3, 64)))
     out = on_device(np.full((2, 15, 14, 48), np.nan, np.float32))
     conv2d(on_device(images), on_device(filters), out, stride=2, padding=1)
 
