@@ -14,8 +14,10 @@ if _typing.TYPE_CHECKING:
     from tileir.runtime import Kernel, checking, compile, device, has_gpu, kernel, synchronize, to_device
     from tileir.runtime.saved import load
     from tileir.torch_ops import torch_op
+    from tileir.tuning import autotune
 
 _ELSEWHERE = {"draw": "tileir.drawing", "load": "tileir.runtime.saved", "torch_op": "tileir.torch_ops"}
+_ELSEWHERE |= {"autotune": "tileir.tuning"}
 _RUNTIME = ("Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device")
 
 __all__ = [  # noqa: F405
@@ -29,7 +31,7 @@ __all__ = [  # noqa: F405
     "log2", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "floor", "fma", "fast", "random_bits",
     "sum", "max", "min", "argmax", "argmin", "cumsum", "reduce", "scan", "dot",
     "View", "ViewMut", "view", "Layout", "Static", "computed", "sink", "packed", "Partitioning", "Level", "scale_tile",
-    "shared", "barrier", "ops", "experimental",
+    "shared", "barrier", "ops", "autotune", "experimental",
 ]  # fmt: skip
 
 

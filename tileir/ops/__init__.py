@@ -5,6 +5,20 @@ from tileir.ops.conv import conv2d
 from tileir.ops.copy import copy
 from tileir.ops.matmul import matmul
 from tileir.ops.norms import layer_norm, rms_norm
+from tileir.ops.quantize import quantize
+from tileir.ops.reductions import argmax, max, sum
 from tileir.ops.softmax import softmax
 
-__all__ = ["attention", "conv2d", "copy", "layer_norm", "matmul", "rms_norm", "softmax"]
+__all__ = [
+    "argmax",
+    "attention",
+    "conv2d",
+    "copy",
+    "layer_norm",
+    "matmul",
+    "max",
+    "quantize",
+    "rms_norm",
+    "softmax",
+    "sum",
+]

@@ -21,10 +21,7 @@ _DLPACK_CODES = {dtype: code for (code, _), dtype in arrays.DLPACK_ELEMENTS.item
 
 
 def _owner(array: Array | None) -> Any:
-    owner: Any = array
-    while isinstance(owner, Array):
-        owner = owner.owner
-    return owner
+    return None if array is None else arrays.original(array).owner
 
 
 def empty(like: Array | None, shape: tuple[int, ...], dtype: DType) -> Any:

@@ -24,6 +24,7 @@ from tileir.ops import frameworks
 Shape = tuple[int, ...]
 _ROW_ALIGNMENT = 128
 _sm_counts: dict[int | None, int] = {}
+_targets: dict[int | None, str] = {}
 
 
 class Operand:
@@ -110,7 +111,7 @@ class Operand:
     def reshaped(self, shape: Shape) -> Operand:
         if shape == self.shape:
             return self
-        strides = self.array and _reshaped_strides(self.shape, self.array.strides, self.dtype, shape)
+        strides = None if self.array is None else _reshaped_strides(self.shape, self.array.strides, self.dtype, shape)
         return Operand(self.view.reshape(shape)) if strides is None else self.restrided(shape, strides)
 
     def permuted(self, axes: Sequence[int]) -> Operand:
@@ -128,11 +129,12 @@ def _reshaped_strides(old: Shape, strides: Shape, dtype: DType, shape: Shape) ->
 class Call:
     """One call of an op: where its arrays are made, and what it returns."""
 
-    __slots__ = ("_home", "_made", "_out", "name")
+    __slots__ = ("_home", "_outputs", "name")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._home: Array | None = None
+        self._outputs: list[tuple[Any, bool]] = []
 
     def refusal(self, message: str) -> LaunchError:
         return LaunchError(f"{self.name}: {message}")
@@ -165,12 +167,15 @@ class Call:
                 raise self.refusal(f"`{name}` reads other cells of the memory that it writes. Pass it a copy of them.")
 
     def output(self, value: Any, shape: Shape, dtype: DType) -> Operand:
-        self._made = value is None
-        self._out = frameworks.empty(self._home, shape, dtype) if value is None else value
-        return Operand(self._out) if value is None else self.writable("out", value, shape)
+        """`value`, or a new array if that is `None`."""
+        is_new = value is None
+        operand = self.scratch(shape, dtype) if is_new else self.writable("out", value, shape)
+        self._outputs.append((operand.value, is_new))
+        return operand
 
-    def result(self) -> Any:
-        return frameworks.finished(self._home, self._out) if self._made else self._out
+    def result(self, number: int = 0) -> Any:
+        value, is_new = self._outputs[number]
+        return frameworks.finished(self._home, value) if is_new else value
 
     def scratch(self, shape: Shape, dtype: DType) -> Operand:
         return Operand(frameworks.empty(self._home, shape, dtype))
@@ -187,6 +192,13 @@ class Call:
     @property
     def sm_count(self) -> int:
         return sm_count(self._home)
+
+    @property
+    def is_hopper(self) -> bool:
+        ordinal = None if self._home is None else self._home.device
+        if ordinal not in _targets:
+            _targets[ordinal] = ti.device(self._home or Array(0, (), (), ti.u8)).target
+        return _targets[ordinal] == target.HOPPER.name
 
 
 def sm_count(array: Array | None) -> int:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import tileir as ti
 from tileir.ops.copy import apart
 from tileir.ops.operands import Call, Operand, Shape
-from tileir.ops.tiling import cdiv, covering, working_type
+from tileir.ops.tiling import as_rows, cdiv, covering, working_type
 
 Summary = tuple[Any, ...]
 
@@ -49,10 +49,6 @@ class RowOp(abc.ABC):
         """The result, before weight and bias."""
 
 
-def _as_rows(view: ti.View) -> ti.View:
-    return view if view.ndim == 2 else view.reshape(math.prod(view.shape[:-1]), view.shape[-1])
-
-
 def _read(op: RowOp, x: ti.View, pos: tuple[Any, Any], tile: Shape, has_holes: bool) -> ti.Tile:
     """Cells that a view refuses inside its shape read 0, and only lanes past the row's end get the op's fill."""
     dtype = working_type(x.dtype)
@@ -76,9 +72,9 @@ def whole_rows(
     x: ti.View, weight: ti.View, bias: ti.View, out: ti.ViewMut, eps: Any, *, name: str, tile: Shape, has_holes: bool
 ) -> None:
     """Rows that fit in registers are read once."""
-    op, x, pos = RowOp.by_name[name], _as_rows(x), (ti.block_id(0) * tile[0], 0)
+    op, x, pos = RowOp.by_name[name], as_rows(x), (ti.block_id(0) * tile[0], 0)
     cells = _read(op, x, pos, tile, has_holes)
-    _write(_as_rows(out), pos, op.rescale(cells, op.summarise(cells, x.shape[1]), x.shape[1], eps), weight, bias)
+    _write(as_rows(out), pos, op.rescale(cells, op.summarise(cells, x.shape[1]), x.shape[1], eps), weight, bias)
 
 
 @ti.function
@@ -93,7 +89,7 @@ def _summarise_part(op: RowOp, x: ti.View, tile: Shape, has_holes: bool) -> Summ
 @ti.kernel
 def summarise_parts(x: ti.View, parts: ti.ViewMut, *, name: str, tile: Shape, has_holes: bool) -> None:
     """The grid's second axis splits each row. `parts` is indexed by the summary's field, the row and the split."""
-    for field, value in enumerate(_summarise_part(RowOp.by_name[name], _as_rows(x), tile, has_holes)):
+    for field, value in enumerate(_summarise_part(RowOp.by_name[name], as_rows(x), tile, has_holes)):
         parts.write_checked((field, ti.block_id(0) * tile[0], ti.block_id(1)), value)
 
 
@@ -111,7 +107,7 @@ def long_rows(
     has_holes: bool,
 ) -> None:
     """Reads each row twice, unless `summarise_parts` has done the first pass."""
-    op, x, out, row = RowOp.by_name[name], _as_rows(x), _as_rows(out), ti.block_id(0) * tile[0]
+    op, x, result, row = RowOp.by_name[name], as_rows(x), as_rows(out), ti.block_id(0) * tile[0]
     if parts is None:
         summary = _summarise_part(op, x, tile, has_holes)
     else:
@@ -120,7 +116,7 @@ def long_rows(
         summary = ti.reduce(fields, op.merge, axis=1, keepdims=True)
     for step in range(ti.block_id(1), ti.cdiv(x.shape[1], tile[1]), ti.grid_size(1)):
         pos = row, step * tile[1]
-        _write(out, pos, op.rescale(_read(op, x, pos, tile, has_holes), summary, x.shape[1], eps), weight, bias)
+        _write(result, pos, op.rescale(_read(op, x, pos, tile, has_holes), summary, x.shape[1], eps), weight, bias)
 
 
 class Plan(NamedTuple):

@@ -1,7 +1,8 @@
-"""Arithmetic on tile extents and block ids that the ops share."""
+"""What the ops share of choosing tiles, placing blocks and choosing element types."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ def unravel(index: Any, extents: Sequence[Any]) -> tuple[Any, ...]:
         coordinates.append(index % extent)
         index = index // extent
     return (index, *reversed(coordinates)) if extents else ()
+
+
+def as_rows(view: ti.View) -> ti.View:
+    """All axes but the last as one."""
+    return view if view.ndim == 2 else view.reshape(math.prod(view.shape[:-1]), view.shape[-1])
 
 
 def working_type(dtype: ti.DType) -> ti.DType:
