@@ -58,7 +58,7 @@ class PairOp(Op, mnemonic="thread_pair"):
     result_type: ir.Type = result(I32, init=False)
     lhs: ir.Value = operand(I32)
     rhs: ir.Value = operand(I32)
-    operation: str = attribute(one_of("add", "sub", "mul"))
+    kind: str = attribute(one_of("add", "sub", "mul"))
     format: str = attribute(one_of("f16", "bf16"))
 
 

@@ -66,7 +66,7 @@ def pair(op: PairOp) -> list[ir.Value]:
         return _as_f32(Int(half).resized(32) << 16) if op.format == "bf16" else _widen_one(half, op.format)
 
     lhs, rhs = (map(as_f32, unpack(word, integer(16))) for word in (op.lhs, op.rhs))
-    return [pack([_narrow_one(value, op.format, 16) for value in map(getattr(arith, f"{op.operation}f"), lhs, rhs)])]
+    return [pack([_narrow_one(value, op.format, 16) for value in map(getattr(arith, f"{op.kind}f"), lhs, rhs)])]
 
 
 def approximate(op: ApproximateOp) -> list[ir.Value]:

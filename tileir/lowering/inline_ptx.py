@@ -82,7 +82,7 @@ def _narrow(op: NarrowOp) -> list[ir.Value]:
 def _pair(op: PairOp) -> list[ir.Value]:
     """As an fma, since only Hopper has the others for bf16. Multiplying by 1 and adding -0 change nothing."""
     one = 0x3C003C00 if op.format == dtypes.f16.name else 0x3F803F80
-    factor, addend = {"add": (one, op.lhs), "sub": (one | _SIGNS, op.lhs), "mul": (op.lhs, _SIGNS)}[op.operation]
+    factor, addend = {"add": (one, op.lhs), "sub": (one | _SIGNS, op.lhs), "mul": (op.lhs, _SIGNS)}[op.kind]
     inputs = [op.rhs, like(op.rhs, factor), like(op.rhs, addend)]
     return _asm(f"fma.rn.{op.format}x2 $0, $1, $2, $3;", [op.result_type], inputs)
 

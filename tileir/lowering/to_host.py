@@ -154,7 +154,6 @@ class _HostKernel:
             nvvm.CpAsyncCommitGroupOp: lambda op: [],
             nvvm.CpAsyncWaitGroupOp: self._cp_async_wait,
             PollOp: lambda op: call(op, "mbarrier_wait", op.address, op.parity),
-            nvvm.LdMatrixOp: self._ldmatrix,
             MmaSyncOp: self._mma_sync,
             nvvm.StMatrixOp: self._stmatrix,
             nvvm.LdMatrixOp: self._ldmatrix,
@@ -201,10 +200,8 @@ class _HostKernel:
         return self._call(op, "stmatrix", op.ptr, len(op.sources), _is_transposed(op), *[*op.sources, 0, 0, 0][:4])
 
     def _ldmatrix(self, op: nvvm.LdMatrixOp) -> list[ir.Value]:
-        with ir.InsertionPoint.at_block_begin(self._function.entry_block):
-            words = llvm.alloca(pointer(), i32(op.num.value), integer(32))
-        self._call(op, "ldmatrix", op.ptr, op.num.value, _is_transposed(op), words)
-        return [llvm.load(op.result.type, words)]
+        self._call(op, "ldmatrix", op.ptr, op.num.value, _is_transposed(op), self._fragments)
+        return [llvm.load(op.result.type, self._fragments)]
 
     def _tma_load(self, op: nvgpu.TmaAsyncLoadOp) -> list[ir.Value]:
         descriptor, *coords = _map_and_coords(op)
@@ -236,10 +233,6 @@ class _HostKernel:
         """Where the registers of one ldmatrix or mma.sync lie while the model works on them."""
         with ir.InsertionPoint.at_block_begin(self._function.entry_block):
             return llvm.alloca(pointer(), i32(10), integer(32), alignment=16)
-
-    def _ldmatrix(self, op: nvvm.LdMatrixOp) -> list[ir.Value]:
-        self._call(op, "ldmatrix", op.ptr, op.num.value, "col" in str(op.attributes["layout"]), self._fragments)
-        return [llvm.load(op.result.type, self._fragments)]
 
     def _mma_sync(self, op: MmaSyncOp) -> list[ir.Value]:
         for number, fragment in enumerate((op.sums, op.a, op.b)):

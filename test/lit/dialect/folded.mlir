@@ -124,7 +124,7 @@ func.func @for_the_checker(%i: i64) {
 // CHECK: "tile.thread_pin"{{.*}}count = 4
 // CHECK: "tile.thread_arrive_if"
 // CHECK: "tile.thread_tell"() {event = "fence"}
-// CHECK: "tile.thread_pair"{{.*}}operation = "mul"
+// CHECK: "tile.thread_pair"{{.*}}kind = "mul"
 // CHECK: "tile.thread_nibbles"
 // CHECK: "tile.thread_poll"
 // CHECK: "tile.thread_mma_sync"
@@ -138,7 +138,7 @@ gpu.module @module {
     "tile.thread_pin"(%sums) {count = 4} : (!llvm.ptr) -> ()
     "tile.thread_arrive_if"(%if, %ready, %rank) : (i1, !llvm.ptr<3>, i32) -> ()
     "tile.thread_tell"() {event = "fence"} : () -> ()
-    %3 = "tile.thread_pair"(%rank, %rank) {operation = "mul", format = "bf16"} : (i32, i32) -> i32
+    %3 = "tile.thread_pair"(%rank, %rank) {kind = "mul", format = "bf16"} : (i32, i32) -> i32
     %4 = "tile.thread_nibbles"(%3, %rank) {flip = 8} : (i32, i32) -> i32
     "tile.thread_poll"(%ready, %4) : (!llvm.ptr<3>, i32) -> ()
     %a = arith.constant dense<0> : vector<4xi32>
