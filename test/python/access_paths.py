@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from chips import took
 
 import tileir as ti
 
@@ -96,7 +97,7 @@ class Route:
 
     def read(self, device, view, pos, shape, fill=0, path=None):
         tile, taken = read_tile(device, self.kernel, view, pos, shape, fill)
-        assert taken == (path or self.path), f"it went by the {taken} path"
+        assert took(taken, path or self.path), f"it went by the {taken} path"
         return tile
 
 

@@ -22,6 +22,7 @@ from access_paths import (
     write_plainly,
     write_tile,
 )
+from chips import took
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
@@ -88,7 +89,7 @@ def test_offsets_past_two_gibibytes(device, kernel, skew, path):
     memory.flags.writeable = False  # so that it is not copied back from a GPU
     tile, taken = read_tile(device, kernel, rows, (0, 0), (4, 32))
     assert_array_equal(tile, padded([[1] * 16, [2] * 16, [3] * 16], (4, 32)))
-    assert taken == path
+    assert took(taken, path)
 
 
 @pytest.mark.parametrize("padded_rows", [False, True])
@@ -98,7 +99,7 @@ def test_product_over_an_odd_depth(device, padded_rows):
     c = np.zeros((128, 128), np.float32)
     device.run(matmul[1], a, b, c)
     assert_array_equal(c, np.full_like(c, 511))
-    assert paths(matmul, a, b, c)[:2] == ["tma" if padded_rows else "scalar", "tma"]
+    assert took(paths(matmul, a, b, c)[:2], "tma" if padded_rows else "scalar", "tma")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_product_over_an_odd_depth(device, padded_rows):
 )
 def test_write_stops_at_a_row_end_off_sixteen_bytes(device, kernel, skew, path):
     x = pitched(np.full((32, 512), 7), np.int8, skew)
-    assert write_tile(device, kernel, x[:, :466], (0, 0), np.ones((32, 512), np.int8)) == path
+    assert took(write_tile(device, kernel, x[:, :466], (0, 0), np.ones((32, 512), np.int8)), path)
     assert_array_equal(x, padded(np.ones((32, 466)), (32, 512), 7))
 
 
@@ -123,7 +124,7 @@ def test_write_at_a_column_off_sixteen_bytes(device, kernel, path):
     x, tile = pitched(np.zeros((64, 64)), np.int32), np.ones((32, 32), np.int32)
     if kernel is write_as_product:  # only products of 64 rows or more are stored by TMA
         tile = padded(tile, (64, 32))
-    assert write_tile(device, kernel, x, (0, 1), tile) == path
+    assert took(write_tile(device, kernel, x, (0, 1), tile), path)
     assert_array_equal(x, np.pad(np.ones((32, 32)), ((0, 32), (1, 31))))
 
 
@@ -153,7 +154,7 @@ def test_negative_stride(device, kernel, path):
     x = np.arange(1024, dtype=np.float32)
     tile, taken = read_tile(device, kernel, x[::-1].reshape(32, 32), (0, 0), (32, 32))
     assert_array_equal(tile.ravel(), np.arange(1023, -1, -1))
-    assert taken == path
+    assert took(taken, path)
 
 
 def test_copy_of_a_reversed_vector(device):
@@ -173,7 +174,7 @@ def test_one_kernel_on_arrays_of_less_and_less_alignment(device, kernel, expecte
         x[...] = iota(64, 128)
         tile, taken = read_tile(device, kernel, x, (0, 0), (64, 128))
         assert_array_equal(tile, iota(64, 128))
-        assert taken == path
+        assert took(taken, path)
 
 
 @pytest.mark.parametrize("kernel", [read_plainly, read_as_operand], ids=["plain", "operand"])
@@ -189,7 +190,7 @@ def test_rows_that_overlap(device, kernel, path):
     tile, taken = read_tile(device, kernel, x, (0, 0), (16, 16))
     assert_array_equal(tile[1, :4], [1, 2, 3, 4])
     assert_array_equal(tile, padded(x, (16, 16)))
-    assert taken == path
+    assert took(taken, path)
 
 
 @every_route
@@ -222,7 +223,7 @@ def test_fill_covers_the_overhang(device, kernel, skew, path):
     tile, taken = read_tile(device, kernel, pitched(iota(60, 60), np.int32, skew), (0, 0), (64, 64), fill=-99)
     assert (tile == -99).sum() == 496
     assert_array_equal(tile, padded(iota(60, 60), (64, 64), -99))
-    assert taken == path
+    assert took(taken, path)
 
 
 @routes_with_a_fill
@@ -299,7 +300,7 @@ def test_im2col_pads_with_zeros(device, route):
 def test_tma_box_at_a_column_inside_a_swizzle_period(device, kernel):
     tile, taken = read_tile(device, kernel, pitched(iota(64, 64), np.float32), (0, 8), (16, 32))
     assert_array_equal(tile, 64 * np.arange(16)[:, None] + np.arange(32) + 8)
-    assert taken == "tma"
+    assert took(taken, "tma")
 
 
 def test_tma_destination_after_a_buffer_of_three_bytes(device):
@@ -419,4 +420,4 @@ def test_pipelined_loop_of_few_trips(device, skew, path):
         c = np.full((64, 32), np.nan, np.float32)
         device.run(kernel[1], a, b, c, trips)
         assert_array_equal(c, a[:, : trips * 16].astype(np.float32) @ b[: trips * 16])
-    assert paths(kernel, a, b, c, 1)[:2] == [path, path]
+    assert took(paths(kernel, a, b, c, 1)[:2], path, path)

@@ -9,9 +9,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 from assembler import assemble
+from chips import needs_hopper
 
 import tileir as ti
 from tileir import experimental as tx
+
+pytestmark = needs_hopper("ti.experimental")
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from assembler import assemble
+from chips import took
 
 import tileir as ti
 
@@ -38,7 +39,7 @@ def paths(kernel, *args, **constants):
 def test_each_storage_order_goes_by_tma(device, orders):
     a, b, c = operands(504, 520, 328, orders=orders, out=bf16)
     multiply(device, a, b, c)
-    assert paths(matmul, a, b, c)[:2] == ["tma", "tma"]
+    assert took(paths(matmul, a, b, c)[:2], "tma", "tma")
 
 
 @pytest.mark.parametrize(("shape", "path"), [((255, 257, 259), "scalar"), ((130, 262, 134), "async")])

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from access_paths import pitched, read_as_operand, read_plainly, read_tile, write_as_product, write_plainly, write_tile
+from chips import took
 from numpy.testing import assert_array_equal
 
 import tileir as ti
@@ -443,7 +444,7 @@ def test_far_positions_read_nothing(device, kernel, skew, path):
         for pos in ((far, 0), (0, far), (far, far)):
             tile, taken = read_tile(device, kernel, x, pos, (16, 16))
             assert not tile.any(), pos
-            assert taken == path
+            assert took(taken, path)
 
 
 @pytest.mark.parametrize("kernel", [write_plainly, write_as_product], ids=["plain", "product"])

@@ -12,6 +12,7 @@ from tileir.ops.copy import apart
 from tileir.ops.operands import Call, Operand, Shape, overlaps
 from tileir.ops.tiling import cdiv, common_type, covering, unravel
 
+_MANY_KEYS = 2048
 _HEAD_DIMS = (32, 64, 96, 128, 192, 256)
 _LEAST_FACTOR = 2.0**-126  # a masked score is -inf, and must stay so when scaled
 
@@ -74,14 +75,26 @@ def attend(
 
 
 @functools.lru_cache(maxsize=1024)
-def choose_tile(heads: int, queries: int, dim: int, value_dim: int, dtype: ti.DType, sm_count: int) -> Shape:
+def choose_tile(
+    heads: int,
+    queries: int,
+    has_many_keys: bool,
+    dim: int,
+    value_dim: int,
+    dtype: ti.DType,
+    sm_count: int,
+    is_hopper: bool,
+) -> Shape:
     """The queries and keys of a step, and the padded head dimensions. `heads` counts those of the whole batch."""
     dim, value_dim = covering(dim, _HEAD_DIMS), covering(value_dim, _HEAD_DIMS)
     is_wide = max(dim, value_dim) > 128
     if dtype == ti.f32:
-        return 32 if is_wide else 64, 32, dim, value_dim
+        return 32 if is_wide else 64, 16 if is_wide and not is_hopper else 32, dim, value_dim
     fills_the_card = queries > 64 and 2 * heads * cdiv(queries, 128) > sm_count
-    return 128 if fills_the_card else 64, 64 if is_wide else 128, dim, value_dim
+    if not is_hopper:  # a thread has fewer registers there, and a block may have only 99 KiB
+        return 128 if fills_the_card and not is_wide else 64, 32 if is_wide else 64, dim, value_dim
+    # Longer steps spread each one's waits over more work, but waste more of the last step.
+    return 128 if fills_the_card else 64, 64 if is_wide else 160 if has_many_keys else 128, dim, value_dim
 
 
 def attention(
@@ -125,7 +138,9 @@ def attention(
         inputs = [apart(call, operand, output) for operand in inputs]
 
     q, k, v, *rest = (operand.value for operand in inputs)
-    tile = choose_tile(batch * heads, queries, dim, value_dim, dtype, call.sm_count)
+    tile = choose_tile(
+        batch * heads, queries, inputs[1].shape[2] >= _MANY_KEYS, dim, value_dim, dtype, call.sm_count, call.is_hopper
+    )
     arguments = q, k, v, outputs[0].value, lse, rest[0] if rest else None, float(scale)
     attend[cdiv(queries, tile[0]), batch * heads](
         *arguments, causal=bool(causal), negative_scale=float(scale) < 0, tile=tile

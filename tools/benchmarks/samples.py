@@ -15,10 +15,10 @@ from benchmarks.contest import Contest, Rows, flops, random, size, traffic
 from benchmarks.products import matrix
 
 
-def _matmul(shape: tuple[int, ...], b_order: str) -> Contest:
+def _matmul(shape: tuple[int, ...], b_order: str, target: str | None = None, goal: float | None = None) -> Contest:
     m, n, k = map(size, shape)
     a, b, ours, theirs = random(m, k), matrix(k, n, b_order), random(m, n), random(m, n)
-    launch = matmul[grid(m, n)]
+    launch = matmul.options(target=target)[grid(m, n)]
     return Contest(
         lambda _: launch(a, b, ours),
         "cuBLAS",
@@ -26,6 +26,7 @@ def _matmul(shape: tuple[int, ...], b_order: str) -> Contest:
         ours,
         a.float() @ b.float(),
         3e-3,
+        goal,
         **flops(2 * m * n * k),
     )
 
@@ -43,6 +44,12 @@ def sample_rows() -> Rows:
     yield "sample softmax 32768×4096, f32", partial(_softmax, 32768, 4096, torch.float32)
     for rows, columns in [(32768, 4096), (32768, 4099), (4096, 32768)]:
         yield f"sample softmax {rows}×{columns}", partial(_softmax, rows, columns, torch.bfloat16)
+
+
+def sm80_rows() -> Rows:
+    """The code of older cards, on whichever card this is."""
+    for order in ("rows", "columns"):
+        yield f"sample matmul 4096³ for sm_80, B by {order}", partial(_matmul, (4096,) * 3, order, "sm_80", 0.5)
 
 
 @ti.kernel

@@ -24,6 +24,7 @@ SUITES = {
     "launch": "latency.launch_rows",
     "first_call": "latency.first_call_rows",
     "samples": "samples.sample_rows",
+    "sm80": "samples.sm80_rows",
     "views": "samples.view_rows",
 }
 

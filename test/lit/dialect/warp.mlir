@@ -1,0 +1,58 @@
+// The ops of chips without wgmma: a round trip, then one chunk for each rule.
+// RUN: tileir-opt %s --split-input-file --verify-diagnostics | filecheck %s
+
+!buffer = !tile.view<tensor<16x16xf16, #tile.panels<[16, 16], [1, 16, 32]>>, "shared">
+!sums = tensor<16x16xf32>
+// CHECK-LABEL: @valid
+// CHECK: "tile.warp_mma"{{.*}}column_warps = 2
+func.func private @valid(%sums: !sums, %a: tensor<16x16xf16>, %b: !buffer) {
+  %0 = "tile.warp_mma"(%sums, %a, %b) {column_warps = 2} : (!sums, tensor<16x16xf16>, !buffer) -> !sums
+  return
+}
+
+// CHECK: "tile.thread_mma_sync"{{.*}}element = "s8"
+// CHECK: "tile.thread_poll"
+gpu.module @per_thread {
+  gpu.func @valid(%four: vector<4xi32>, %two: vector<2xi32>, %barrier: !llvm.ptr<3>, %parity: i32) {
+    %0 = "tile.thread_mma_sync"(%four, %four, %two) {element = "s8"} : (vector<4xi32>, vector<4xi32>, vector<2xi32>) -> vector<4xi32>
+    "tile.thread_poll"(%barrier, %parity) : (!llvm.ptr<3>, i32) -> ()
+    gpu.return
+  }
+}
+
+// -----
+
+!buffer = !tile.view<tensor<16x16xf16, #tile.panels<[16, 16], [1, 16, 32]>>, "shared">
+func.func private @few_rows(%sums: tensor<8x16xf32>, %b: !buffer) {
+  // expected-error @below {{the sums must be at least 16 x 8, got [8, 16]}}
+  %0 = "tile.warp_mma"(%sums, %b, %b) : (tensor<8x16xf32>, !buffer, !buffer) -> tensor<8x16xf32>
+  return
+}
+
+// -----
+
+!buffer = !tile.view<tensor<32x32xi8, #tile.panels<[32, 32], [1, 32, 32]>>, "shared">
+func.func private @transposed_bytes(%sums: tensor<32x32xi32>, %b: !buffer) {
+  // expected-error @below {{ldmatrix transposes only 16-bit elements}}
+  %0 = "tile.warp_mma"(%sums, %b, %b) : (tensor<32x32xi32>, !buffer, !buffer) -> tensor<32x32xi32>
+  return
+}
+
+// -----
+
+!buffer = !tile.view<tensor<8x16xf16, #tile.panels<[8, 16], [1, 16, 32]>>, "shared">
+func.func private @half_an_instruction(%sums: tensor<16x16xf32>, %a: tensor<16x8xf16>, %b: !buffer) {
+  // expected-error @below {{K a multiple of 32 bytes}}
+  %0 = "tile.warp_mma"(%sums, %a, %b) : (tensor<16x16xf32>, tensor<16x8xf16>, !buffer) -> tensor<16x16xf32>
+  return
+}
+
+// -----
+
+gpu.module @per_thread {
+  gpu.func @integer_sums_of_floats(%four: vector<4xi32>, %two: vector<2xi32>) {
+    // expected-error @below {{vector<4xf32>}}
+    %0 = "tile.thread_mma_sync"(%four, %four, %two) {element = "f16"} : (vector<4xi32>, vector<4xi32>, vector<2xi32>) -> vector<4xi32>
+    gpu.return
+  }
+}
