@@ -5,6 +5,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, gpu
 
+from tileir.dialect.access_ops import ArriveOp
 from tileir.dialect.folded_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.lowering.rules.control import fence_proxy, sync_cluster, sync_warp
@@ -12,6 +13,7 @@ from tileir.lowering.rules.mbarriers import Mbarrier, fence_initialisations
 from tileir.lowering.scalars import Int, i32, integer
 from tileir.lowering.thread import Thread, Variable, rule
 from tileir.passes.support import arena
+from tileir.passes.support.structure import users
 from tileir.target import WARP
 
 
@@ -73,7 +75,10 @@ def _new_pipe(thread: Thread, op: NewPipeOp) -> None:
 def _acquire(thread: Thread, op: AcquireOp) -> None:
     pipe = _pipe(thread, op)
     stage = pipe.current.step()
-    pipe.empty(stage).wait(pipe.current.phase.get() ^ 1)  # on the first lap this is the phase before the first
+    # A thread that does not arrive holds no phase back, so it could sleep through two and never wake.
+    all_arrive = any(isinstance(user, ArriveOp) and user.each_thread for user in users(op.result))
+    with thread.only_if(None if all_arrive else thread.is_leader):
+        pipe.empty(stage).wait(pipe.current.phase.get() ^ 1)  # on the first lap this is the phase before the first
     thread.values[op.result] = pipe.full(stage)
 
 
