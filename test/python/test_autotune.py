@@ -23,7 +23,8 @@ def accumulate(x: ti.View, total: ti.ViewMut, *, block: int = 64, detour: int = 
     total.write_checked((at,), total.read_checked((at,), (block,)) + factor * cells)
 
 
-SLOW, FAST = {"detour": 1500}, {"block": 128, "warps": 2}
+SLOW, FAST = {"detour": 20000}, {"block": 128, "warps": 2}
+ALIKE = [{"block": 64}, FAST]
 
 
 def grid(size):
@@ -36,9 +37,16 @@ def arrays(size=200):
 
 @pytest.fixture(autouse=True)
 def own_records(monkeypatch, request):
-    """Tests share compiled code, and no results."""
+    """Tests share compiled code, and no results. They start no processes unless they ask."""
+    monkeypatch.setattr(compile_pool, "_MAX_WORKERS", 1)
     card_name = records.card_name
     monkeypatch.setattr(records, "card_name", lambda device: card_name(device) + request.node.name)
+
+
+@pytest.fixture
+def two_workers(own_records, monkeypatch):
+    monkeypatch.setattr(compile_pool, "_MAX_WORKERS", 2)
+    monkeypatch.setattr(_native, "host_threads", lambda: 2)
 
 
 @pytest.fixture
@@ -103,7 +111,7 @@ def test_what_does_not_compile_is_skipped(device, tunings):
     assert tunings == [1]
 
 
-def test_nothing_compiles():
+def test_nothing_compiles(two_workers):
     with pytest.raises(ti.CompileError, match=r"none of the 2 .* \{'rows': 1000\}.*shared memory") as caught:
         ti.autotune({"rows": [1000, 999]})(staged)[1](*arrays())
     assert caught.value.where.file == __file__
@@ -111,7 +119,7 @@ def test_nothing_compiles():
 
 def test_which_launches_share_a_result(tunings, monkeypatch):
     def tune(size, **settings):
-        assert ti.autotune([SLOW, FAST], **settings)(accumulate).best(grid(size), *arrays(size)) == FAST
+        ti.autotune(ALIKE, **settings)(accumulate).best(grid(size), *arrays(size))
         return len(tunings)
 
     assert [tune(200), tune(200), tune(256), tune(260)] == [1, 1, 1, 2]
@@ -126,19 +134,17 @@ def test_which_launches_share_a_result(tunings, monkeypatch):
 def test_a_bad_record_is_measured_again(record, tunings, monkeypatch):
     keys, store = [], records.store
     monkeypatch.setattr(records, "store", lambda key, *rest: (keys.append(key), store(key, *rest)))
-    ti.autotune([SLOW, FAST])(accumulate).best(grid(200), *arrays())
+    ti.autotune(ALIKE)(accumulate).best(grid(200), *arrays())
     if record is None:
         path = disk_cache.folder() / f"{keys[0]}.entry"
-        path.write_bytes(path.read_bytes().replace(b'"best": 1', b'"best": 0'))
+        path.write_bytes(path.read_bytes().replace(b'"card"', b'"cart"'))
     else:
         disk_cache.store(keys[0], record if isinstance(record, bytes) else json.dumps(record).encode())
-    for _ in range(2):
-        assert ti.autotune([SLOW, FAST])(accumulate).best(grid(200), *arrays()) == FAST
-    assert tunings == [2, 2]
+    measured, remembered = (ti.autotune(ALIKE)(accumulate).best(grid(200), *arrays()) for _ in range(2))
+    assert (remembered, tunings) == (measured, [2, 2])
 
 
-def test_other_processes_compile(monkeypatch):
-    monkeypatch.setattr(_native, "host_threads", lambda: 2)
+def test_other_processes_compile(two_workers, monkeypatch):
     x, total = arrays()
     ti.ops.copy(x, total)  # the kernel that restores outputs
     monkeypatch.setattr(binary, "_compile", lambda *_: pytest.fail("this process compiled"))
@@ -146,7 +152,7 @@ def test_other_processes_compile(monkeypatch):
     np.testing.assert_array_equal(total, 2 * x)
 
 
-def test_dead_workers_and_an_unwritable_cache_cost_only_time(monkeypatch):
+def test_dead_workers_and_an_unwritable_cache_cost_only_time(two_workers, monkeypatch):
     monkeypatch.setattr(compile_pool, "_WORKER", "raise SystemExit(1)")
     monkeypatch.setenv("TILEIR_CACHE_DIR", os.path.join(os.devnull, "cache"))
     x, total = arrays()
