@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from assembler import assemble
+from chips import needs_hopper
 from per_thread import Warp
 
 import tileir as ti
@@ -358,6 +359,7 @@ WGMMA_CASES += [(ti.f16, "CF", 16), (ti.bf16, "FC", 32), (ti.f16, "RF", 64), (ti
 WGMMA_CASES += [(dtype, "CF", 64) for dtype in (ti.f32, ti.e4m3, ti.e5m2, ti.i8, ti.u8)]
 
 
+@needs_hopper("wgmma")
 @pytest.mark.parametrize(("dtype", "orders", "k"), WGMMA_CASES, ids=str)
 def test_wgmma(conform, dtype, orders, k):
     """An operand is in C or Fortran order, or in registers. Only 16-bit ones have a choice in shared memory."""

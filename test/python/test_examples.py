@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from chips import HAS_TMA
 
 import tileir as ti
 
@@ -25,6 +26,8 @@ def load(device, checker, monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(WITH_MAIN - NEED_PYTORCH))
 def test_example(load, capsys, name):
+    if name.startswith("experimental") and not HAS_TMA:
+        pytest.skip("only Hopper has ti.experimental")
     load(name).main()
     assert "NumPy" in capsys.readouterr().out
 
