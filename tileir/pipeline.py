@@ -13,8 +13,9 @@ from mlir.dialects import func
 from mlir.execution_engine import ExecutionEngine
 
 from tileir.dialect import functions, new_context, verify
+from tileir.dialect.screening import screen
 from tileir.dialect.types import ViewType, dtype_of, is_view
-from tileir.dialect.verifier import from_mlir
+from tileir.dialect.verifier import from_mlir, verify_unlowered
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts, IntFacts, Options
@@ -124,10 +125,12 @@ def _run(passes: Sequence[Pass], module: ir.Operation) -> None:
 
 def to_text(module: ir.Module | ir.Operation | str) -> str:
     if isinstance(module, str):
-        return module
+        screen(text := module.removeprefix("\ufeff"))
+        return text
     if not isinstance(module, (ir.Module, ir.Operation, ir.OpView)):
         raise CompileError(f"expected an MLIR module or its text, got {type(module).__name__}")
     verify(module)
+    verify_unlowered(module.operation)
     return module.operation.get_asm(enable_debug_info=True)
 
 

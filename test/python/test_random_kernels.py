@@ -1,4 +1,4 @@
-"""Generated kernels agree with NumPy. Set TILEIR_RANDOM_KERNELS to run more of them."""
+"""Generated kernels agree with NumPy, under the checker on the CPU. Set TILEIR_RANDOM_KERNELS to run more of them."""
 
 import os
 
@@ -7,5 +7,5 @@ from random_kernels import run_and_compare
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TILEIR_RANDOM_KERNELS", "40"))))
-def test_random_kernel(device, seed):
+def test_random_kernel(checker, device, seed):
     run_and_compare(seed, device)

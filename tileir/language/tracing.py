@@ -14,6 +14,7 @@ from mlir import ir
 
 from tileir import dialect, target
 from tileir.errors import CompileError, LaunchError, SourceLine, TileError
+_OPS_BEFORE_PROJECTING = 2**13
 
 
 class _ThreadState(threading.local):
@@ -123,6 +124,8 @@ class Trace:
         self.regions: list[Region] = []
         self.functions: list[ir.OpView] = []
         self.op_count = 0
+        self.unrolling: list[tuple[int, int]] = []
+        """The trip and the number of trips of each compile-time loop that is running, the outermost first."""
         self.lost: dict[str, str] = {}
         """Why each variable that control flow left without a value has none."""
         self.no_source: dict[CodeType, str] = {}
@@ -153,10 +156,17 @@ class Trace:
         column = _columns(frame.f_code)[frame.f_lasti // 2]
         return ir.Location.file(printable(frame.f_code.co_filename), frame.f_lineno or 0, column)
 
+    def _progress(self) -> float:
+        """The share of the unrolled loops that is done once this trip ends. It refuses a long trace early."""
+        done = 1.0
+        for trip, trips in reversed(self.unrolling):
+            done = min((trip + done) / trips, 1.0)
+        return done
+
     def placement(self) -> dict[str, Any]:
         """The `loc` and `ip` of one more op."""
         self.op_count += 1
-        if self.op_count > target.MAX_TRACED_OPS:
+        if self.op_count > _OPS_BEFORE_PROJECTING and self.op_count > target.MAX_TRACED_OPS * self._progress():
             raise CompileError(
                 f"the kernel unrolls to more than {target.MAX_TRACED_OPS} operations. "
                 "Loop with `for i in range(...)`, which runs in the kernel."

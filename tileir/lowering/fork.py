@@ -27,4 +27,6 @@ def replace_ops(root: ir.OpView, table: Mapping[type, Callable[[Any], Sequence[i
 def require_only(root: ir.OpView, *dialects: str) -> None:
     for op in walk(root):
         if op.operation.name.partition(".")[0] not in dialects:
-            raise error(op, f"{op.operation.name} on {', '.join(map(str, op.operands.types))} has no lowering")
+            raise error(
+                op, f"{op.operation.name} on {', '.join(str(value.type) for value in op.operands)} has no lowering"
+            )

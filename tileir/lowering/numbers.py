@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import ml_dtypes
-import numpy as np
 from mlir import ir
 from mlir.dialects import arith, llvm, math
 
@@ -56,6 +54,9 @@ def literal(op: arith.ConstantOp) -> ir.Value:
         attribute = attribute.get_splat_value()
     if not is_narrow_float(element):
         return arith.constant(element, attribute)
+    import ml_dtypes  # here, since few kernels need them and they double the start-up of tileir-opt
+    import numpy as np
+
     dtype = dtype_of(element)
     number = np.array(attribute.value).astype(getattr(ml_dtypes, dtype.numpy_name, dtype.numpy_name))
     return constant(register_type(element), int(number.view(f"u{dtype.itemsize}")))

@@ -16,7 +16,7 @@ from tileir.ops.tiling import cdiv, common_type, covering, unravel
 _FP8 = (ti.e4m3, ti.e5m2)
 _ON_TENSOR_CORES = (ti.f16, ti.bf16, ti.i8, *_FP8)
 # Tiles, with the share of the peak rate that each is taken to reach.
-_WGMMA_TILES = {(128, 256): 1.0, (128, 192): 0.96, (128, 128): 0.85, (128, 64): 0.6, (64, 64): 0.45}
+_WGMMA_TILES = {(128, 256): 1.0, (128, 208): 0.88, (128, 192): 0.91, (128, 128): 0.8, (128, 64): 0.6, (64, 64): 0.45}
 _FMA_TILES = {(128, 128): 1.0, (64, 64): 0.7}
 _NARROW_SIDES = (16, 32, 64)
 _LEAST_STEPS_PER_SPLIT = 4
@@ -98,7 +98,7 @@ def choose_plan(
 
     if dtype in _ON_TENSOR_CORES:
         bk = 128 // dtype.itemsize
-        rates = {tile: rate for tile, rate in _WGMMA_TILES.items() if not (promotes and tile[1] > 128)}
+        rates = {tile: rate for tile, rate in _WGMMA_TILES.items() if not (promotes and tile[1] > 192)}
     else:
         bk, rates = 16, {(64, 64): 1.0} if dtype.itemsize == 8 else _FMA_TILES
     if is_narrow:  # memory sets the pace, and long steps along K keep more of it in flight

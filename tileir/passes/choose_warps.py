@@ -9,13 +9,17 @@ from tileir import target
 from tileir.algebra.linear import ceil_pow2
 from tileir.dialect import functions
 from tileir.dialect.folded_ops import NewAccumulatorOp
+from tileir.dialect.folded_ops import MemoryOp
 from tileir.dialect.tile_ops import DotOp
 from tileir.dialect.types import shape_of
 from tileir.dialect.verifier import walk
 from tileir.passes.base import Pass
+from tileir.passes.support.indices import Indices
+from tileir.passes.support.memory import closest_axis
 from tileir.passes.support.structure import ops_of
 
 _ELEMENTS_PER_THREAD = 32
+_SQUARE = 32
 _SUMS_PER_THREAD = 128
 
 
@@ -29,6 +33,14 @@ class ChooseWarps(Pass, name="tile-choose-warps"):
         functions.update_schedule(kernel, warps=functions.options_of(kernel).warps or _default_warps(kernel))
 
 
+def _transposes(kernel: func.FuncOp) -> bool:
+    """Then a thread needs a square of elements, to move whole vectors both ways."""
+    indices = Indices(kernel)
+    accesses = [op for op in ops_of(kernel, MemoryOp) if indices.is_argument(op.array)]
+    matrices = [op for op in accesses if sum(extent >= _SQUARE for extent in shape_of(op.lane_type)) > 1]
+    return len({closest_axis(op, indices) for op in matrices}) > 1
+
+
 def _default_warps(kernel: func.FuncOp) -> int:
     def warps_for(elements: int, per_thread: int) -> int:
         return ceil_pow2(-(-elements // (per_thread * target.WARP)))
@@ -39,5 +51,7 @@ def _default_warps(kernel: func.FuncOp) -> int:
         # A second warpgroup keeps the tensor cores busy while the first waits, if there are rows for it.
         groups = 2 if max(rows for rows, _ in products) > target.WGMMA_M else 1
         return min(max(groups * target.WARPGROUP_WARPS, warps_for(largest, _SUMS_PER_THREAD)), target.MAX_WARPS // 2)
+    if _transposes(kernel):
+        return min(warps_for(largest, 2 * _ELEMENTS_PER_THREAD), target.MAX_WARPS // 2)
     small = min(warps_for(largest, 4), target.WARPGROUP_WARPS)
     return min(max(small, warps_for(largest, _ELEMENTS_PER_THREAD)), target.MAX_WARPS)

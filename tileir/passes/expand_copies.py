@@ -148,7 +148,9 @@ def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
 
     # The producer has few registers, so it works through the tile in pieces.
     outer, load = 1 - layout.inner, value.owner if isinstance(value.owner, LoadOp) else None
-    per_thread = min(_LOADS_IN_FLIGHT * load.vector, _ELEMENTS_IN_FLIGHT) if load else _LOADS_IN_FLIGHT
+    per_thread = _LOADS_IN_FLIGHT
+    if load:
+        per_thread = _ELEMENTS_IN_FLIGHT // 2 if load.shifted else min(per_thread * load.vector, _ELEMENTS_IN_FLIGHT)
     most = max(per_thread * _PRODUCER_THREADS * shape[outer] // math.prod(shape), 1)
     size = max(rows for rows in range(1, most + 1) if shape[outer] % rows == 0)
     loop = scf.ForOp(index(0), index(shape[outer]), index(size))

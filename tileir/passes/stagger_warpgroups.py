@@ -46,11 +46,10 @@ class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
         # A turn runs from a trip's last product to the next trip's first, since the arithmetic lies between the two.
         for loop in loops:
             products = [op for op in loop.body if isinstance(op, MmaOp)]
-            if len(products) > 1:
-                with before(loop):
-                    TakeTurnOp(turns)
-                with after(loop):
-                    PassTurnOp(turns)
+            with before(loop):
+                TakeTurnOp(turns)
+            with after(loop):
+                PassTurnOp(turns)
             with after(products[0]):
                 PassTurnOp(turns)
             with before(products[-1]):
@@ -58,11 +57,11 @@ class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
 
 
 def _alternates(loop: scf.ForOp) -> bool:
-    """Whether a pipelined loop waits for its products in each trip, and for nothing that a warpgroup could hold up."""
+    """Whether each trip waits for several products, and for nothing that the other warpgroup could hold up."""
     body = list(loop.body)
     products = [op for op in body if isinstance(op, MmaOp)]
     receives = Counter(op.pipe.owner for op in body if isinstance(op, ReceiveOp))
-    if len(products) < int(__import__("os").environ.get("TI_PP", 2)) or not receives or any(pipe.stages < count for pipe, count in receives.items()):
+    if len(products) < 2 or not receives or any(pipe.stages < count for pipe, count in receives.items()):
         return False
     for op in walk(loop):
         in_step = isinstance(op, (MmaOp, MmaWaitOp, ReceiveOp, ReleaseOp)) and op in body

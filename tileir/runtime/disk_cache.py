@@ -92,7 +92,7 @@ def _compiler_digest() -> bytes:
     digest = hashlib.sha256()
     package = Path(__file__).parents[1]
     for path in sorted(package.rglob("*.py")):
-        digest.update(os.fsencode(path.relative_to(package)) + hashlib.sha256(path.read_bytes()).digest())
+        digest.update(os.fsencode(path)[len(os.fsencode(package)) :] + hashlib.sha256(path.read_bytes()).digest())
     mlir = importlib.util.find_spec("mlir")
     for location in (mlir and mlir.submodule_search_locations) or ():
         for path in sorted(Path(location).glob("_mlir_libs/*.so*")):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any
 
 from mlir import ir
@@ -109,12 +110,17 @@ def for_loop(items: Any, body: Callable[[Any], None], variables: Variables, inde
 
 def _unroll(items: Iterable[Any], body: Callable[[Any], None], variables: Variables) -> None:
     broke, unrolling = cells_of(body)[variables.flag or ""], _Unrolling()
-    for item in items:
+    running = tracing.current().unrolling if tracing.is_tracing() and isinstance(items, Sized) else []
+    for trip, item in enumerate(items):
         unrolling.count()
-        if broke.cell_contents is False:
-            body(item)
-        else:
-            _guarded_trip(broke.cell_contents, body, item, variables)
+        running.append((trip, operator.length_hint(items) or 1))
+        try:
+            if broke.cell_contents is False:
+                body(item)
+            else:
+                _guarded_trip(broke.cell_contents, body, item, variables)
+        finally:
+            running.pop()
         if broke.cell_contents is True:
             break
 

@@ -1,3 +1,16 @@
 """How each op becomes per-thread code. Importing a module here registers its rules."""
 
-from tileir.lowering.rules import collectives, control, fields, im2col, memory, mma, notes, pipes, tma, turns, warp_mma  # noqa: F401
+from tileir.lowering.rules import (
+    atomics,
+    collectives,
+    control,
+    fields,
+    im2col,
+    memory,
+    mma,
+    notes,
+    pipes,
+    tma,
+    turns,
+    warp_mma,
+)  # noqa: F401

@@ -30,5 +30,7 @@ def _field(thread: Thread, op: FieldOp) -> None:
             pair = NibblesOp(words[offset], thread.code.integer(shifts[offset] // 8, 32).value, op.flip)
             fields[offset], fields[following] = unpack(pair.result, integer(16))
         else:
-            fields[offset] = numbers.field(words[offset], thread.code.integer(shifts[offset], 32).value, op.bits, op.flip)
+            fields[offset] = numbers.field(
+                words[offset], thread.code.integer(shifts[offset], 32).value, op.bits, op.flip
+            )
     thread.values[op.result] = fields

@@ -1,31 +1,24 @@
-"""Loads, stores, atomics and bounds reports."""
+"""Loads, stores and bounds reports."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from mlir import ir
-from mlir.dialects import arith, llvm, nvvm, scf
+from mlir.dialects import arith, llvm, nvvm
 
-from tileir import dtypes, target
-from tileir.algebra.expr import Axis, Expr
+from tileir import target
 from tileir.algebra.linear import LinearMap
 from tileir.algebra.register_layout import WGMMA_LANES
 from tileir.dialect.access_ops import SharedOp
-from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, Masked, MemoryOp, RefillOp, ReportOp, StoreOp, UpdateOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, Masked, RefillOp, ReportOp, StoreOp
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.errors import OutOfBoundsError
-from tileir.launch_plan import Path
-from tileir.lowering import numbers
+from tileir.lowering.access import Access, Run
 from tileir.lowering.addresses import Addresses
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import (
-    Int,
-    bitcast,
-    bits_of,
     constant,
     i32,
     integer,
@@ -33,87 +26,12 @@ from tileir.lowering.scalars import (
     pack,
     packed_type,
     register_type,
-    resize,
     unpack,
 )
+from tileir.lowering.shifted_loads import load_shifted
 from tileir.lowering.thread import Thread, rule
 from tileir.passes.support import arena
 from tileir.passes.support.indices import at
-from tileir.passes.support.memory import base_alignment, is_uniform
-
-TRUE = Expr.of(1)
-
-
-@dataclass(frozen=True)
-class Run:
-    """Neighbouring registers that one instruction moves."""
-
-    offsets: list[Shape]
-    coords: list[Expr]
-    accepted: Expr
-
-
-class Access:
-    def __init__(self, thread: Thread, op: MemoryOp) -> None:
-        self.thread, self.op = thread, op
-        self.layout = thread.layout(op.lane_type, op)
-        self.addresses = Addresses(thread, op.array, op.coords)
-        self.dtype = ViewType.of(op.array).dtype
-        self.cell = (
-            integer(8)
-            if self.dtype == dtypes.bool
-            else register_type(op.lane_type)
-            if not isinstance(op, AsyncCopyOp)
-            else integer(self.dtype.bits)
-        )
-        self.mask = TRUE if op.mask is None else thread.indices[op.mask]
-        self.axis = op.axis % len(self.layout.shape)
-        self.width = self.edge_width = min(op.vector, self.layout.contiguous(self.axis))
-        while not is_uniform(self.mask, Axis(self.axis, self.layout.shape[self.axis]), self.edge_width):
-            self.edge_width //= 2
-        if op.inside is None:
-            self.width = self.edge_width
-
-    def record(self, path: Path | None = None) -> None:
-        def name(width: int) -> Path:
-            return path or ("vector" if width > 1 else "scalar")
-
-        reason = ""
-        if self.width < self.op.vector and not path:
-            limit = (
-                "the bounds allow"
-                if self.width < self.layout.contiguous(self.axis)
-                else "the tile's register layout allows"
-            )
-            reason = "; ".join(filter(None, [f"{limit} runs of only {self.width}", self.op.reason]))
-        self.thread.launch.record(self.op, name(self.width), None if self.mask == 1 else name(self.edge_width), reason)
-
-    def runs(self, masked: bool, once: bool = False) -> Iterator[Run]:
-        """With `once`, only the first of the threads that hold copies accepts."""
-        thread, axis, width = self.thread, self.axis, self.edge_width if masked else self.width
-        owns = thread.is_first_copy(self.layout) if once else TRUE
-        for first in self.layout.offsets:
-            if first[axis] % width == 0:
-                offsets = [(*first[:axis], first[axis] + i, *first[axis + 1 :]) for i in range(width)]
-                coords = thread.coords(self.layout, first)
-                yield Run(
-                    offsets, coords, owns * thread.exists(self.layout, first) * (at(self.mask, coords) if masked else 1)
-                )
-
-    def alignment(self, run: Run) -> int:
-        """All that is known, so that LLVM can join the accesses of neighbouring runs."""
-        size = len(run.offsets) * self.dtype.itemsize
-        known = math.gcd(at(self.addresses.offset, run.coords).divisor, target.VECTOR_BYTES)
-        return min(max(size, known), base_alignment(self.op.array, self.thread.indices))
-
-    def is_natural(self, run: Run) -> bool:
-        return self.alignment(run) >= len(run.offsets) * self.dtype.itemsize
-
-    def to_cell(self, register: ir.Value) -> ir.Value:
-        return resize(register, 8) if self.dtype == dtypes.bool else register
-
-    def from_cell(self, cell: ir.Value) -> ir.Value:
-        return negate(Int(cell).equals(0)) if self.dtype == dtypes.bool else cell
 
 
 def _inside_or_edge(thread: Thread, op: Masked, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
@@ -148,6 +66,9 @@ def _shared(thread: Thread, op: SharedOp) -> None:
 @rule(LoadOp)
 def _load(thread: Thread, op: LoadOp) -> None:
     access = Access(thread, op)
+    if op.shifted and access.layout.contiguous(access.axis) * access.dtype.itemsize >= target.VECTOR_BYTES:
+        thread.values[op.result] = load_shifted(access)
+        return
     access.record()
 
     def load(run: Run, masked: bool) -> list[ir.Value]:
@@ -295,53 +216,3 @@ def _report(thread: Thread, op: ReportOp) -> None:
         return []
 
     _inside_or_edge(thread, op, emit)
-
-
-@rule(UpdateOp)
-def _update(thread: Thread, op: UpdateOp) -> None:
-    access = Access(thread, op)
-    access.record()
-    values = thread.registers(op.value, access.layout)
-    expected = {} if op.expected is None else thread.registers(op.expected, access.layout)
-    if op.order in ("release", "acq_rel"):
-        llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
-    olds = {}
-    for run in access.runs(masked=True, once=True):
-        (offset,) = run.offsets
-
-        def apply(run: Run = run, offset: Shape = offset) -> list[ir.Value]:
-            return [_atomic(access, access.addresses.at(run.coords), values[offset], expected.get(offset))]
-
-        condition = thread.code.condition(run.accepted)
-        (olds[offset],) = thread.choose(condition, [access.cell], apply, lambda: [constant(access.cell, 0)])
-    if op.order in ("acquire", "acq_rel"):
-        llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
-    thread.values[op.result] = olds
-
-
-def _compare_and_swap(address: ir.Value, expected: ir.Value, value: ir.Value) -> ir.Value:
-    relaxed = llvm.AtomicOrdering.monotonic
-    pair = llvm.cmpxchg(address, expected, value, relaxed, relaxed, syncscope="device")
-    return llvm.extractvalue(value.type, pair, [0])
-
-
-def _atomic(access: Access, address: ir.Value, value: ir.Value, expected: ir.Value | None) -> ir.Value:
-    kind, dtype = access.op.kind, access.dtype
-    if expected is not None:
-        return bitcast(_compare_and_swap(address, bits_of(expected), bits_of(value)), value.type)
-    if kind == "exchange" or dtype.is_integer or (kind == "add" and dtype.bits >= 32):
-        prefix = "f" if dtype.is_float else "u" if dtype.kind == "unsigned" and kind != "add" else ""
-        operation = llvm.AtomicBinOp["xchg" if kind == "exchange" else prefix + kind]
-        return llvm.atomicrmw(operation, address, value, llvm.AtomicOrdering.monotonic, syncscope="device")
-
-    # The hardware has no float maximum that propagates NaN, and the host no sum of narrow floats.
-    combine, word = {"add": arith.addf, "max": arith.maximumf, "min": arith.minimumf}[kind], integer(dtype.bits)
-    loop = scf.WhileOp([word], [llvm.load(word, address, volatile_=True)])
-    with ir.InsertionPoint(attempt := loop.before.blocks.append(word)):
-        (guess,) = attempt.arguments
-        (wanted,) = numbers.narrow([combine(*numbers.widen([bitcast(guess, value.type), value], dtype))], dtype)
-        found = _compare_and_swap(address, guess, bits_of(wanted))
-        scf.ConditionOp(negate(Int(found).equals(guess)), [found])
-    with ir.InsertionPoint(retry := loop.after.blocks.append(word)):
-        scf.YieldOp(list(retry.arguments))
-    return bitcast(loop.result, value.type)

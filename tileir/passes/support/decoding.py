@@ -119,6 +119,8 @@ def _integer(word: ir.Value, shift: ir.Value, code: ir.Value, format: str, dtype
     if dtype == dtypes.f32:
         biased = arith.xori(*aligned(_low_bits(code, bits), _word(anchor_bits | bias)))
     else:
-        biased = FieldOp(tile_type(shape_of(code.type), dtypes.i16), *aligned(word, shift), bits, anchor_bits | bias).result
+        biased = FieldOp(
+            tile_type(shape_of(code.type), dtypes.i16), *aligned(word, shift), bits, anchor_bits | bias
+        ).result
     number = arith.bitcast(tile_type(shape_of(code.type), dtype), biased)
     return arith.subf(*aligned(number, arith.constant(scalar_type(dtype), float(anchor + bias))))

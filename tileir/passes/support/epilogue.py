@@ -18,7 +18,7 @@ from tileir.passes.support.structure import before, in_loop
 from tileir.passes.support.tensor_maps import TmaPlan
 
 WARP_ROWS = target.WGMMA_M // target.WARPGROUP_WARPS
-_STAGING_BYTES = int(__import__("os").environ.get("TI_STAGING", 32)) * 1024
+_STAGING_BYTES = 32 * 1024
 
 
 def staging_shape(op: StoreOp, warps: int) -> Shape | None:

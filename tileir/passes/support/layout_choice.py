@@ -160,7 +160,8 @@ class LayoutChoice:
         axis = Axis(access.axis % len(shape := shape_of(access.lane_type)), shape[access.axis])
         while axis in offset.variables and run < _MAX_RUN and memory.is_uniform(offset, axis, 2 * run):
             run *= 2
-        return max(run, access.vector)
+        shifted = access.shifted * target.VECTOR_BYTES // dtype_of(access.lane_type).itemsize
+        return max(run, access.vector, shifted)
 
     def _tiles(self, op: ir.OpView) -> Iterator[ir.Value]:
         return filter(self._is_placed, (*op.operands, *op.results))

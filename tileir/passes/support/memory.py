@@ -13,11 +13,16 @@ from tileir.algebra.shared_layout import SharedLayout
 from tileir.dialect.folded_ops import LoadOp, MemoryOp, StageOp, StoreOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
 from tileir.errors import CompileError
+from tileir.passes.support.bounds import holds_everywhere
 from tileir.passes.support.builder import Builder
 from tileir.passes.support.indices import Indices, lanes_of
 from tileir.passes.support.structure import is_zero
 
 _SMALLEST_ASYNC_BYTES = 4
+
+
+_LEAST_SHIFTED_ROW = 64
+"""Elements. A row's first and last runs go by single loads, so a short one gains nothing."""
 
 
 def offset_of(op: MemoryOp, indices: Indices) -> Expr:
@@ -75,6 +80,7 @@ def choose_vector(op: MemoryOp, indices: Indices) -> str:
     op.axis = closest_axis(op, indices)
     op.vector, reason = vector_width(op, indices, op.axis)
     op.path = "vector" if op.vector > 1 else "scalar"
+    op.shifted = op.vector == 1 and isinstance(op, LoadOp) and _can_shift(op, indices)
     return reason
 
 
@@ -88,6 +94,19 @@ def try_async(op: LoadOp, buffer: ir.Value, indices: Indices) -> None:
     size = width * ViewType.of(op.array).dtype.itemsize
     if _SMALLEST_ASYNC_BYTES <= size <= indices.facts(op.array).align and (op.fill is None or is_zero(op.fill)):
         op.path, op.vector = "async", width
+
+
+def _can_shift(op: LoadOp, indices: Indices) -> bool:
+    """The vectors reach into neighbouring cells of the row, so nothing may be writing those."""
+    itemsize, axis = ViewType.of(op.array).dtype.itemsize, Axis(op.axis, shape_of(op.lane_type)[op.axis])
+    if not indices.is_constant_memory(op.array) or itemsize > 2:
+        return False
+    if op.mask is not None and holds_everywhere(indices[op.mask]) is None:  # a run's ends must speak for all of it
+        return False
+    facts, coords = indices.facts(op.array), [indices[coord] for coord in op.coords]
+    along_the_row = [coord.slope(axis) for coord in coords] == [int(i == facts.unit_axis) for i in range(len(coords))]
+    whole_runs = axis.extent * itemsize % target.VECTOR_BYTES == 0 and axis.extent >= _LEAST_SHIFTED_ROW
+    return along_the_row and whole_runs and facts.unit_axis >= 0 and facts.align >= itemsize
 
 
 def buffer_type(shape: Shape, element: ir.Type, inner: int = -1, padded: Shape | None = None) -> ir.Type:

@@ -27,7 +27,9 @@ def loads_behind(value: ir.Value) -> list[LoadOp] | None:
             loads.append(op)
         elif isinstance(op, ir.Block) or len(op.regions):
             return None
-        elif is_elementwise(op) or isinstance(op, (BroadcastOp, PermuteOp, RefillOp, tile.ReshapeOp)) or not op.operands:
+        elif (
+            is_elementwise(op) or isinstance(op, (BroadcastOp, PermuteOp, RefillOp, tile.ReshapeOp)) or not op.operands
+        ):
             pending += op.operands
         else:
             return None
@@ -50,7 +52,9 @@ def prefetch(load: LoadOp, indices: Indices) -> None:
     with before(load):
         whole = bounds.holds_everywhere(mask)
         inside = None if whole is None or whole.constant is not None else build.condition(whole)
-        cells = LoadOp(kind, load.array, build.tiles(coords, box), mask=build.mask(mask, box), inside=inside, **load.trace)
+        cells = LoadOp(
+            kind, load.array, build.tiles(coords, box), mask=build.mask(mask, box), inside=inside, **load.trace
+        )
         room = memory.buffer_type(box, element_of(kind), memory.closest_axis(cells, indices))
         plan = plan_tma(cells, memory.layout_of_buffer(room), indices)
         if isinstance(plan, TmaPlan) and plan.guard == 1:

@@ -1,0 +1,94 @@
+"""One access as a thread sees it: runs of neighbouring registers, each with its address and its predicate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mlir import ir
+
+from tileir import dtypes, target
+from tileir.algebra.expr import Axis, Expr
+from tileir.dialect.folded_ops import MemoryOp
+from tileir.dialect.types import Shape, ViewType, scalar_type
+from tileir.launch_plan import Path
+from tileir.lowering.addresses import Addresses
+from tileir.lowering.scalars import (
+    Int,
+    integer,
+    negate,
+    register_type,
+    resize,
+)
+from tileir.lowering.thread import Thread
+from tileir.passes.support.indices import at
+from tileir.passes.support.memory import base_alignment, is_uniform
+
+TRUE = Expr.of(1)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Neighbouring registers that one instruction moves."""
+
+    offsets: list[Shape]
+    coords: list[Expr]
+    accepted: Expr
+
+
+class Access:
+    def __init__(self, thread: Thread, op: MemoryOp) -> None:
+        self.thread, self.op = thread, op
+        self.layout = thread.layout(op.lane_type, op)
+        self.addresses = Addresses(thread, op.array, op.coords)
+        self.dtype = ViewType.of(op.array).dtype
+        self.cell = integer(8) if self.dtype == dtypes.bool else register_type(scalar_type(self.dtype))
+        self.mask = TRUE if op.mask is None else thread.indices[op.mask]
+        self.axis = op.axis % len(self.layout.shape)
+        self.width = self.edge_width = min(op.vector, self.layout.contiguous(self.axis))
+        while not is_uniform(self.mask, Axis(self.axis, self.layout.shape[self.axis]), self.edge_width):
+            self.edge_width //= 2
+        if op.inside is None:
+            self.width = self.edge_width
+
+    def record(self, path: Path | None = None) -> None:
+        def name(width: int) -> Path:
+            return path or ("vector" if width > 1 else "scalar")
+
+        reason = ""
+        if self.width < self.op.vector and not path:
+            limit = (
+                "the bounds allow"
+                if self.width < self.layout.contiguous(self.axis)
+                else "the tile's register layout allows"
+            )
+            reason = "; ".join(filter(None, [f"{limit} runs of only {self.width}", self.op.reason]))
+        self.thread.launch.record(self.op, name(self.width), None if self.mask == 1 else name(self.edge_width), reason)
+
+    def runs(self, masked: bool, once: bool = False) -> Iterator[Run]:
+        """With `once`, only the first of the threads that hold copies accepts."""
+        thread, axis, width = self.thread, self.axis, self.edge_width if masked else self.width
+        owns = thread.is_first_copy(self.layout) if once else TRUE
+        for first in self.layout.offsets:
+            if first[axis] % width == 0:
+                offsets = [(*first[:axis], first[axis] + i, *first[axis + 1 :]) for i in range(width)]
+                coords = thread.coords(self.layout, first)
+                yield Run(
+                    offsets, coords, owns * thread.exists(self.layout, first) * (at(self.mask, coords) if masked else 1)
+                )
+
+    def alignment(self, run: Run) -> int:
+        """All that is known, so that LLVM can join the accesses of neighbouring runs."""
+        size = len(run.offsets) * self.dtype.itemsize
+        known = math.gcd(at(self.addresses.offset, run.coords).divisor, target.VECTOR_BYTES)
+        return min(max(size, known), base_alignment(self.op.array, self.thread.indices))
+
+    def is_natural(self, run: Run) -> bool:
+        return self.alignment(run) >= len(run.offsets) * self.dtype.itemsize
+
+    def to_cell(self, register: ir.Value) -> ir.Value:
+        return resize(register, 8) if self.dtype == dtypes.bool else register
+
+    def from_cell(self, cell: ir.Value) -> ir.Value:
+        return negate(Int(cell).equals(0)) if self.dtype == dtypes.bool else cell
