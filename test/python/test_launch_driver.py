@@ -190,6 +190,19 @@ def check_failures_are_raised_once(fake, make_kernel, x, by_launch):
     assert len(fake.events()) == 1
 
 
+def check_the_target_follows_the_card(fake, make_kernel, x, monkeypatch):
+    from test_matmul import matmul, operands
+
+    for name in ("chip", "target"):
+        monkeypatch.setattr(cuda.gpu(0), name, "sm_86")
+    arrays = [to_device(array) for array in operands(256, 256, 256)]
+    assert ".target sm_86" in matmul.compile(*arrays).ptx
+    with pytest.raises(LaunchError, match="cannot run code for sm_90a: leave the target unset, or make it sm_86"):
+        matmul.options(target="sm_90a")[2, 1](*arrays)
+    with pytest.raises(LaunchError, match="of shared memory, and cuda:0 has 101376: compile it for sm_86"):
+        matmul.options(target="sm_80")[2, 1](*arrays)
+
+
 def check_refusals(fake, make_kernel, x, monkeypatch):
     with pytest.raises(CompileError, match="line 1: syntax error"):
         make_kernel(ptx=b"nonsense")[1](x)

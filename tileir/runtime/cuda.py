@@ -90,7 +90,7 @@ class Gpu:
                 f"cuda:{self.ordinal} is an {self.chip} GPU, and tileir needs {min(TARGETS)} or newer: "
                 "pass host arrays to run on the CPU."
             )
-        if wanted and not TARGETS[wanted].runs_on(self.chip):
+        if wanted and not (wanted in TARGETS and TARGETS[wanted].runs_on(self.chip)):
             raise LaunchError(
                 f"cuda:{self.ordinal} is an {self.chip} GPU, which cannot run code for {wanted}: "
                 f"leave the target unset, or make it {self.target}."

@@ -16,7 +16,7 @@ from tileir.dialect.types import ViewType, element_of, is_tile
 from tileir.dialect.warp_ops import MmaSyncOp, WarpMmaOp
 from tileir.lowering.addresses import shared_address
 from tileir.lowering.scalars import constant, integer, pack, words_of
-from tileir.lowering.thread import Thread, rule
+from tileir.lowering.thread import Registers, Thread, rule
 from tileir.passes.support.memory import layout_of_buffer
 
 Fragments = Callable[[int, int], list[ir.Value]]
@@ -90,5 +90,5 @@ def _warp_mma(thread: Thread, op: WarpMmaOp) -> None:
             first = column % _BLOCK // target.MMA_N * 2
             factors = _vector(a(row, k)), _vector(b(column - column % _BLOCK, k)[first : first + 2])
             sums[row, column] = MmaSyncOp(sums[row, column].type, sums[row, column], *factors, element).result
-    made = {cell: word for corner, own in cells.items() for cell, word in zip(own, words_of(sums[corner]))}
+    made: Registers = {cell: word for corner, own in cells.items() for cell, word in zip(own, words_of(sums[corner]))}
     thread.values[op.result] = {offset: made[offset] for offset in layout.offsets}
