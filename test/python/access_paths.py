@@ -69,17 +69,22 @@ def pitched(values, dtype, skew=0, guard=111):
     return rows[..., :columns]
 
 
+def beside(view, device, array):
+    """`array` where `view` is, since a compile takes arguments of one device as a launch does."""
+    return array if isinstance(view, np.ndarray) else device.put(array)
+
+
 def read_tile(device, kernel, view, pos, shape, fill=0):
     """The tile, and the path that read it."""
     out = np.full(shape, np.nan)
     device.run(kernel[1], view, out, *pos, shape=shape, fill=fill)
-    return out, kernel.compile(view, out, *pos, shape=shape, fill=fill).accesses[0].path
+    return out, kernel.compile(view, beside(view, device, out), *pos, shape=shape, fill=fill).accesses[0].path
 
 
 def write_tile(device, kernel, view, pos, values):
     """Gives the path that wrote it."""
     device.run(kernel[1], view, values, *pos, shape=values.shape)
-    return kernel.compile(view, values, *pos, shape=values.shape).accesses[-1].path
+    return kernel.compile(view, beside(view, device, values), *pos, shape=values.shape).accesses[-1].path
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def test_product_over_an_odd_depth(device, padded_rows):
     c = np.zeros((128, 128), np.float32)
     device.run(matmul[1], a, b, c)
     assert_array_equal(c, np.full_like(c, 511))
-    assert took(paths(matmul, a, b, c)[:2], "tma" if padded_rows else "scalar", "tma")
+    assert took(paths(matmul, a, b, c)[:2], "tma" if padded_rows else "vector", "tma")
 
 
 @pytest.mark.parametrize(

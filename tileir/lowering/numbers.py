@@ -43,6 +43,7 @@ _CASTS = {
     "arith.fptoui": (False, True),
 }
 _PAIRED = ("arith.addf", "arith.subf", "arith.mulf", "arith.andi", "arith.ori", "arith.xori")
+_WIDE_NAN = 0x7FFFFFFFE0000000
 _TRAPPING = ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui")
 
 
@@ -182,6 +183,9 @@ def convert(column: Column, source: DType, result: DType, from_unsigned: bool, t
             column = [_with_sticky_bit(Int(value), from_unsigned) for value in column]
         wide = f64 if result == dtypes.f64 or rounds_twice else f32
         column = [(arith.uitofp if from_unsigned else arith.sitofp)(wide, value) for value in column]
+    if result == dtypes.f64 and source.is_float and source.bits < 32:  # the GPU would keep a NaN's payload
+        nan = bitcast(constant(integer(64), _WIDE_NAN), f64)
+        return [arith.select(arith.cmpf(arith.CmpFPredicate.UNO, x, x), nan, arith.extf(f64, x)) for x in column]
     if result == dtypes.f64:
         return [value if value.type == f64 else arith.extf(f64, value) for value in column]
     if column[0].type == f64:

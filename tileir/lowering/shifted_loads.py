@@ -23,7 +23,7 @@ def load_shifted(access: Access) -> Registers:
     access.width = VECTOR_BYTES // access.dtype.itemsize
     runs = [(run, thread.code.condition(_is_clear(access, run))) for run in access.runs(masked=False)]
     wide = [_cut(access.addresses.at(run.coords), is_clear) for run, is_clear in runs]
-    registers = {}
+    registers: Registers = {}
     for (run, is_clear), words in zip(runs, wide):
         branches = (lambda words=words: words), (lambda run=run: _one_by_one(access, run))
         chosen = thread.choose(is_clear, [integer(32)] * len(words), *branches)

@@ -11,6 +11,7 @@ from tileir import dtypes, target
 from tileir.algebra.expr import Expr, axes_of
 from tileir.algebra.linear import ceil_log2, round_up
 from tileir.algebra.register_layout import RegisterLayout
+from tileir.algebra.shared_layout import SWIZZLES
 from tileir.dialect import functions
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import AccumulatedOp, FillOp, LoadOp, MmaOp, MmaWaitOp, NewAccumulatorOp
@@ -41,6 +42,7 @@ from tileir.passes.support.structure import (
 
 _WGMMA_ELEMENTS = (dtypes.f16, dtypes.bf16, dtypes.e4m3, dtypes.e5m2, dtypes.i8)
 _FP8_PROMOTION = 128
+_WIDEST_PANEL = SWIZZLES[0] // 2  # of the 16-bit elements that tensor cores can transpose
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ def _stage(
             buffer.set_type(dataclasses.replace(view, layout=layout).build())
             return _Operand(buffer, k_axis)
     inner = _source_axis(value, indices) if transposable else k_axis
+    if padded is not None and inner != k_axis and room[inner] > _WIDEST_PANEL:  # narrower panels are much slower
+        room = tuple(round_up(extent, _WIDEST_PANEL) if axis == inner else extent for axis, extent in enumerate(room))
     anchor = ancestor_in(block_of(value), dot) if not is_zero(value) else dot  # outside the loops that do not change it
     with before(anchor), dot.location:
         buffer = tile.shared(memory.buffer_type(shape, element_of(value.type), inner, room), "operand of dot")
