@@ -5,6 +5,7 @@ A level of scales that the launch passes as `None` takes the same calls as the o
 
 import ml_dtypes
 import numpy as np
+from matmul import check, on_device
 
 import tileir as ti
 
@@ -34,14 +35,14 @@ def scaled_matmul(
         c.at(block).write_checked(row_scales.at(block).apply(acc))
 
 
-def main():
+def main() -> None:
     m, n, k = 100, 72, 192
     rng = np.random.default_rng(0)
     a = rng.integers(-8, 8, (m, k)).astype(np.int8)
     b = rng.standard_normal((k, n)).astype(np.float16)
     groups = rng.uniform(0.5, 2, (m, k // GROUP)).astype(ml_dtypes.float8_e4m3fn)
     rows = rng.uniform(0.1, 1, (m, 1)).astype(np.float32)
-    group_words, row_words = groups.view(np.uint32), rows.view(np.uint32)
+    group_words, row_words = on_device(groups.view(np.uint32)), on_device(rows.view(np.uint32))
 
     problem = ti.Partitioning({"m": m, "n": n, "k": k}, [BLOCKS, STEPS])
     scaled = a * np.repeat(groups.astype(np.float32), GROUP, axis=1)
@@ -50,10 +51,9 @@ def main():
         ("block-scaled", (group_words, None), scaled),
         ("twice-scaled", (group_words, row_words), scaled * rows),
     ):
-        c = np.empty((m, n), np.float32)
-        scaled_matmul[problem.grid](problem, a, *levels, b, c)
-        np.testing.assert_allclose(c, values @ b.astype(np.float32), rtol=1e-3, atol=1e-3)
-        print(f"{name}: matches NumPy")
+        c = on_device(np.full((m, n), np.nan, np.float32))
+        scaled_matmul[problem.grid](problem, on_device(a), *levels, on_device(b), c)
+        check(name, c, values @ b.astype(np.float32))
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ import tileir as ti
 BLOCKS, STRIPS, CELLS = ti.Level.spread(m=8), ti.Level.loop(n=16), ti.Level.loop(m=4, n=8)
 
 
-def test_the_example(checker, capsys):
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "partitioned_scales.py"), run_name="__main__")
-    assert capsys.readouterr().out.count("matches NumPy") == 3
+def test_the_example(checker, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(examples := Path(__file__).parents[2] / "examples")
+    runpy.run_path(str(examples / "partitioned_scales.py"), run_name="__main__")
+    assert capsys.readouterr().out.count("against NumPy") == 3
 
 
 @ti.kernel
