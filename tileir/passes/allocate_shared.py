@@ -2,18 +2,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlir import ir
 from mlir.dialects import func
 
 from tileir.algebra.linear import round_up
 from tileir.dialect import functions
 from tileir.dialect.access_ops import BarrierOp, FreeOp, SharedOp
-from tileir.dialect.declaration import error, source_line
+from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import MmaWaitOp, NewPipeOp, ReleaseOp
-from tileir.dialect.types import ViewType
 from tileir.dialect.verifier import walk
 from tileir.passes.base import Pass
-from tileir.passes.support.arena import Owner, footprint
+from tileir.passes.support.arena import Owner, footprint, too_large
 from tileir.passes.support.structure import LOOPS, ancestors, ops_of, users
 
 _SMALL_ARENA = 16 * 1024
@@ -34,7 +32,7 @@ class AllocateShared(Pass, name="tile-allocate-shared"):
                 break
             flexible = [op for op in lives if isinstance(op, NewPipeOp) and not op.fixed and op.stages > 1]
             if not flexible:
-                raise error(max(lives, key=lambda op: footprint(op)[0]), _too_large(lives, size, limit))
+                raise error(max(lives, key=lambda op: footprint(op)[0]), too_large(lives, size, limit))
             _drop_stage(max(flexible, key=lambda pipe: pipe.stages), kernel)
         for op, offset in offsets.items():
             op.offset = offset
@@ -83,23 +81,3 @@ def _drop_stage(pipe: NewPipeOp, kernel: func.FuncOp) -> None:
             wait.pending = 0
         for release in ops_of(kernel, ReleaseOp):
             release.keep = 0
-
-
-def _too_large(lives: dict[Owner, range], size: int, limit: int) -> str:
-    def describe(kind: ir.Type) -> str:
-        view = ViewType.of(kind)
-        return f"{view.dtype}{list(view.shape)}"
-
-    lines = [
-        f"the kernel needs {size} bytes of shared memory, and the limit is {limit}. "
-        "Use smaller tiles or fewer stages, or free buffers sooner."
-    ]
-    for op in lives:
-        if isinstance(op, SharedOp):
-            what = f"{op.purpose} {describe(op.result_type)}"
-        elif isinstance(op, NewPipeOp):
-            what = f"{op.stages} stages of {' and '.join(map(describe, op.buffers))}"
-        else:
-            what = "barrier"
-        lines.append(f"  {source_line(op) or 'unknown line'}: {what}, {footprint(op)[0]} bytes")
-    return "\n".join(lines)

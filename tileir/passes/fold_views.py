@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from mlir import ir
@@ -19,6 +20,7 @@ from tileir.dialect.verifier import walk
 from tileir.dialect.view_ops import CallBackedOp, CaptureOp, DecodedOp, DimOp, LayerOp, MapOp, OnWriteOp, ViewOp
 from tileir.passes.base import Pass
 from tileir.passes.support.accesses import Access, fold_access, placeholders
+from tileir.passes.support.arena import footprint, too_large
 from tileir.passes.support.builder import Builder, broadcast
 from tileir.passes.support.descent import Lanes
 from tileir.passes.support.indices import Indices
@@ -110,6 +112,12 @@ class _Folder:
                 raise error(op, f"{name}: the view is backed by a call, and TMA needs memory. Use read or write.")
         if not isinstance(buffer.root.value.owner, SharedOp):
             raise error(op, f"{name}: the buffer must be shared memory, from ti.shared")
+        if math.prod(shape) > target.MAX_TILE_ELEMENTS:
+            kernel = self.indices.kernel
+            size, limit = footprint(buffer.root.value.owner)[0], functions.target_of(kernel).shared_bytes
+            if size > limit:
+                raise error(op, too_large(ops_of(kernel, SharedOp), size, limit))
+            raise error(op, f"{name}: a box has at most {target.MAX_TILE_ELEMENTS} elements, and this one is {shape}")
         lanes = Lanes(_coords(frame, op.pos, shape), self.check_position(op, frame, view, name))
         whole, nothing = Lanes(axes_of(shape), TRUE), zero(tile.scalar_type(kind.dtype))
         of_array, of_buffer = Access(frame, self.name_access(op)), Access(frame)

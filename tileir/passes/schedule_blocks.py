@@ -35,6 +35,10 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
     band: int = 16
     """Tiles are walked in bands of this many along the grid's first axis, so that operands stay in L2."""
 
+    def __post_init__(self) -> None:
+        if not 0 < self.band <= target.MAX_BLOCKS:
+            raise ValueError(f"band must be from 1 to {target.MAX_BLOCKS}, got {self.band}")
+
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         roles = next(filter(splits_roles, kernel.entry_block), None)
         by_hand = None if roles is None else functions.hand_schedule_of(kernel)

@@ -142,3 +142,15 @@ func.func @chosen_view(%x: !in, %y: !in, %which: i1) {
   %0 = arith.select %which, %x, %y : !in
   return
 }
+
+// -----
+
+!out = !tile.view<tensor<?xf16>, "mut">
+!buffer = !tile.view<tensor<1000000xf16>, "shared">
+
+func.func @huge_box(%x: !out, %i: i64) {
+  %0 = "tile.shared"() : () -> !buffer
+  // expected-error @below {{the kernel needs 2000000 bytes of shared memory}}
+  "tile.tensor_map_store"(%x, %0, %i) : (!out, !buffer, i64) -> ()
+  return
+}

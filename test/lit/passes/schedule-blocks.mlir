@@ -26,3 +26,6 @@ func.func @plain() {
   "tile.print"(%0) {pieces = ["", ""], kinds = ["signed"]} : (i64) -> ()
   return
 }
+
+// RUN: not tileir-opt %s --tile-schedule-blocks=band=0 2>&1 | filecheck %s --check-prefix=BAND
+// BAND: band must be from 1 to {{[0-9]+}}, got 0

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mlir import ir
 
 from tileir.algebra.linear import round_up
 from tileir.dialect.access_ops import BarrierOp, SharedOp
-from tileir.dialect.declaration import error
+from tileir.dialect.declaration import error, source_line
 from tileir.dialect.folded_ops import NewPipeOp
+from tileir.dialect.types import ViewType
 from tileir.passes.support.memory import layout_of_buffer
 
 MBARRIER_BYTES = 8
@@ -45,6 +47,26 @@ def footprint(op: Owner) -> tuple[int, int]:
         return op.stages * (pipe.stage_bytes + 2 * MBARRIER_BYTES), pipe.alignment
     layout = layout_of_buffer(op.result)
     return layout.size, layout.alignment
+
+
+def too_large(owners: Iterable[Owner], size: int, limit: int) -> str:
+    def describe(kind: ir.Type) -> str:
+        view = ViewType.of(kind)
+        return f"{view.dtype}{list(view.shape)}"
+
+    lines = [
+        f"the kernel needs {size} bytes of shared memory, and the limit is {limit}. "
+        "Use smaller tiles or fewer stages, or free buffers sooner."
+    ]
+    for op in owners:
+        if isinstance(op, SharedOp):
+            what = f"{op.purpose} {describe(op.result_type)}"
+        elif isinstance(op, NewPipeOp):
+            what = f"{op.stages} stages of {' and '.join(map(describe, op.buffers))}"
+        else:
+            what = "barrier"
+        lines.append(f"  {source_line(op) or 'unknown line'}: {what}, {footprint(op)[0]} bytes")
+    return "\n".join(lines)
 
 
 def is_by_warps(buffer: ir.Value) -> bool:
