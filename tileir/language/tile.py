@@ -176,7 +176,10 @@ def _no_source() -> str | None:
 def describe(value: object) -> str:
     if isinstance(value, Tile):
         return f"a tile of {value.dtype} with shape {value.shape}" if value.shape else f"a run-time {value.dtype}"
-    return repr(value) if value is None or as_number(value) is not None else f"a {type(value).__name__}"
+    if value is None or as_number(value) is not None:
+        return repr(value)
+    name = "view" if hasattr(type(value), "as_tensor_map") else type(value).__name__
+    return f"{'an' if name[0] in 'AEIOaeio' or name == 'ndarray' else 'a'} {name}"
 
 
 def spelled(item: Any) -> list[Any]:

@@ -16,7 +16,7 @@ from tileir.passes.support import memory
 from tileir.passes.support.epilogue import staging_shape
 from tileir.passes.support.indices import Indices
 from tileir.passes.support.structure import LOOPS, carried, is_elementwise, ops_of, users
-from tileir.passes.support.tensor_maps import is_explicit, plan_tma
+from tileir.passes.support.tensor_maps import is_explicit, is_refused, plan_tma
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,15 @@ class ChoosePaths(Pass, name="tile-choose-paths"):
 def _settle(op: LoadOp | StoreOp, obstacle: object, indices: Indices) -> None:
     """TMA's rules bind explicit calls on every chip, so that a kernel that compiles for one compiles for all."""
     chip = functions.target_of(indices.kernel)
-    if not chip.is_hopper and not (is_explicit(op) and isinstance(obstacle, str)):
-        op.reason = op.reason or f"{chip.name} has no TMA"
-    elif not isinstance(obstacle, str):
-        op.path, op.reason = "tma", ""
-    elif is_explicit(op):
+    if is_refused(op, obstacle):
         plain = "read_checked" if isinstance(op, LoadOp) else "write_checked"
         raise error(op, f"{op.access.partition(' ')[2]}: {obstacle}. Use {plain}, which takes any view.")
-    else:
+    if not chip.is_hopper:
+        op.reason = op.reason or f"{chip.name} has no TMA"
+    elif isinstance(obstacle, str):
         op.reason = obstacle
+    else:
+        op.path, op.reason = "tma", ""
 
 
 def _choose_load(op: LoadOp, indices: Indices) -> None:

@@ -68,21 +68,30 @@ def vector_size(view: View) -> int:
     return _run(view, view.ndim - 1) if view.ndim else 1
 
 
-def serves_tma(view: View) -> bool:
+def broken_tma_rule(view: View) -> str:
+    """Why TMA cannot serve the view, or nothing if it can."""
     axis = view.ndim - 1
-    while isinstance(view, Layer) and axis != NO_AXIS:
-        if isinstance(view, Strided) and not view.is_broadcast and all(is_same(step, 1) for step in view.strides):
-            axis = view.axes[axis]
-        elif not (isinstance(view, Window) and all(map(view.keeps_cells, range(view.ndim)))) and not _is_transparent(
-            view
-        ):
-            return False
+    while isinstance(view, Layer):
+        if isinstance(view, Strided):
+            if view.is_broadcast or not all(is_same(step, 1) for step in view.strides):
+                return "the view is broadcast or sliced with a step, and TMA needs steps of 1"
+            axis = view.axes[axis] if axis != NO_AXIS else axis
+        elif isinstance(view, Tiled):
+            axis = max(axis - view.source.ndim, NO_AXIS)
+        elif isinstance(view, Window):
+            if not all(map(view.keeps_cells, range(view.ndim))):
+                return f'the boundary of a window is {view.boundary}, and TMA has only "zero"'
+        elif not _is_transparent(view):
+            return f"a box of this {view._name} is not a box of its array, which TMA needs"
         view = view.source
-    if not isinstance(view, (HostArray, Memory)) or isinstance(view, SharedBuffer) or axis == NO_AXIS:
-        return False
+    if not isinstance(view, (HostArray, Memory)) or isinstance(view, SharedBuffer):
+        return f"this {view._name} is not an array, and TMA reads and writes arrays"
     facts = _facts(view)
-    is_regular = facts.align == target.TMA_ALIGN and facts.forward and facts.nonempty and facts.small
-    return is_regular and facts.unit_axis == axis and view.ndim <= target.TMA_MAX_RANK
+    if broken := facts.broken_tma_rule(view.ndim):
+        return broken
+    if facts.unit_axis != axis:
+        return f"the array's adjacent elements lie along its axis {facts.unit_axis}, not along the buffer's rows"
+    return ""
 
 
 @dataclass(frozen=True)

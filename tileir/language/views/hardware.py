@@ -20,6 +20,7 @@ from tileir.language.promotion import as_dtype
 from tileir.language.tile import Shape, as_tuple, describe, static_int
 from tileir.language.tracing import build
 from tileir.language.views.access import require_writable
+from tileir.language.views.addressing import broken_tma_rule
 from tileir.language.views.base import as_indices, index_operands, is_static, stack_of
 from tileir.language.views.calls import require_plain_memory
 from tileir.language.views.sources import SharedBuffer, as_view
@@ -110,6 +111,9 @@ def _box(view: View, what: str, buffer: Any, pos: Any) -> tuple[View, list[ir.Va
             f"{what}: the box is the buffer's shape, which must be static and positive, with 1 to {view.ndim} axes; "
             f"got {box.shape}"
         )
+    if broken := broken_tma_rule(view):
+        plain = "read_checked" if what == "tensor_map_load" else "write_checked"
+        raise CompileError(f"{what}: {broken}. Use {plain}, which takes any view.")
     return box, index_operands(as_indices(pos, f"{what}: `pos`", view.ndim))
 
 

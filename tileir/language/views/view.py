@@ -196,7 +196,7 @@ class View:
 
     def as_tensor_map(self) -> View | None:
         """This view if TMA can serve it, and otherwise `None`."""
-        return self if addressing.serves_tma(self) else None
+        return None if addressing.broken_tma_rule(self) else self
 
     def tensor_map_load(self, barrier: Barrier, buffer: View, pos: Position) -> None:
         """Starts a TMA copy of the box at `pos` into a shared buffer, as one arrival on `barrier`."""

@@ -14,6 +14,8 @@ from tileir.passes.support.indices import Indices
 from tileir.passes.support.structure import is_zero
 
 EXPLICIT = ("tensor_map_load", "tensor_map_store")
+_NOT_A_BOX = "the tile is not a box of the array with steps of 1, which TMA needs"
+_OTHER_BOUNDS = "its bounds tests are not those of a box"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ def is_explicit(op: LoadOp | StoreOp) -> bool:
     return op.access.endswith(EXPLICIT)
 
 
+def is_refused(op: LoadOp | StoreOp, obstacle: object) -> bool:
+    """Whether the user asked for TMA against its rules. A tile that spans a new axis, or several tiles of a tiled
+    view, breaks none: it goes by a masked path, as those on the edge of a window do."""
+    return is_explicit(op) and isinstance(obstacle, str) and obstacle not in (_NOT_A_BOX, _OTHER_BOUNDS)
+
+
 def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> TmaPlan | str:
     """How TMA moves the tile between its array and a buffer of `layout`, or the rule that forbids it."""
     if broken := _broken_array_rule(op, indices):
@@ -42,7 +50,7 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
     moves = [coord - start for coord, start in zip(coords, origin)]
     along = [axis for axis in axes_of(shape) if axis != 0]
     if sorted(map(repr, along)) != sorted(repr(move) for move in moves if move != 0):
-        return "the tile is not a box of the array with steps of 1, which TMA needs"
+        return _NOT_A_BOX
     axes = tuple(-1 if axis == 0 else moves.index(axis) for axis in axes_of(shape))
     if axes[layout.inner] != facts.unit_axis:
         return f"the array's adjacent elements lie along its axis {facts.unit_axis}, not along the buffer's rows"
@@ -56,7 +64,7 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
         clipped = Expr.of(1)
     covered = _covered(Expr.of(1) if op.mask is None else indices[op.mask], clipped)
     if covered is None:
-        return "its bounds tests are not those of a box"
+        return _OTHER_BOUNDS
     if guard * covered == 0 and not is_explicit(op):
         return f"the tile never starts on {target.TMA_ALIGN} bytes, or never lies inside its window"
     return TmaPlan(axes, origin, guard * covered)
@@ -89,22 +97,7 @@ def legal_position(origin: tuple[Expr, ...], unit_axis: int, itemsize: int, stor
 def _broken_array_rule(op: LoadOp | StoreOp, indices: Indices) -> str:
     if not indices.is_argument(op.array):
         return "the view is of shared memory, and TMA reads and writes arrays"
-    facts, rank = indices.facts(op.array), ViewType.of(op.array).rank
-    if not 0 < rank <= target.TMA_MAX_RANK:
-        return f"the array has rank {rank}, and TMA takes 1 to {target.TMA_MAX_RANK}"
-    if not facts.nonempty:
-        return "the array is empty, and TMA needs extents of at least 1"
-    if facts.unit_axis < 0:
-        return "no axis of the array has a stride of one element, which TMA needs"
-    if facts.align < target.TMA_ALIGN:
-        return (
-            f"the array's base or a stride is a multiple of only {facts.align} bytes, and TMA needs {target.TMA_ALIGN}"
-        )
-    if not facts.forward:
-        return "a stride of the array is zero, negative or past 2**40 bytes, and TMA needs it positive"
-    if not facts.small:
-        return f"the array has more than {target.TMA_MAX_EXTENT} elements, the limit for TMA"
-    return ""
+    return indices.facts(op.array).broken_tma_rule(ViewType.of(op.array).rank)
 
 
 def _covered(mask: Expr, clipped: Expr) -> Expr | None:
