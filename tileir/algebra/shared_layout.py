@@ -13,6 +13,7 @@ from tileir.algebra.expr import Expr
 from tileir.algebra.linear import LinearMap, round_up
 
 SWIZZLES = (128, 64, 32)
+_SLACK_BYTES = 4096
 Index = TypeVar("Index", int, Expr)
 
 
@@ -36,16 +37,21 @@ class SharedLayout:
 
     @staticmethod
     def of(padded: Sequence[int], itemsize: int, inner: int = -1) -> SharedLayout:
-        """The widest swizzle that divides a row; without one, panels that a TMA box can hold."""
+        """The widest swizzle that divides a row; else panels that a TMA box can hold; else plain rows.
+
+        Panels start aligned, so a form is passed over where few rows would leave most of it padding.
+        """
         inner %= len(padded)
-        extent = padded[inner]
-        swizzle = next((width for width in SWIZZLES if extent * itemsize % width == 0 and len(padded) > 1), 0)
-        step = target.TMA_ALIGN // itemsize
-        boxes = [panel for panel in range(step, target.TMA_MAX_BOX + 1, step) if extent % panel == 0]
+        extent, step = padded[inner], target.TMA_ALIGN // itemsize
+        swizzled = [(width // itemsize, width) for width in SWIZZLES if len(padded) > 1]
+        boxes = [(panel, 0) for panel in range(target.TMA_MAX_BOX, 0, -step)]
         if len(padded) == 1:  # panels that abut keep a vector's addresses linear
-            boxes = [panel for panel in boxes if panel * itemsize % target.TMA_SHARED_ALIGN == 0] or boxes
-        panel = swizzle // itemsize or max(boxes, default=extent)
-        return SharedLayout(tuple(padded), itemsize, inner, panel, swizzle)
+            boxes.sort(key=lambda form: form[0] * itemsize % target.TMA_SHARED_ALIGN != 0)
+        forms = (SharedLayout(tuple(padded), itemsize, inner, *f) for f in swizzled + boxes if extent % f[0] == 0)
+        most = 2 * math.prod(padded) * itemsize + _SLACK_BYTES
+        return next(
+            (form for form in forms if form.size <= most), SharedLayout(tuple(padded), itemsize, inner, extent, 0)
+        )
 
     @property
     def row_bytes(self) -> int:

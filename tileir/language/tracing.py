@@ -14,6 +14,7 @@ from mlir import ir
 
 from tileir import dialect, target
 from tileir.errors import CompileError, LaunchError, SourceLine, TileError
+
 _OPS_BEFORE_PROJECTING = 2**13
 
 

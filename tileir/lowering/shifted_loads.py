@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from mlir import ir
 from mlir.dialects import llvm
 
@@ -51,7 +53,7 @@ def _cut(address: ir.Value, condition: ir.Value) -> list[ir.Value]:
         moves = (skew & 4 * step) > 0
         words = [word.unless(moves, later) for word, later in zip(words, words[step:])]
     bits = (skew << 3).value  # a funnel shift takes it modulo 32
-    return [llvm.intr_fshr(high.value, low.value, bits) for low, high in zip(words, words[1:])]
+    return [llvm.intr_fshr(high.value, low.value, bits) for low, high in itertools.pairwise(words)]
 
 
 def _one_by_one(access: Access, run: Run) -> list[ir.Value]:

@@ -77,6 +77,8 @@ class _HostKernel:
         self._plan, self._source = plan_of(container), entry_of(container)
         self._sites = {site: number for number, site in enumerate(self._plan.sites)}
         self._function = func.FuncOp(self._plan.entry, ([pointer()] * 2, []), ip=ir.InsertionPoint(self._top))
+        # This keeps LLVM's SLP vectoriser away, which gains little on such code and can abort on it.
+        self._function.attributes["passthrough"] = ir.ArrayAttr.get([ir.StringAttr.get("noimplicitfloat")])
         self._parameters, self._info = self._function.add_entry_block().arguments
 
     def lower(self) -> None:

@@ -8,8 +8,7 @@ from mlir.dialects import func
 from tileir import target
 from tileir.algebra.linear import ceil_pow2
 from tileir.dialect import functions
-from tileir.dialect.folded_ops import NewAccumulatorOp
-from tileir.dialect.folded_ops import MemoryOp
+from tileir.dialect.folded_ops import MemoryOp, NewAccumulatorOp
 from tileir.dialect.tile_ops import DotOp
 from tileir.dialect.types import shape_of
 from tileir.dialect.verifier import walk

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 from mlir import ir
@@ -8,10 +9,12 @@ from mlir.dialects import arith, func, scf
 from tileir import target
 from tileir.algebra.expr import Expr, divide, less, maximum, minimum, product
 from tileir.dialect import functions
-from tileir.dialect.folded_ops import AcquireOp, HardwareIdOp, StageOp, TmaLoadOp
+from tileir.dialect.access_ops import StoreWaitOp
+from tileir.dialect.folded_ops import AcquireOp, HardwareIdOp, NewPipeOp, StageOp, TmaLoadOp, TmaStoreOp
 from tileir.dialect.tile_ops import BlockIdOp
+from tileir.dialect.types import ViewType
 from tileir.passes.base import Pass
-from tileir.passes.support import memory
+from tileir.passes.support import arena, memory
 from tileir.passes.support.builder import Builder, inside
 from tileir.passes.support.indices import Indices
 from tileir.passes.support.structure import Slice, before, erase_dead_ops, ops_of, splits_roles, terminator, users
@@ -20,12 +23,30 @@ _WORTH_SHARING_BYTES = 16 * 1024
 
 
 def _multicast_as_asked(kernel: func.FuncOp, size: int) -> int:
-    """Gives the cluster's size. A tile that TMA cannot serve is fetched by each block for itself."""
+    """Gives the cluster's size. A tile that TMA cannot serve, or too small to share, is fetched by each block for itself."""
     shared = False
     for load in ops_of(kernel, TmaLoadOp):
-        if size > 1 and isinstance(stage := load.buffer.owner, StageOp) and stage.index in stage.pipe.owner.common:
+        stage = load.buffer.owner
+        if (
+            size > 1
+            and isinstance(stage, StageOp)
+            and stage.index in stage.pipe.owner.common
+            and _has_shares(load, size)
+        ):
             load.multicast = stage.pipe.owner.multicast = shared = True
     return size if shared else 1
+
+
+def _has_shares(load: TmaLoadOp, size: int) -> bool:
+    """Whether the tile splits into a box for every block of a cluster."""
+    return len(memory.layout_of_buffer(load.buffer).boxes(ViewType.of(load.buffer).static_shape, size)) >= size
+
+
+def _finish_stores(roles: scf.IfOp) -> None:
+    """The user's stores may be pending when a block ends, but a block that persists goes on to reuse their buffers."""
+    if stores := [store for store in ops_of(roles, TmaStoreOp) if not arena.is_by_warps(store.buffer)]:
+        with before(terminator(roles.else_block)):
+            StoreWaitOp(loc=stores[-1].location)
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,7 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         else:
             if not by_hand:
                 functions.update_schedule(kernel, cluster=self._share_loads(kernel))
+                _finish_stores(roles)
             functions.update_schedule(kernel, persistent=True)
             indices, order = Indices(kernel), ScheduleBlocks(by_hand.band) if by_hand else self
             for block in (roles.then_block, roles.else_block):
@@ -61,21 +83,19 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
     def _share_loads(self, kernel: func.FuncOp) -> int:
         """Multicast the loads that neighbours along the grid's first axis have in common. Gives the cluster's size."""
         asked = functions.options_of(kernel).cluster
-        size, shared = asked or 2, False
-        for load in ops_of(kernel, TmaLoadOp):
-            acquire = load.barrier.owner
-            if size == 1 or self.band % size or not isinstance(acquire, AcquireOp):
-                continue
-            # Only waiting for its neighbours' shares keeps a block from releasing a stage a lap ahead of them, and a
-            # tile on the edge path has no shares.
-            if load.operation.block != acquire.operation.block:
-                continue
-            # The blocks of a cluster must also go round the ring in step.
-            laps = [user for user in users(acquire.pipe) if isinstance(user, AcquireOp)]
-            own = any(isinstance(op, BlockIdOp) and op.axis == 0 for op in Slice([load, *laps]).ops)
-            if not own and (asked or memory.layout_of_buffer(load.buffer).size >= _WORTH_SHARING_BYTES):
-                load.multicast = acquire.pipe.owner.multicast = shared = True
-        return size if shared else 1
+        size, loads = asked or 2, ops_of(kernel, TmaLoadOp)
+        for pipe in ops_of(kernel, NewPipeOp) if size > 1 and self.band % size == 0 else []:
+            laps = [user for user in users(pipe.result) if isinstance(user, AcquireOp)]
+            common = [
+                [load for load in loads if _has_shares(load, size) and _is_common(load, lap, asked is not None)]
+                for lap in laps
+            ]
+            # Only waiting for its neighbours' shares keeps a block from releasing a stage a lap ahead of them.
+            if laps and all(common):
+                pipe.multicast = True
+                for load in itertools.chain(*common):
+                    load.multicast = True
+        return size if any(load.multicast for load in loads) else 1
 
     def _persist(self, block: ir.Block, indices: Indices) -> None:
         """Hardware block `b` of `n` takes tiles `b`, `b + n` and so on. A cluster's tiles are then neighbours."""
@@ -102,3 +122,12 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         y, row = (build.expr(arith.select(is_full, build.integer(a), build.integer(b))) for a, b in zip(full, last))
         # The clamp changes nothing, but lets later passes see the range.
         return [build.integer(minimum(maximum(id, 0), target.MAX_BLOCKS)) for id in (band * self.band + row, y, z)]
+
+
+def _is_common(load: TmaLoadOp, lap: AcquireOp, is_asked_for: bool) -> bool:
+    """Whether neighbours fill this stage with the same tile, and always by TMA: an edge path has no shares."""
+    if load.barrier != lap.result or load.operation.block != lap.operation.block:
+        return False
+    if any(isinstance(op, BlockIdOp) and op.axis == 0 for op in Slice([load]).ops):
+        return False
+    return is_asked_for or memory.layout_of_buffer(load.buffer).size >= _WORTH_SHARING_BYTES

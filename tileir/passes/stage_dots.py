@@ -60,6 +60,7 @@ class StageDots(Pass, name="tile-stage-dots"):
         for dot in dots:
             dtype = dtype_of(dot.a.type)
             on_tensor_cores = dtype in _WGMMA_ELEMENTS or (dtype == dtypes.f32 and dot.tf32)
+            on_tensor_cores = on_tensor_cores and not _outgrows_when_padded(dot, functions.target_of(kernel))
             if on_tensor_cores and not functions.target_of(kernel).is_hopper:
                 _by_warp_mma(dot, indices, warps, chained)
             elif on_tensor_cores and warps >= target.WARPGROUP_WARPS:
@@ -67,6 +68,14 @@ class StageDots(Pass, name="tile-stage-dots"):
             else:
                 _by_fma(dot, indices)
         erase_dead_ops(kernel)
+
+
+def _outgrows_when_padded(dot: DotOp, chip: target.Target) -> bool:
+    """A long, thin product may fit as it is, and not at the least shape that tensor cores take."""
+    (rows, depth), columns, itemsize = shape_of(dot.a.type), shape_of(dot.b.type)[1], dtype_of(dot.a.type).itemsize
+    m, n, k = max(rows, target.WGMMA_M), max(columns, 16), max(depth, target.WGMMA_K_BYTES // itemsize)
+    too_large = (m + n) * k * itemsize > chip.shared_bytes // 2 or m * n > target.REGISTERS_PER_SM // 2
+    return too_large and m * n * k >= 4 * rows * columns * depth and min(rows, columns, depth) < 16
 
 
 def _absorb_addition(dot: DotOp) -> None:

@@ -1,6 +1,6 @@
 """How each op becomes per-thread code. Importing a module here registers its rules."""
 
-from tileir.lowering.rules import (
+from tileir.lowering.rules import (  # noqa: F401
     atomics,
     collectives,
     control,
@@ -13,4 +13,4 @@ from tileir.lowering.rules import (
     tma,
     turns,
     warp_mma,
-)  # noqa: F401
+)

@@ -8,7 +8,7 @@ from mlir import ir
 from mlir.dialects import llvm, nvvm
 
 from tileir import target
-from tileir.algebra.linear import LinearMap, round_up
+from tileir.algebra.linear import LinearMap, ceil_pow2, round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect.folded_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
 from tileir.dialect.thread_ops import PinOp, WgmmaOp
@@ -19,6 +19,7 @@ from tileir.passes.support.memory import layout_of_buffer
 from tileir.passes.support.structure import users
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+_OTHER_REGISTERS = 32
 _ADDRESS_BITS = 0x3FFFF
 
 
@@ -27,6 +28,8 @@ class _Accumulator:
     address: ir.Value
     layout: RegisterLayout
     element: ir.Type
+    widest: int
+    """The most columns that one instruction may take."""
 
     @property
     def is_integer(self) -> bool:
@@ -37,8 +40,8 @@ class _Accumulator:
         """The first row, the first column and the width of each instruction's part of a warpgroup's share."""
         rows = sorted({row for row, _ in self.layout.offsets if row % target.WGMMA_M == 0})
         columns = round_up(self.layout.offsets[-1][1] + 1, 16 if self.is_integer else 8)
-        starts = range(0, columns, target.WGMMA_MAX_N)
-        return [(row, column, min(target.WGMMA_MAX_N, columns - column)) for row in rows for column in starts]
+        starts = range(0, columns, self.widest)
+        return [(row, column, min(self.widest, columns - column)) for row in rows for column in starts]
 
     @property
     def offsets(self) -> list[Shape]:
@@ -56,8 +59,11 @@ class _Accumulator:
 @rule(NewAccumulatorOp)
 def _new_accumulator(thread: Thread, op: NewAccumulatorOp) -> None:
     layout, element = thread.layout(op.value, op), element_of(op.value.type)
-    offsets = _Accumulator(None, layout, element).offsets
-    accumulator = thread.values[op.result] = _Accumulator(thread.private_memory(len(offsets)), layout, element)
+    # ptxas cannot spill within an instruction, so one's sums and operands must fit a thread's registers.
+    registers_each = target.REGISTERS_PER_SM // ((thread.schedule.warps + thread.schedule.producer_warps) * target.WARP)
+    widest = min(ceil_pow2(2 * (registers_each - _OTHER_REGISTERS) + 1) // 2, target.WGMMA_MAX_N)
+    offsets = _Accumulator(None, layout, element, widest).offsets
+    accumulator = thread.values[op.result] = _Accumulator(thread.private_memory(len(offsets)), layout, element, widest)
     products = [user for user in users(op.result) if isinstance(user, MmaOp)]
     if products and all(product.overwrite for product in products):
         # Without this store, the registers would be kept alive for the sums of a loop's last trip.

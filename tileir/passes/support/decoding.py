@@ -14,7 +14,7 @@ from tileir.dialect.folded_ops import FieldOp
 from tileir.dialect.types import ViewType, dtype_of, scalar_type, shape_of, tile_type
 from tileir.dialect.view_ops import PACKED_BITS, DecodedOp
 from tileir.dtypes import DType
-from tileir.passes.support.builder import Builder, aligned
+from tileir.passes.support.builder import aligned
 from tileir.passes.support.layers import Exprs
 from tileir.passes.support.stacks import TRUE, View
 from tileir.passes.support.structure import zero

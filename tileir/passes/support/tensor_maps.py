@@ -83,7 +83,9 @@ def _plan_im2col(op: LoadOp, layout: SharedLayout, indices: Indices) -> TmaPlan 
 def _broken_buffer_rule(layout: SharedLayout, shape: Shape) -> str:
     if layout.row_bytes % target.TMA_ALIGN:
         return f"the box's rows are {layout.row_bytes} bytes, and TMA needs a multiple of {target.TMA_ALIGN}"
-    if any(layout.offset(start) % target.TMA_SHARED_ALIGN for start, _ in layout.boxes(shape)):
+    if layout.panel > target.TMA_MAX_BOX or any(
+        layout.offset(start) % target.TMA_SHARED_ALIGN for start, _ in layout.boxes(shape)
+    ):
         return f"a tile of {shape} does not split into boxes that start on {target.TMA_SHARED_ALIGN} bytes"
     return ""
 
