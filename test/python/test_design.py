@@ -101,3 +101,30 @@ def test_errors_call_a_view_a_view():
 
     with pytest.raises(ti.CompileError, match=r"not a view\. Read a tile"):
         forgets_to_read[1](IOTA)
+
+
+def test_a_store_may_be_pending_when_a_persistent_block_ends(device, checker):
+    @ti.kernel
+    def product(a: ti.View, b: ti.View, c: ti.ViewMut):
+        row, acc, stage = ti.block_id(0) * 64, ti.zeros((64, 32), ti.f32), ti.shared((64, 32), ti.f32)
+        for k in range(0, a.shape[1], 16):
+            acc = ti.dot(a.read_checked((row, k), (64, 16)), b.read_checked((k, 0), (16, 32)), acc)
+        stage.write(acc)
+        c.tensor_map_store(stage, (row, 0))
+
+    blocks = 2 * ti.device(device.put(IOTA)).sm_count + 1  # some take several tiles
+    a, b = np.random.default_rng(0).integers(-3, 4, (64 * blocks, 32)), IOTA.reshape(32, 16).repeat(2, axis=1) % 5
+    c = pitched(np.zeros(a.shape), np.float32)
+    device.run(product[blocks], pitched(a, np.float16), pitched(b, np.float16), c)
+    assert_array_equal(c, a @ b)
+
+
+def test_a_buffer_is_listed_under_its_own_variable():
+    @ti.kernel
+    def too_large(out: ti.ViewMut):
+        row, stage = ti.block_id(0), ti.shared((512, 512), ti.i32)
+        stage.write((row, 0), 1)
+        out.write((0, 0), stage.read((0, 0)))
+
+    with pytest.raises(ti.CompileError, match=r"stage i32\[512, 512\]"):
+        too_large[1](IOTA.copy())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import math
 import re
@@ -26,15 +27,24 @@ from tileir.language.views.calls import require_plain_memory
 from tileir.language.views.sources import SharedBuffer, as_view
 from tileir.language.views.view import View
 
-_ASSIGNMENT = re.compile(r"\s*(\w+)\s*(?:,[^=]*)?=\s*[\w.]+\(")
+_ALLOCATION = re.compile(r"shared\(|staged\(")
 
 
 def variable_name() -> str:
     """The name that the user's line seems to give to a buffer, for the list in an error."""
     frame = tracing.user_frame()
     line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
-    match = _ASSIGNMENT.match(line)
-    return match[1] if match and len(re.findall(r"shared\(|staged\(", line)) == 1 else "buffer"
+    try:
+        (statement,) = ast.parse(line.strip()).body
+    except (SyntaxError, ValueError):  # a part of a statement, or several
+        return "buffer"
+    if not isinstance(statement, ast.Assign) or len(_ALLOCATION.findall(ast.unparse(statement))) != 1:
+        return "buffer"
+    name, value = statement.targets[0], statement.value
+    if isinstance(name, ast.Tuple) and isinstance(value, ast.Tuple):
+        pairs = zip(name.elts, value.elts)
+        name, value = next((pair for pair in pairs if _ALLOCATION.search(ast.unparse(pair[1]))), (name, value))
+    return name.id if isinstance(name, ast.Name) and isinstance(value, ast.Call) else "buffer"
 
 
 def allocate(shape: Shape, dtype: DType, purpose: str, layout: SharedLayout | None = None) -> View:
