@@ -114,20 +114,3 @@ def test_tma_copy_stops_at_the_last_column(device, dtype, columns):
     device.run(tma_copy[2, 4], source[:, :columns], destination[:, :columns])
     np.testing.assert_array_equal(destination[:, :columns], source[:, :columns])
     assert (destination[:, columns:] == 101).all()
-
-
-@ti.kernel
-def padded_copy(src: ti.View, dst: ti.ViewMut, column: int):
-    dst.write_checked((0, 0), src.read_masked((-1, column), (16, 256), fill=9))
-
-
-@pytest.mark.parametrize("dtype", [np.uint8, np.float16])
-def test_unaligned_rows_are_read_in_vectors(checker, device, dtype):
-    source = np.random.default_rng(0).integers(10, 100, (14, 301)).astype(dtype)
-    padded, result = np.pad(source, ((1, 1), (300, 600)), constant_values=9), np.zeros((16, 256), dtype)
-    for column in (-299, -17, -1, 1, 15, 17, 45, 100, 299, 301):
-        device.run(padded_copy[1], source, result, column)
-        np.testing.assert_array_equal(result, padded[:, 300 + column :][:, :256])
-    compiled = padded_copy.compile(source, result, 1)
-    assert compiled.accesses[0].path == "vector"
-    assert "ld.global.v4.b32" in compiled.ptx

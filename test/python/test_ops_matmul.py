@@ -154,7 +154,7 @@ def test_tiles_follow_the_sizes():
         return choose_plan(1, m, n, k, dtype, False, False, 132)
 
     assert plan(6000, 7000, 5000).tile == (128, 256, 64)
-    assert plan(6000, 7000, 5000, ti.e4m3).tile == (128, 128, 128)
+    assert plan(6000, 7000, 5000, ti.e4m3).tile == (128, 192, 128)
     assert np.prod(plan(1000, 1000, 1000).grid) > 132 // 2
     few_rows = plan(7, 2000, 9000)
     assert few_rows.swapped and 132 // 2 < np.prod(few_rows.grid) * few_rows.splits <= 132

@@ -110,7 +110,7 @@ class MemoryOp(Masked, kw_only=True):
     vector: int = attribute(INT, default=1)
     """How many elements along `axis` one instruction may move."""
     shifted: bool = attribute(FLAG, default=False)
-    """Runs of 16 bytes are adjacent but not aligned, and a load may cut each out of two aligned vectors."""
+    """Runs of 16 bytes are adjacent but not aligned, and may be shifted into or out of aligned vectors."""
 
     def check(self) -> None:
         super().check()

@@ -23,7 +23,7 @@ _WORTH_SHARING_BYTES = 16 * 1024
 
 
 def _multicast_as_asked(kernel: func.FuncOp, size: int) -> int:
-    """Gives the cluster's size. A tile that TMA cannot serve, or too small to share, is fetched by each block for itself."""
+    """Gives the cluster's size. Each block fetches for itself a tile that TMA cannot serve, or cannot share out."""
     shared = False
     for load in ops_of(kernel, TmaLoadOp):
         stage = load.buffer.owner

@@ -28,8 +28,15 @@ from tileir.lowering.scalars import (
     register_type,
     unpack,
 )
-from tileir.lowering.shifted_loads import load_shifted
 from tileir.lowering.thread import Thread, rule
+from tileir.lowering.unaligned import (
+    has_abutting_lanes,
+    is_ragged,
+    load_ragged,
+    load_shifted,
+    store_ragged,
+    store_shifted,
+)
 from tileir.passes.support import arena
 from tileir.passes.support.indices import at
 
@@ -92,6 +99,8 @@ def _load(thread: Thread, op: LoadOp) -> None:
         return [access.from_cell(cell) for cell in unpack(packed, access.cell)]
 
     def emit(masked: bool) -> list[ir.Value]:
+        if masked and is_ragged(access):
+            return list(load_ragged(access).values())
         registers: dict[Shape, ir.Value] = {}
         loaded = {}
         for run in access.runs(masked):
@@ -108,13 +117,19 @@ def _load(thread: Thread, op: LoadOp) -> None:
 @rule(StoreOp)
 def _store(thread: Thread, op: StoreOp) -> None:
     access = Access(thread, op)
-    access.record()
     registers = thread.registers(op.value, access.layout)
+    if op.shifted and has_abutting_lanes(access):
+        store_shifted(access, registers)
+        return
+    access.record()
     if thread.is_hopper and _suits_stmatrix(access):
         _stmatrix(access, registers)
         return
 
     def emit(masked: bool) -> list[ir.Value]:
+        if masked and is_ragged(access):
+            store_ragged(access, registers)
+            return []
         for run in access.runs(masked, once=True):
             packed = pack([access.to_cell(registers[offset]) for offset in run.offsets])
             address, condition = access.addresses.at(run.coords), thread.predicate(run.accepted)

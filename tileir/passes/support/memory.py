@@ -21,7 +21,7 @@ from tileir.passes.support.structure import is_zero
 _SMALLEST_ASYNC_BYTES = 4
 
 
-_LEAST_SHIFTED_ROW = 64
+LEAST_SHIFTED_ROW = 64
 """Elements. A row's first and last runs go by single loads, so a short one gains nothing."""
 
 
@@ -80,7 +80,7 @@ def choose_vector(op: MemoryOp, indices: Indices) -> str:
     op.axis = closest_axis(op, indices)
     op.vector, reason = vector_width(op, indices, op.axis)
     op.path = "vector" if op.vector > 1 else "scalar"
-    op.shifted = op.vector == 1 and isinstance(op, LoadOp) and _can_shift(op, indices)
+    op.shifted = op.vector == 1 and isinstance(op, (LoadOp, StoreOp)) and _can_shift(op, indices)
     return reason
 
 
@@ -96,16 +96,20 @@ def try_async(op: LoadOp, buffer: ir.Value, indices: Indices) -> None:
         op.path, op.vector = "async", width
 
 
-def _can_shift(op: LoadOp, indices: Indices) -> bool:
-    """The vectors reach into neighbouring cells of the row, so nothing may be writing those."""
+def _can_shift(op: LoadOp | StoreOp, indices: Indices) -> bool:
+    """A load's vectors reach into neighbouring cells of the row, so nothing may be writing those."""
     itemsize, axis = ViewType.of(op.array).dtype.itemsize, Axis(op.axis, shape_of(op.lane_type)[op.axis])
-    if not indices.is_constant_memory(op.array) or itemsize > 2:
+    if isinstance(op, StoreOp):  # it takes a whole warp to a row
+        suits = indices.is_argument(op.array) and axis.extent * itemsize >= target.WARP * target.VECTOR_BYTES
+    else:
+        suits = indices.is_constant_memory(op.array)
+    if not suits or itemsize > 2:
         return False
     if op.mask is not None and holds_everywhere(indices[op.mask]) is None:  # a run's ends must speak for all of it
         return False
     facts, coords = indices.facts(op.array), [indices[coord] for coord in op.coords]
     along_the_row = [coord.slope(axis) for coord in coords] == [int(i == facts.unit_axis) for i in range(len(coords))]
-    whole_runs = axis.extent * itemsize % target.VECTOR_BYTES == 0 and axis.extent >= _LEAST_SHIFTED_ROW
+    whole_runs = axis.extent * itemsize % target.VECTOR_BYTES == 0 and axis.extent >= LEAST_SHIFTED_ROW
     return along_the_row and whole_runs and facts.unit_axis >= 0 and facts.align >= itemsize
 
 

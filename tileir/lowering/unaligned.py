@@ -1,0 +1,147 @@
+"""Wide accesses on rows that start or end unaligned. Only the runs at a row's ends go element by element."""
+
+from __future__ import annotations
+
+import itertools
+
+from mlir import ir
+from mlir.dialects import gpu, llvm
+
+from tileir.algebra.expr import Expr
+from tileir.algebra.linear import ceil_log2
+from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
+from tileir.dialect.types import Shape
+from tileir.lowering.access import Access, Run
+from tileir.lowering.scalars import Int, advance, constant, i32, integer, negate, pack, packed_type, unpack, words_of
+from tileir.lowering.thread import Registers
+from tileir.passes.support.bounds import within
+from tileir.passes.support.indices import at
+from tileir.passes.support.memory import LEAST_SHIFTED_ROW
+from tileir.target import VECTOR_BYTES, WARP
+
+
+def load_shifted(access: Access) -> Registers:
+    """All the wide loads start first. Runs at the end of a row or of the view then go element by element."""
+    thread = access.thread
+    thread.launch.record(access.op, "vector", "scalar", "the rows start unaligned, so each vector takes two loads")
+    access.width = VECTOR_BYTES // access.dtype.itemsize
+    runs = [(run, thread.code.condition(_is_clear(access, run))) for run in access.runs(masked=False)]
+    wide = [_cut(access.addresses.at(run.coords), is_clear) for run, is_clear in runs]
+    return _completed(access, runs, wide)
+
+
+def is_ragged(access: Access) -> bool:
+    """Whether the vectors are aligned, and only a bound that cuts one of a long row's keeps edge tiles from them."""
+    is_long = access.layout.shape[access.axis] >= LEAST_SHIFTED_ROW and access.op.inside is not None
+    is_wide = access.width * access.dtype.itemsize == VECTOR_BYTES and access.dtype.itemsize <= 4
+    return is_long and is_wide and access.edge_width < access.width
+
+
+def _whole_runs(access: Access, once: bool = False) -> list[tuple[Run, ir.Value]]:
+    return [(run, access.thread.code.condition(_is_whole(access, run))) for run in access.runs(False, once)]
+
+
+def load_ragged(access: Access) -> Registers:
+    kind, runs = packed_type(integer(32), 4), _whole_runs(access)
+    loads = (LoadIfOp(kind, is_whole, access.addresses.at(run.coords), constant(kind, 0)) for run, is_whole in runs)
+    return _completed(access, runs, [words_of(load.result) for load in loads])
+
+
+def store_ragged(access: Access, registers: Registers) -> None:
+    thread = access.thread
+    for run, is_whole in _whole_runs(access, once=True):
+        cells, address = [access.to_cell(registers[offset]) for offset in run.offsets], access.addresses.at(run.coords)
+        StoreIfOp(is_whole, address, pack(cells))
+        with thread.only_if(negate(is_whole)):
+            for place, (offset, cell) in enumerate(zip(run.offsets, cells)):
+                accepted = thread.code.condition(_is_accepted(access, run, offset))
+                StoreIfOp(accepted, advance(address, place * access.dtype.itemsize), cell)
+
+
+def _completed(access: Access, runs: list[tuple[Run, ir.Value]], wide: list[list[ir.Value]]) -> Registers:
+    """The words of the wide loads where they ran, and of single loads elsewhere."""
+    registers: Registers = {}
+    for (run, ran), words in zip(runs, wide):
+        branches = (lambda words=words: words), (lambda run=run: _one_by_one(access, run))
+        chosen = access.thread.choose(ran, [integer(32)] * len(words), *branches)
+        cells = (cell for word in chosen for cell in unpack(word, access.cell))
+        registers.update(zip(run.offsets, map(access.from_cell, cells)))
+    return {offset: registers[offset] for offset in access.layout.offsets}
+
+
+def _is_accepted(access: Access, run: Run, offset: Shape) -> Expr:
+    return run.accepted * at(access.mask, access.thread.coords(access.layout, offset))
+
+
+def _is_whole(access: Access, run: Run) -> Expr:
+    return _is_accepted(access, run, run.offsets[0]) * _is_accepted(access, run, run.offsets[-1])
+
+
+def _is_clear(access: Access, run: Run) -> Expr:
+    """Whether the run is in bounds, and both vectors lie within its row of the array."""
+    thread, op = access.thread, access.op
+    axis = thread.indices.facts(op.array).unit_axis
+    column, margin = at(thread.indices[op.coords[axis]], run.coords), access.width
+    room = within([column - margin], [thread.indices.extent(op.array, axis) - 3 * margin + 1])
+    return _is_whole(access, run) * room
+
+
+def _cut(address: ir.Value, condition: ir.Value) -> list[ir.Value]:
+    kind, skew = packed_type(integer(32), 4), Int(llvm.ptrtoint(integer(32), address)) & VECTOR_BYTES - 1
+    aligned = advance(address, (skew * -1).value)
+    vectors = (LoadIfOp(kind, condition, advance(aligned, step), constant(kind, 0)) for step in (0, VECTOR_BYTES))
+    return _shifted_down([Int(word) for vector in vectors for word in words_of(vector.result)], skew)
+
+
+def _shifted_down(words: list[Int], skew: Int) -> list[ir.Value]:
+    """The four words that start `skew` bytes into these eight."""
+    for step in (2, 1):
+        moves = (skew & 4 * step) > 0
+        words = [word.unless(moves, later) for word, later in zip(words, words[step:])]
+    bits = (skew << 3).value  # a funnel shift takes it modulo 32
+    return [llvm.intr_fshr(high.value, low.value, bits) for low, high in itertools.pairwise(words)]
+
+
+def _one_by_one(access: Access, run: Run) -> list[ir.Value]:
+    thread, op = access.thread, access.op
+
+    def cell(offset: Shape) -> ir.Value:
+        coords = thread.coords(access.layout, offset)
+        fill = constant(access.cell, 0) if op.fill is None else access.to_cell(thread.element(op.fill, coords))
+        accepted = thread.code.condition(_is_accepted(access, run, offset))
+        return LoadIfOp(access.cell, accepted, access.addresses.at(coords), fill).result
+
+    return words_of(pack([cell(offset) for offset in run.offsets]))
+
+
+def has_abutting_lanes(access: Access) -> bool:
+    """Whether each lane's run of 16 bytes is followed by the next lane's."""
+    first = ceil_log2(VECTOR_BYTES // access.dtype.itemsize)
+    lanes = tuple((access.axis, first + bit) for bit in range(ceil_log2(WARP)))
+    return access.layout.lanes == lanes and access.layout.contiguous(access.axis) == 1 << first
+
+
+def store_shifted(access: Access, registers: Registers) -> None:
+    """A lane stores the aligned vector that its run's end and the next lane's start make. What is left goes singly."""
+    thread, itemsize = access.thread, access.dtype.itemsize
+    thread.launch.record(access.op, "vector", "scalar", "the rows start unaligned, so lanes trade their runs' ends")
+    access.width, lane = VECTOR_BYTES // itemsize, thread.role.thread & WARP - 1
+
+    def from_lane(word: Int, other: Int) -> Int:
+        return Int(gpu.shuffle(word.value, (other & WARP - 1).value, i32(WARP), gpu.ShuffleMode.IDX)[0])
+
+    for run in access.runs(masked=False, once=True):
+        cells = [access.to_cell(registers[offset]) for offset in run.offsets]
+        accepted = [_is_accepted(access, run, offset) for offset in run.offsets]
+        whole, address = Int(thread.code.condition(accepted[0] * accepted[-1])), access.addresses.at(run.coords)
+        head = Int(llvm.ptrtoint(integer(32), address)) * -1 & VECTOR_BYTES - 1  # bytes before the boundary
+        next_whole, last_whole = (from_lane(whole.resized(32), lane + step).resized(1) for step in (1, -1))
+        stores_tail = whole & (next_whole & (lane < WARP - 1) | head.equals(0))
+        head_is_stored = whole & (last_whole & (lane > 0) | head.equals(0))
+        words = [Int(word) for word in words_of(pack(cells))]
+        vector = pack(_shifted_down([*words, *(from_lane(word, lane + 1) for word in words)], head))
+        StoreIfOp(stores_tail.value, advance(address, head.value), vector)
+        with thread.only_if(negate((stores_tail & head_is_stored).value)):
+            for place, (cell, exists) in enumerate(zip(cells, accepted)):
+                is_left = stores_tail.unless(head > place * itemsize, head_is_stored) ^ 1
+                StoreIfOp((is_left & thread.code.condition(exists)).value, advance(address, place * itemsize), cell)
