@@ -75,7 +75,8 @@ def _merged_axes(shape: Shape, src_strides: Shape, out_strides: Shape) -> tuple[
 def _tiling(shape: Shape, across: int) -> tuple[Shape, int]:
     """The tile and the number of blocks, when the output runs along the last axis and the source along `across`."""
     tile = [1] * len(shape)
-    first = [(-1, 256)] if across == -1 else [(-1, 64), (across, _TILE_ELEMENTS)]
+    row = 1024 if shape[-1] >= 8192 else 256  # unaligned rows share a sector wherever two tiles meet
+    first = [(-1, row)] if across == -1 else [(-1, 64), (across, _TILE_ELEMENTS)]
     rest = [(axis, _TILE_ELEMENTS) for axis in (*range(-2, -len(shape) - 1, -1), -1)]  # they take what room is left
     for axis, limit in first + rest:
         room = _TILE_ELEMENTS * tile[axis] // math.prod(tile)

@@ -145,7 +145,9 @@ class LayoutChoice:
         for store in accesses:  # L1 serves loads that skip about, but such stores write parts of sectors
             if isinstance(store, StoreOp) and store.axis == axis and self._indices.is_argument(store.array):
                 is_narrow = store.vector * dtype_of(store.lane_type).itemsize < target.VECTOR_BYTES
-                run = min(run, store.vector) if is_narrow and not store.shifted else run
+                # With the loads unaligned too, single elements side by side are faster than shifting both ways.
+                shifts = store.shifted and sum(access.shifted for access in accesses) == 1
+                run = min(run, store.vector) if is_narrow and not shifts else run
         while run > 1 and run * warps * target.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
         across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
