@@ -103,13 +103,19 @@ def test_product_over_an_odd_depth(device, padded_rows):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "skew", "path"),
-    [(write_plainly, 1, "scalar"), (write_plainly, 0, "vector"), (write_by_tensor_map, 0, "tma")],
-    ids=["scalar", "vector", "tensor_map"],
+    ("kernel", "skew", "width", "path"),
+    [
+        (write_plainly, 1, 256, "scalar"),
+        (write_plainly, 1, 512, "vector"),
+        (write_plainly, 0, 512, "vector"),
+        (write_by_tensor_map, 0, 512, "tma"),
+    ],
+    ids=["scalar", "shifted", "vector", "tensor_map"],
 )
-def test_write_stops_at_a_row_end_off_sixteen_bytes(device, kernel, skew, path):
+def test_write_stops_at_a_row_end_off_sixteen_bytes(device, kernel, skew, width, path):
     x = pitched(np.full((32, 512), 7), np.int8, skew)
-    assert took(write_tile(device, kernel, x[:, :466], (0, 0), np.ones((32, 512), np.int8)), path)
+    for column in range(0, 512, width):
+        assert took(write_tile(device, kernel, x[:, :466], (0, column), np.ones((32, width), np.int8)), path)
     assert_array_equal(x, padded(np.ones((32, 466)), (32, 512), 7))
 
 

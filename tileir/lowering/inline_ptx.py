@@ -28,7 +28,7 @@ from tileir.lowering.scalars import SHARED, Int, advance, bitcast, element_width
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f"}
 _SIGNS = 0x80008000
 _MMA_ITEM_BYTES = {"f16": 2, "bf16": 2, "tf32": 4}
-_POLL_NANOSECONDS = 20
+_POLL_NANOSECONDS = 300
 
 
 def _asm(

@@ -151,6 +151,8 @@ def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
     per_thread = _LOADS_IN_FLIGHT
     if load:
         per_thread = _ELEMENTS_IN_FLIGHT // 2 if load.shifted else min(per_thread * load.vector, _ELEMENTS_IN_FLIGHT)
+    if load and load.path == "async" and not functions.target_of(indices.kernel).is_hopper:
+        per_thread = _LOADS_IN_FLIGHT * load.vector  # there the producer keeps its full share of registers
     most = max(per_thread * _PRODUCER_THREADS * shape[outer] // math.prod(shape), 1)
     size = max(rows for rows in range(1, most + 1) if shape[outer] % rows == 0)
     loop = scf.ForOp(index(0), index(shape[outer]), index(size))
