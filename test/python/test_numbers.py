@@ -233,3 +233,15 @@ def test_refusals(body, message):
     with pytest.raises(ti.CompileError, match=message) as refusal:
         run.compile(np.zeros(4, ml_dtypes.float8_e4m3fn))
     assert refusal.value.where == (__file__, body.__code__.co_firstlineno)
+
+
+@ti.kernel
+def square_minus_one(x: ti.View, out: ti.ViewMut):
+    value = x.read((0,), (2,))
+    out.write((0, 0), ti.stack([ti.fma(value, value, -1), value * value - 1]))
+
+
+def test_fma_rounds_once_and_the_operators_twice(device):
+    x, out = np.float32([1 + 2**-13, 3]), np.zeros((2, 2), np.float32)
+    device.run(square_minus_one[1], x, out)
+    np.testing.assert_array_equal(out, [[2**-12 + 2**-26, 8], [2**-12, 8]])
