@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from assembler import assemble
 
 import tileir as ti
+from tileir import pipeline
+from tileir.dialect import new_context
 
 
 @ti.kernel
@@ -50,3 +53,7 @@ def test_aligned_rows_that_end_inside_a_vector(checker, device, dtype):
     device.run(ragged_copy[1], source[:, :101], result[:, :203])
     expected = np.pad(np.pad(source[:, :101], ((0, 2), (0, 102))), ((0, 0), (0, 53)), constant_values=1)
     np.testing.assert_array_equal(result, expected)
+    compiled = ragged_copy.compile(source[:, :101], result[:, :203])
+    with new_context():
+        assert "thread_load_if" in str(pipeline.parse(compiled.ir("gpu")))
+    assert assemble(compiled.ptx).spilled_bytes == 0

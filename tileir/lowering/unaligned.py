@@ -55,7 +55,7 @@ def store_ragged(access: Access, registers: Registers) -> None:
         with thread.only_if(negate(is_whole)):
             for place, (offset, cell) in enumerate(zip(run.offsets, cells)):
                 accepted = thread.code.condition(_is_accepted(access, run, offset))
-                StoreIfOp(accepted, advance(address, place * access.dtype.itemsize), cell)
+                StoreIfOp(accepted, advance(address, place * access.dtype.itemsize), pack([cell]))
 
 
 def _completed(access: Access, runs: list[tuple[Run, ir.Value]], wide: list[list[ir.Value]]) -> Registers:
@@ -109,7 +109,7 @@ def _one_by_one(access: Access, run: Run) -> list[ir.Value]:
         coords = thread.coords(access.layout, offset)
         fill = constant(access.cell, 0) if op.fill is None else access.to_cell(thread.element(op.fill, coords))
         accepted = thread.code.condition(_is_accepted(access, run, offset))
-        return LoadIfOp(access.cell, accepted, access.addresses.at(coords), fill).result
+        return LoadIfOp(packed_type(access.cell, 1), accepted, access.addresses.at(coords), pack([fill])).result
 
     return words_of(pack([cell(offset) for offset in run.offsets]))
 
