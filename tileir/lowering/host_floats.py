@@ -1,13 +1,13 @@
-"""The GPU's float conversions and approximations, for the host. NaN comes out with the bits that the GPU gives it."""
+"""The GPU's float conversions, approximations and flushing, for the host. A converted NaN gets the GPU's bits."""
 
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith, math
+from mlir.dialects import arith, llvm, math, scf
 
 from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp
 from tileir.dialect.tile_ops import ApproximateOp
-from tileir.lowering.scalars import Int, bitcast, bits_of, constant, integer, pack, unpack
+from tileir.lowering.scalars import GLOBAL, Int, bitcast, bits_of, constant, integer, negate, pack, unpack
 
 # Mantissa bits, exponent bias, and the largest code that a number rounds to: an infinity only for f16.
 _FORMATS = {"f16": (10, 15, 0x7C00), "e4m3": (3, 7, 0x7E), "e5m2": (2, 15, 0x7B)}
@@ -69,7 +69,34 @@ def pair(op: PairOp) -> list[ir.Value]:
     return [pack([_narrow_one(value, op.format, 16) for value in map(getattr(arith, f"{op.kind}f"), lhs, rhs)])]
 
 
+def _flush(value: ir.Value) -> ir.Value:
+    """A subnormal f32 becomes the zero of its sign."""
+    bits = Int(bits_of(value))
+    return _as_f32(bits.unless((bits & _INFINITY).equals(0), bits & 1 << 31))
+
+
 def approximate(op: ApproximateOp) -> list[ir.Value]:
+    if op.function == "tanh":  # the one instruction that keeps subnormals
+        return [math.tanh(op.value)]
     if op.function == "rcp":
-        return [arith.divf(constant(op.result_type, 1), op.value)]
-    return [getattr(math, op.function)(op.value)]
+        return [_flush(arith.divf(constant(op.result_type, 1), _flush(op.value)))]
+    return [_flush(getattr(math, op.function)(_flush(op.value)))]
+
+
+def flushes_subnormals(op: llvm.AtomicRMWOp) -> bool:
+    """`atom.add.f32` flushes its operands and its sum in global memory, and not in shared memory."""
+    is_sum = ir.IntegerAttr(op.attributes["bin_op"]).value == llvm.AtomicBinOp.fadd
+    return is_sum and op.val.type == ir.F32Type.get() and op.ptr.type.address_space == GLOBAL
+
+
+def flushing_atomic_add(op: llvm.AtomicRMWOp) -> ir.Value:
+    word, relaxed = integer(32), llvm.AtomicOrdering.monotonic
+    loop = scf.WhileOp([word], [llvm.load(word, op.ptr, volatile_=True)])
+    with ir.InsertionPoint(attempt := loop.before.blocks.append(word)):
+        (guess,) = attempt.arguments
+        total = _flush(arith.addf(_flush(_as_f32(Int(guess))), _flush(op.val)))
+        found = llvm.extractvalue(word, llvm.cmpxchg(op.ptr, guess, bits_of(total), relaxed, relaxed), [0])
+        scf.ConditionOp(negate(Int(found).equals(guess)), [found])
+    with ir.InsertionPoint(retry := loop.after.blocks.append(word)):
+        scf.YieldOp(list(retry.arguments))
+    return _as_f32(Int(loop.result))

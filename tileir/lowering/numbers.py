@@ -103,6 +103,8 @@ def _scalar(op: ir.OpView, name: str, row: Sequence[ir.Value], kinds: list[ir.Ty
         return [field(row[0], resize(row[1], 32), op.bits, op.flip)]
     if name == "math.fma":
         return [llvm.intr_fma(*row)]
+    if name == "math.sqrt":  # upstream would call libdevice, whose f32 root is an approximation
+        return [llvm.call_intrinsic(kinds[0], "llvm.sqrt", list(row), [], [])]
     if isinstance(op, ApproximateOp):
         return [ApproximateOp(kinds[0], row[0], op.function).result]
     return clone_with(op, row, kinds).results

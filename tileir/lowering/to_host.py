@@ -98,6 +98,10 @@ class _HostKernel:
         replace_ops(self._function, self._table())
         for kind in (builtin.UnrealizedConversionCastOp, memref.ViewOp, memref.GetGlobalOp):  # only nvgpu used these
             replace_ops(self._function, {kind: lambda op: []})
+        for op in filter(host_floats.flushes_subnormals, ops_of(self._function, llvm.AtomicRMWOp)):
+            with before(op):
+                op.result.replace_all_uses_with(host_floats.flushing_atomic_add(op))
+            op.erase()
         for op in ops_of(self._function, (llvm.FenceOp, llvm.AtomicRMWOp, llvm.AtomicCmpXchgOp)):
             if "syncscope" in op.attributes:
                 del op.attributes["syncscope"]
