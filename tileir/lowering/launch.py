@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import func, llvm
 
 from tileir.algebra.expr import Atom, Division, Expr, Extremum, Var
-from tileir.dialect.declaration import source_line
+from tileir.dialect.declaration import error, source_line
 from tileir.dialect.folded_ops import Traced
 from tileir.dialect.functions import Schedule
 from tileir.dialect.types import ViewType, is_view
@@ -18,7 +18,7 @@ from tileir.errors import TileError
 from tileir.launch_plan import LAUNCH_SLOTS, Access, LaunchPlan, Path, SharedBuffer, Site, Step, TensorMapPlan
 from tileir.lowering.scalars import integer, pointer
 from tileir.passes.support.indices import Parameter
-from tileir.target import WARP
+from tileir.target import MAX_PARAMETER_BYTES, TENSOR_MAP_BYTES, WARP
 
 T = TypeVar("T")
 
@@ -32,11 +32,15 @@ def site_at(op: ir.OpView, error: type[TileError] | None = None, message: str = 
     return Site(file, line, error.__name__ if error else "", message)
 
 
+def parameter_bytes(tensor_maps: int, slots: int) -> int:
+    return tensor_maps * TENSOR_MAP_BYTES + slots * 8
+
+
 class Launch:
     """The parameters' number is known only at the end, so each starts as a placeholder in `entry`."""
 
     def __init__(self, kernel: func.FuncOp, entry: ir.Block) -> None:
-        self._entry = entry
+        self._kernel, self._entry = kernel, entry
         self._slots: dict[object, int] = {}
         for argument in kernel.arguments:
             if is_view(argument.type):
@@ -55,6 +59,15 @@ class Launch:
         self._accesses: dict[int, Access] = {}
         self.buffers: dict[SharedBuffer, int] = {}
         self._arrays: dict[int, ir.Value] = {}
+        self._require_room()
+
+    def _require_room(self) -> None:
+        if (size := parameter_bytes(len(self._maps), len(self._slots))) > MAX_PARAMETER_BYTES:
+            raise error(
+                self._kernel,
+                f"the kernel's parameters take {size} bytes, and the limit is {MAX_PARAMETER_BYTES}. An array takes "
+                "8 bytes, and 16 more for each axis. Stack arrays into one, or split the work between launches.",
+            )
 
     def value(self, key: object) -> ir.Value:
         """An argument, a `Parameter`, one of the `LAUNCH_SLOTS` or a `Step`, as an i64."""
@@ -125,6 +138,7 @@ class Launch:
 
     def finish(self, name: str, schedule: Schedule) -> LaunchPlan:
         """Give the entry block its arguments."""
+        self._require_room()
         for key in (*self._maps, *self._slots.values()):
             argument = self._entry.add_argument(integer(64) if isinstance(key, int) else pointer(), ir.Location.current)
             if (placeholder := self._placeholders.get(key)) is not None:

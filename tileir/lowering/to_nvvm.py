@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import itertools
+import re
 from dataclasses import dataclass
 
 from mlir import ir
@@ -9,8 +11,9 @@ from tileir import target
 from tileir.dialect.declaration import error
 from tileir.lowering.fork import replace_ops, require_only
 from tileir.lowering.inline_ptx import SM80_SPELLINGS, SPELLINGS
+from tileir.lowering.launch import parameter_bytes
 from tileir.lowering.scalars import integer
-from tileir.lowering.to_gpu import TARGET, containers
+from tileir.lowering.to_gpu import TARGET, containers, entry_of
 from tileir.passes.base import Pass
 from tileir.passes.support.structure import ops_of
 from tileir.passes.support.upstream import run_upstream
@@ -27,9 +30,11 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
             name = container.attributes[TARGET].value if TARGET in container.attributes else None
             if name not in target.TARGETS:
                 raise error(container, f"`{TARGET}` must be one of {list(target.TARGETS)}, got {name}")
-            chip = f'#nvvm.target<O = 3, chip = "{name}", features = "{target.TARGETS[name].ptx_feature}">'
+            feature = "+ptx81" if _has_large_parameters(container) else target.TARGETS[name].ptx_feature
+            chip = f'#nvvm.target<O = 3, chip = "{name}", features = "{feature}">'
             container.attributes["targets"] = ir.ArrayAttr.get([ir.Attribute.parse(chip)])
-            replace_ops(container, SPELLINGS if target.TARGETS[name].is_hopper else SM80_SPELLINGS)
+            spellings = SPELLINGS if target.TARGETS[name].is_hopper else SM80_SPELLINGS
+            replace_ops(container, {**spellings, gpu.PrintfOp: _printf_in_pieces})
         run_upstream(
             module,
             "convert-nvgpu-to-nvvm,convert-scf-to-cf,convert-nvvm-to-llvm,"
@@ -40,6 +45,22 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
             for function in ops_of(container, llvm.LLVMFuncOp):
                 if "nvvm.kernel" in function.attributes:
                     _pass_tensor_maps_by_value(function)
+
+
+def _has_large_parameters(container: gpu.GPUModuleOp) -> bool:
+    kinds = list(entry_of(container).body.blocks[0].arguments.types)
+    maps = sum(isinstance(kind, llvm.PointerType) for kind in kinds)
+    return parameter_bytes(maps, len(kinds) - maps) > target.PTX80_PARAMETER_BYTES
+
+
+def _printf_in_pieces(op: gpu.PrintfOp) -> list[ir.Value]:
+    """The GPU's printf ignores the values past its limit, and prints their conversions as text."""
+    text, values, most = op.format.value, list(op.args), target.MAX_PRINTF_VALUES
+    conversions = [found.start() for found in re.finditer("%.", text) if found[0] != "%%"]
+    cuts = [0, *conversions[most::most], len(text)]
+    for number, (start, end) in enumerate(itertools.pairwise(cuts)):
+        gpu.printf(text[start:end], *values[number * most : (number + 1) * most])
+    return []
 
 
 def _pass_tensor_maps_by_value(function: llvm.LLVMFuncOp) -> None:
