@@ -26,6 +26,7 @@ int card_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle) % 1
 constexpr int64_t kIm2colMark = 1;
 thread_local std::vector<CUcontext> contexts;
 std::string events;
+unsigned last_blocks;
 
 template <typename T>
 std::string list(const T* values, size_t count) {
@@ -72,7 +73,11 @@ const char* fake_take_events() {
 
 int fake_context_depth() { return contexts.size(); }
 
-CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t, CUdriverProcAddressQueryResult*) {
+// Like the real driver, it has no function as of a version later than its own.
+CUresult cuGetProcAddress(const char* name, void** function, int wanted, cuuint64_t, CUdriverProcAddressQueryResult*) {
+  int version;
+  cuDriverGetVersion(&version);
+  if (wanted > version) return *function = nullptr, CUDA_ERROR_INVALID_VALUE;
   void* self = dlopen("libcuda.so.1", RTLD_NOW);
   *function = dlsym(self, (std::string(name) + "_v2").c_str());
   if (!*function) *function = dlsym(self, name);
@@ -87,6 +92,9 @@ CUresult cuDriverGetVersion(int* version) {
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "fake error", CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* count) { return *count = kCards, CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  return std::snprintf(name, size, "Fake %d", device), CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   *value = attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT       ? cards[device].sm_count
@@ -121,6 +129,14 @@ CUresult cuEventQuery(CUevent event) {
   return cards[card_of(event)].events_complete ? on_card(card_of(event)) : CUDA_ERROR_NOT_READY;
 }
 CUresult cuEventDestroy(CUevent event) { return on_card(card_of(event)); }
+CUresult cuEventSynchronize(CUevent event) {
+  return cards[card_of(event)].events_complete = true, on_card(card_of(event));
+}
+// The time is a microsecond for each block of the last launch. cuda.h gives this name to the call of CUDA 12.8.
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent end) {
+  return *milliseconds = last_blocks / 1000.0f, cuEventQuery(end);
+}
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
@@ -131,6 +147,7 @@ CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
   *address = std::memset(std::malloc(bytes), 0xFF, bytes);
   return flags & CU_MEMHOSTALLOC_DEVICEMAP ? in_context() : CUDA_ERROR_INVALID_VALUE;
 }
+CUresult cuMemsetD8Async(CUdeviceptr, unsigned char, size_t, CUstream stream) { return on_stream(stream); }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
   return std::memcpy(reinterpret_cast<void*>(to), from, bytes), in_context();
 }
@@ -144,6 +161,11 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     function = {occurrences(image, "\t.param .align 64"), occurrences(image, "\t.param .u64")};
   else if (std::sscanf(static_cast<const char*>(image), "%d %d", &function.maps, &function.slots) != 2)
     return CUDA_ERROR_INVALID_PTX;
+  int version, ptx_major = 0, ptx_minor = 0;
+  cuDriverGetVersion(&version);
+  if (const char* line = std::strstr(static_cast<const char*>(image), ".version "))
+    std::sscanf(line, ".version %d.%d", &ptx_major, &ptx_minor);
+  if (1000 * (ptx_major + 4) + 10 * ptx_minor > version) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;  // 8.0 is 12.0's
   function.card = current_card();
   if (const char* line = std::strstr(static_cast<const char*>(image), ".target sm_"))
     std::sscanf(line, ".target sm_%d", &function.target);
@@ -213,6 +235,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
   const Function& function = *reinterpret_cast<Function*>(handle);
   if (static_cast<int>(config->sharedMemBytes) > function.shared_limit) return CUDA_ERROR_INVALID_VALUE;
   if (on_card(function.card) || on_stream(config->hStream)) return CUDA_ERROR_INVALID_HANDLE;
+  last_blocks = config->gridDimX * config->gridDimY * config->gridDimZ;
   std::vector<int64_t> words;
   for (int i = 0; i < function.maps + function.slots; ++i) words.push_back(*static_cast<int64_t*>(parameters[i]));
   for (int i = 0; i < function.maps; ++i)

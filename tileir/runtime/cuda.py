@@ -24,11 +24,16 @@ _gpus: dict[int, Gpu] = {}
 
 
 @functools.cache
-def _driver() -> Any:
+def _library() -> ctypes.CDLL:
     try:
-        ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1")
     except OSError:
         raise LaunchError("there is no NVIDIA driver. Install one, or pass host arrays to run on the CPU.") from None
+
+
+@functools.cache
+def _driver() -> Any:
+    _library()
     try:
         from cuda.bindings import driver
 
@@ -47,6 +52,14 @@ def _call(function: str, *args: object) -> Any:
     if result != 0:
         raise LaunchError(f"{function} failed with {result.name}")
     return values[0] if values else None
+
+
+def seconds_between(start: Any, end: Any) -> float:
+    """Of two finished events. cuda-bindings 13 asks for this call as of CUDA 12.8, and every driver has the first."""
+    milliseconds, events = ctypes.c_float(), (ctypes.c_void_p(int(event)) for event in (start, end))
+    if result := _library().cuEventElapsedTime(ctypes.byref(milliseconds), *events):
+        raise LaunchError(f"cuEventElapsedTime failed with {_driver().CUresult(result).name}")
+    return milliseconds.value / 1000
 
 
 def gpu(ordinal: int) -> Gpu:

@@ -103,6 +103,6 @@ def _gpu_clock(gpu: cuda.Gpu, stream: int) -> Iterator[Callable[[Launch], float]
             launch()
             cuda._call("cuEventRecord", end, stream)
             cuda._call("cuEventSynchronize", end)
-            return float(cuda._call("cuEventElapsedTime", start, end)) / 1000
+            return cuda.seconds_between(start, end)
 
         yield seconds
