@@ -1,4 +1,4 @@
-"""One description of an array's memory, whichever framework owns it. Nothing here copies."""
+"""One description of an array's memory, whichever framework owns it. Nothing here copies memory."""
 
 from __future__ import annotations
 
@@ -22,14 +22,25 @@ DLPACK_ELEMENTS = {(_DLPACK_SPECIAL_CODES.get(t, _DLPACK_KINDS[t.kind]), 8 * t.i
 
 _DLPACK_HOST_DEVICES = (1, 3)  # pageable and pinned
 _DLPACK_CUDA_DEVICES = (2, 13)  # device and managed
-_DLPACK_READ_ONLY = 1
+_DLPACK_READ_ONLY, _DLPACK_IS_COPIED = 1, 2
 _DLPACK_LEGACY_STREAM, _DLPACK_NO_SYNC = 1, -1
 
 
 class Array:
     """Strided memory. `strides` count bytes, `device` is a CUDA ordinal or `None`, and `owner` keeps it alive."""
 
-    __slots__ = ("_export", "address", "device", "dtype", "owner", "shape", "strides", "writable")
+    __slots__ = (
+        "_export",
+        "_is_copy",
+        "_storage",
+        "address",
+        "device",
+        "dtype",
+        "owner",
+        "shape",
+        "strides",
+        "writable",
+    )
 
     def __init__(
         self,
@@ -51,6 +62,16 @@ class Array:
         self.writable = writable
         self.owner = owner
         self._export: object = None
+        self._is_copy = False
+        self._storage: tuple[Any, int] | None = None
+
+    def __copy__(self) -> Array:
+        return Array(self.address, self.shape, self.strides, self.dtype, self.device, self.writable, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from tileir import array_pickling
+
+        return array_pickling.reduced(self)
 
     @property
     def ndim(self) -> int:
@@ -77,6 +98,7 @@ def as_array(obj: object) -> Array:
     if isinstance(obj, np.ndarray):
         return _from_numpy(obj)
     if _is_instance(obj, "torch", "Tensor"):
+        refuse_torch_tracing()
         return _from_torch(obj)
     if is_array(obj):
         return _from_dlpack(obj)
@@ -90,6 +112,63 @@ def original(array: Array) -> Array:
     return array
 
 
+def device_of(obj: object) -> int | None:
+    """Unlike `as_array`, this may be asked while PyTorch traces."""
+    return (_from_torch(obj) if _is_instance(obj, "torch", "Tensor") else as_array(obj)).device
+
+
+def held(obj: object) -> Array:
+    """`as_array`, for use after this call. It keeps a tensor's storage, which the tensor may drop for another."""
+    array = as_array(obj)
+    if array.owner is obj and _is_instance(obj, "torch", "Tensor"):
+        storage = obj.untyped_storage()  # type: ignore[attr-defined]
+        array._storage = storage, storage.data_ptr()
+    return array
+
+
+def for_launch(array: Array) -> Array:
+    """An array that was `held`, after the checks that may have changed their answer since."""
+    if (kept := original(array)._storage) is not None:
+        refuse_torch_tracing()
+        _require_unmoved(*kept)
+    return array
+
+
+def _require_unmoved(storage: Any, address: int) -> None:
+    if storage.data_ptr() != address:
+        raise LaunchError(
+            "the storage of a view's tensor was freed or moved after ti.view, as by resize_ or share_memory_. "
+            "Make the view again."
+        )
+
+
+def is_torch_tracing() -> bool:
+    """Whether PyTorch is recording a graph, which would miss a launch. Inside a custom op it is not."""
+    core = sys.modules["torch"]._C
+    if core._is_tracing():
+        return True
+    if not (core._len_torch_dispatch_stack() or core._is_torch_function_mode_enabled()):
+        return False
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return proxies is not None and proxies.get_proxy_mode() is not None
+
+
+def refuse_torch_tracing() -> None:
+    if is_torch_tracing():
+        raise LaunchError(
+            "torch.jit.trace, make_fx and torch.export cannot record a launch or a call of ti.ops, so their graph "
+            "would leave the result unwritten. Wrap the call in ti.torch_op."
+        )
+
+
+def copy_note(array: Array) -> str:
+    """For an error that calls the array read-only: the cause, if it is one that the user cannot see."""
+    first = original(array)
+    if not first._is_copy:
+        return ""
+    return f" (the {type(first.owner).__name__} exports a copy through DLPack, so writes would be lost)"
+
+
 def hidden_stream_producer(array: Array) -> object:
     """The array's DLPack producer if its framework shows no current stream, as JAX does not. Otherwise `None`."""
     first = original(array)
@@ -101,14 +180,22 @@ def order_before(producer: object, stream: int) -> None:
     _export(producer, stream)
 
 
-def current_stream(array: Array) -> int | None:
-    """The handle of the current CUDA stream of the array's framework, or `None` if it shows none."""
+def stream_framework(array: Array) -> str | None:
+    """The name of the array's framework, if that shows a current CUDA stream for it."""
     if array.device is None:
         return None
     owner = original(array).owner
     if _is_instance(owner, "torch", "Tensor"):
+        return "torch"
+    return "cupy" if _is_instance(owner, "cupy", "ndarray") else None
+
+
+def current_stream(array: Array) -> int | None:
+    """The handle of the current CUDA stream of the array's framework, or `None` if it shows none."""
+    framework = stream_framework(array)
+    if framework == "torch":
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
-    if _is_instance(owner, "cupy", "ndarray"):
+    if framework == "cupy":
         return int(sys.modules["cupy"].cuda.get_current_stream(array.device).ptr)
     return None
 
@@ -218,13 +305,21 @@ def _export(producer: Any, stream: int = _DLPACK_LEGACY_STREAM) -> object:
 
 
 def _from_dlpack(producer: object) -> Array:
-    capsule = _export(producer)
-    writable = not _is_instance(producer, "jax", "Array")
+    array = _exported(producer)
+    # Not every producer flags a copy. While the first one lives, a second must lie elsewhere.
+    if array.writable and all(array.shape) and not _is_instance(producer, "cupy", "ndarray"):
+        array._is_copy = array._is_copy or _exported(producer).address != array.address
+    array.writable = array.writable and not array._is_copy
+    return array
+
+
+def _exported(producer: object) -> Array:
+    capsule, flags = _export(producer), 0
     if _capsule_is(capsule, b"dltensor_versioned"):
         managed = _DLVersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
         if managed.major != 1:
             raise LaunchError(f"the array uses DLPack {managed.major}.{managed.minor}, and tileir reads 1.x")
-        tensor, writable = managed.tensor, writable and not managed.flags & _DLPACK_READ_ONLY
+        tensor, flags = managed.tensor, managed.flags
     elif _capsule_is(capsule, b"dltensor"):
         tensor = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     else:
@@ -240,8 +335,10 @@ def _from_dlpack(producer: object) -> Array:
     else:
         strides = _row_major_strides(shape, dtype.itemsize)
     device = tensor.device_id if tensor.device_type in _DLPACK_CUDA_DEVICES else None
+    writable = not (flags & _DLPACK_READ_ONLY or _is_instance(producer, "jax", "Array"))
     array = Array((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, device, writable, producer)
     array._export = capsule  # left unconsumed, so that its own destructor releases the export
+    array._is_copy = bool(flags & _DLPACK_IS_COPIED)
     return array
 
 

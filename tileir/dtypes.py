@@ -22,6 +22,10 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> str:
+        """Types are told apart by identity, so a copy or a pickle refers to this module's."""
+        return self.name
+
     @property
     def bits(self) -> int:
         return 1 if self.kind == "bool" else 8 * self.itemsize

@@ -1,5 +1,6 @@
 """Stand-ins for PyTorch and CuPy, with arrays on the fake driver's cards and a current stream for each card."""
 
+import contextlib
 import ctypes
 from types import SimpleNamespace
 
@@ -32,7 +33,11 @@ class Producer:
 
 
 class CupyArray(Producer):
-    pass
+    @property
+    @contextlib.contextmanager
+    def device(self):
+        CupyArray.current_card = self.card
+        yield
 
 
 @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
@@ -67,8 +72,12 @@ class Tensor(Producer):
     def shape(self):
         return self.host.shape
 
+    @property
+    def device(self):
+        return self.card
+
     def stride(self):
-        return [stride // 4 for stride in self.host.strides]
+        return tuple(stride // 4 for stride in self.host.strides)
 
     def data_ptr(self):
         return self.host.ctypes.data
@@ -82,6 +91,16 @@ class Tensor(Producer):
     def is_neg(self):
         return False
 
+    def untyped_storage(self):
+        return self
+
+    def new_empty(self, shape, dtype):
+        assert dtype == self.dtype
+        return zeros(Tensor, self.card, shape)
+
+    def as_strided(self, shape, steps):
+        return Tensor(np.lib.stride_tricks.as_strided(self.host, shape, [4 * step for step in steps]), self.card)
+
 
 def zeros(kind, card, shape=(64,)):
     host = np.zeros(shape, np.float32)
@@ -91,10 +110,14 @@ def zeros(kind, card, shape=(64,)):
 MODULES = {
     "torch": SimpleNamespace(
         Tensor=Tensor,
+        float32=Tensor.dtype,
+        nn=SimpleNamespace(Parameter=Tensor),
+        _C=SimpleNamespace(_is_tracing=bool, _len_torch_dispatch_stack=int, _is_torch_function_mode_enabled=bool),
         cuda=SimpleNamespace(current_stream=lambda card: SimpleNamespace(cuda_stream=current_streams[card])),
     ),
     "cupy": SimpleNamespace(
         ndarray=CupyArray,
+        empty=lambda shape, dtype: CupyArray(np.zeros(shape, dtype), CupyArray.current_card),
         cuda=SimpleNamespace(get_current_stream=lambda card: SimpleNamespace(ptr=current_streams[card])),
     ),
 }

@@ -159,7 +159,9 @@ class _Flattener:
         if value is None:
             return _NONE
         if isinstance(value, HostArray) or (run_time and arrays.is_array(value)):
-            self.leaves.append(value.array if isinstance(value, HostArray) else arrays.as_array(value))
+            self.leaves.append(
+                arrays.for_launch(value.array) if isinstance(value, HostArray) else arrays.as_array(value)
+            )
             return ARRAY if written else INPUT
         if run_time and not isinstance(number := as_number(value), (bool, type(None))):
             if isinstance(number, int):

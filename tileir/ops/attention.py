@@ -151,7 +151,7 @@ def attention(
         call.target.is_hopper,
     )
     arguments = q, k, v, outputs[0].value, lse, rest[0] if rest else None, float(scale)
-    attend[cdiv(queries, tile[0]), batch * heads](
+    call.on_stream(attend)[cdiv(queries, tile[0]), batch * heads](
         *arguments, causal=bool(causal), negative_scale=float(scale) < 0, tile=tile
     )
     return call.result()

@@ -32,7 +32,7 @@ def copy(src: Any, out: Any = None) -> Any:
     call = Call("copy")
     source = call.input("src", src)
     target = call.output(out, source.shape, source.dtype)
-    copy_cells(apart(call, source, target, in_place=True), target)
+    copy_cells(call, apart(call, source, target, in_place=True), target)
     return call.result()
 
 
@@ -48,11 +48,11 @@ def apart(call: Call, read: Operand, out: Operand, *, in_place: bool = False, tm
     shape, dtype = read.shape, read.dtype
     kept = call.scratch(shape, dtype) if tma_axis is None else call.padded_scratch(shape, dtype, tma_axis)
     call.copied_bytes += kept.nbytes
-    copy_cells(read, kept)
+    copy_cells(call, read, kept)
     return kept
 
 
-def copy_cells(src: Operand, out: Operand) -> None:
+def copy_cells(call: Call, src: Operand, out: Operand) -> None:
     """The operands have one shape, and do not overlap."""
     if not all(src.shape):
         return
@@ -66,7 +66,7 @@ def copy_cells(src: Operand, out: Operand) -> None:
         across = src.closest_axis
     is_skewed = across != -1 and out.unit_axis == -1 and not out.suits_tma(-1) and out.shape[-1] >= _SKEWED_ROW
     tile, blocks = _tiling(src.shape, across, is_skewed)
-    (_copy_skewed if is_skewed else copy_tiles)[blocks](src.value, out.value, tile=tile)
+    call.on_stream(_copy_skewed if is_skewed else copy_tiles)[blocks](src.value, out.value, tile=tile)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -30,8 +30,11 @@ def empty(like: Array | None, shape: tuple[int, ...], dtype: DType) -> Any:
     """A dense, writable array on `like`'s device, from its framework's allocator if that lends writable memory."""
     owner = _owner(like)
     if arrays._is_instance(owner, "torch", "Tensor"):
-        element = getattr(sys.modules["torch"], dtype.numpy_name)
-        return replay.step(operator.methodcaller("new_empty", shape, dtype=element), owner)
+        torch = sys.modules["torch"]
+        options = {"dtype": getattr(torch, dtype.numpy_name)}
+        if like is not None and like.device != (owner.get_device() if owner.is_cuda else None):
+            options["device"] = arrays.device_name(like.device)  # the tensor has moved since its view was made
+        return replay.step(operator.methodcaller("new_empty", shape, **options), owner)
     if like is None or like.device is None:
         return _on_host(shape, dtype)
     if arrays._is_instance(owner, "cupy", "ndarray"):

@@ -143,11 +143,12 @@ def _launch(call: Call, a: Operand, b: Operand, out: Operand, plan: Plan, spare_
     constants.update(tile=plan.tile, swapped=plan.swapped)
     (*batch, m, n), sums = out.shape, accumulator_dtype(common_type(a.dtype, b.dtype))
     splits = 1 if batch else min(plan.splits, spare_bytes // (m * n * sums.itemsize))
-    kernel = _multiply_streaming if plan.streams and call.target.is_hopper else multiply
+    kernel = call.on_stream(_multiply_streaming if plan.streams and call.target.is_hopper else multiply)
     if splits > 1:
         partials = call.scratch((splits, m, n), sums)
         kernel[*plan.grid, splits](a.value, b.value, partials.value, split=True, **constants)
-        add_partials[cdiv(m, _PARTIALS_TILE[0]), cdiv(n, _PARTIALS_TILE[1])](partials.value, out.value)
+        grid = cdiv(m, _PARTIALS_TILE[0]), cdiv(n, _PARTIALS_TILE[1])
+        call.on_stream(add_partials)[grid](partials.value, out.value)
     else:
         kernel[*plan.grid, math.prod(batch)](a.value, b.value, out.value, split=False, **constants)
 

@@ -39,7 +39,7 @@ class Operand:
         self.memory: Sequence[Array]
         self.written: Sequence[Array]
         if isinstance(value, HostArray):
-            self.array = value.array
+            self.array = arrays.for_launch(value.array)
         elif arrays.is_array(value):
             self.array = arrays.as_array(value)
         elif not isinstance(value, ti.View):
@@ -134,16 +134,21 @@ def _reshaped_strides(old: Shape, strides: Shape, dtype: DType, shape: Shape) ->
 
 
 class Call:
-    """One call of an op: where its arrays are made, and what it returns."""
+    """One call of an op: where its arrays are made, which stream it uses, and what it returns.
 
-    __slots__ = ("_home", "_outputs", "copied_bytes", "name")
+    Every array is given to `input` or `output` before the first scratch or launch.
+    """
+
+    __slots__ = ("_home", "_inputs", "_outputs", "_stream_choice", "copied_bytes", "name")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.copied_bytes = 0
         """Of the inputs that were copied because they overlap an output."""
         self._home: Array | None = None
+        self._inputs: list[Array] = []
         self._outputs: list[tuple[Any, bool]] = []
+        self._stream_choice: tuple[Array | None, int | None] | None = None
 
     def refusal(self, message: str) -> LaunchError:
         return LaunchError(f"{self.name}: {message}")
@@ -152,6 +157,7 @@ class Call:
         operand = Operand(value, f"{self.name}: `{name}`")
         if self._home is None and operand.memory:
             self._home = operand.memory[0]
+        self._inputs += operand.memory
         return operand
 
     def writable(self, name: str, value: Any, shape: Shape) -> Operand:
@@ -160,7 +166,8 @@ class Call:
             raise self.refusal(f"`{name}` has the shape {operand.shape}, and the result has {shape}")
         array = operand.array
         if not (isinstance(value, ti.ViewMut) if array is None else array.writable):
-            raise self.refusal(f"`{name}` is read-only. Pass a writable array or view, or leave it out.")
+            cause = arrays.copy_note(operand.memory[0]) if operand.memory else ""
+            raise self.refusal(f"`{name}` is read-only{cause}. Pass a writable array or view, or leave it out.")
         if array is not None and 0 in array.strides and all(shape):
             for axis, (extent, stride) in enumerate(zip(shape, array.strides)):
                 if extent > 1 and not stride:
@@ -178,7 +185,7 @@ class Call:
     def output(self, value: Any, shape: Shape, dtype: DType) -> Operand:
         """`value`, or a new array if that is `None`."""
         is_new = value is None
-        operand = self.scratch(shape, dtype) if is_new else self.writable("out", value, shape)
+        operand = Operand(frameworks.empty(self._home, shape, dtype)) if is_new else self.writable("out", value, shape)
         self._outputs.append((operand.value, is_new))
         return operand
 
@@ -187,7 +194,26 @@ class Call:
         return frameworks.finished(self._home, value) if is_new else value
 
     def scratch(self, shape: Shape, dtype: DType) -> Operand:
-        return Operand(frameworks.empty(self._home, shape, dtype))
+        """From the framework whose stream the call uses, as its allocator reuses memory in that stream's order."""
+        leader, _ = self._stream()
+        return Operand(frameworks.empty(leader, shape, dtype))
+
+    def on_stream(self, kernel: ti.Kernel) -> ti.Kernel:
+        """`kernel` on the call's stream. Left alone, each launch would choose one by its own arrays."""
+        _, stream = self._stream()
+        return kernel if stream is None else kernel.options(stream=stream)
+
+    def _stream(self) -> tuple[Array | None, int | None]:
+        """The first array whose framework shows a stream, and that stream if the launches must be told it.
+
+        With one framework they need not, so a replay follows the stream that is current then.
+        """
+        if self._stream_choice is None:
+            self._stream_choice = self._home, None
+            if len(set(map(arrays.stream_framework, self._inputs))) > 1:
+                leader = next(filter(arrays.stream_framework, self._inputs))
+                self._stream_choice = leader, arrays.current_stream(leader)
+        return self._stream_choice
 
     def padded_scratch(self, shape: Shape, dtype: DType, unit_axis: int = -1) -> Operand:
         """Scratch that TMA can serve, with adjacent cells along `unit_axis`."""

@@ -101,7 +101,7 @@ def quantize(
         blocks = min(covering(cdiv(length, block), (1, 8, 64)), room) if source.closest_axis == axis - rank else 1
         grid = cdiv(math.prod(source.shape) // length, room // blocks), cdiv(length, blocks * block)
         arguments = (operand.permuted(order).value for operand in (source, words, scales))
-        quantize_blocks[grid](*arguments, format=format, tile=(room // blocks, blocks, block))
+        call.on_stream(quantize_blocks)[grid](*arguments, format=format, tile=(room // blocks, blocks, block))
     return call.result(0), call.result(1)
 
 

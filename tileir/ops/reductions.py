@@ -117,14 +117,14 @@ def _reduce_rows(call: Call, x: Operand, out: Operand) -> None:
     finds_places = call.name == "argmax"
     outer, rows, _ = x.shape
     tile, splits = choose_plan(x.shape, x.closest_axis == -2, call.sm_count)
-    places = None
+    kernel, places = call.on_stream(reduce_rows), None
     if splits > 1:
         parts = call.scratch((outer, rows, splits), _running_type(call.name, x.dtype))
         places = call.scratch(parts.shape, ti.i64).value if finds_places else None
-        reduce_rows[cdiv(rows, tile[0]), splits, outer](x.value, None, parts.value, places, name=call.name, tile=tile)
+        kernel[cdiv(rows, tile[0]), splits, outer](x.value, None, parts.value, places, name=call.name, tile=tile)
         x, (tile, _) = parts, choose_plan(parts.shape, False, call.sm_count)
     outputs = (None, out.value) if finds_places else (out.value, None)
-    reduce_rows[cdiv(rows, tile[0]), 1, outer](x.value, places, *outputs, name=call.name, tile=tile)
+    kernel[cdiv(rows, tile[0]), 1, outer](x.value, places, *outputs, name=call.name, tile=tile)
 
 
 @replay.op

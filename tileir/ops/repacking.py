@@ -29,5 +29,5 @@ def repacked(call: Call, x: Operand, k_axis: int, reuse: int, spare_bytes: int, 
     if x.suits_tma(axis) and (starts_on_sectors(x) or not is_busy):
         return x
     packed = call.padded_scratch(x.shape, x.dtype, axis)
-    copy_cells(x, packed)
+    copy_cells(call, x, packed)
     return packed

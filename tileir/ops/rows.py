@@ -56,9 +56,10 @@ def apply(op: RowOp, x: Any, weight: Any, bias: Any, eps: float | None, out: Any
         raise call.refusal("`x` needs at least one axis, and its shape is ()")
     if out is None and not source.dtype.is_float:
         raise call.refusal(f"the result cannot be {source.dtype}, as `x` is. Pass an `out` of floats.")
+    vectors = _vector(call, "weight", weight, source), _vector(call, "bias", bias, source)
     result = call.output(out, source.shape, source.dtype)
     source = apart(call, source, result, in_place=True)
-    weight, bias = _vector(call, "weight", weight, source, result), _vector(call, "bias", bias, source, result)
+    weight, bias = (None if vector is None else apart(call, vector, result).value for vector in vectors)
     if not all(source.shape):
         return call.result()
 
@@ -71,19 +72,19 @@ def apply(op: RowOp, x: Any, weight: Any, bias: Any, eps: float | None, out: Any
         arguments = read.value, weight, bias, written.value, eps, length if flat else None
         is_one_of_two = 3 * width * source.dtype.itemsize > call.target.shared_bytes
         keeping, step = _KEPT_WIDELY if is_one_of_two or not source.suits_tma(-1) else _KEPT
-        keeping[rows](*arguments, name=op.name, tile=step, width=width)
+        call.on_stream(keeping)[rows](*arguments, name=op.name, tile=step, width=width)
         return call.result()
 
     kernel, tile, blocks, splits = choose_plan(rows, length, source.dtype, is_transposed, call.sm_count)
     constants = {"name": op.name, "tile": tile, "has_holes": source.array is None}
     if not splits:
-        kernel[blocks](source.value, weight, bias, result.value, eps, **constants)
+        call.on_stream(kernel)[blocks](source.value, weight, bias, result.value, eps, **constants)
         return call.result()
     parts = None
     if splits > 1:
         parts = call.scratch((len(op.nothing), rows, splits), working_type(source.dtype)).value
-        summarise_parts[blocks, splits](source.value, parts, **constants)
-    kernel[blocks, splits](source.value, weight, bias, result.value, eps, parts, **constants)
+        call.on_stream(summarise_parts)[blocks, splits](source.value, parts, **constants)
+    call.on_stream(kernel)[blocks, splits](source.value, weight, bias, result.value, eps, parts, **constants)
     return call.result()
 
 
@@ -107,10 +108,10 @@ def _kept_width(length: int, dtype: ti.DType, chip: target.Target) -> int | None
     return None
 
 
-def _vector(call: Call, name: str, value: Any, x: Operand, out: Operand) -> Any:
+def _vector(call: Call, name: str, value: Any, x: Operand) -> Operand | None:
     if value is None:
         return None
     vector = call.input(name, value)
     if vector.shape != x.shape[-1:]:
         raise call.refusal(f"`x` of shape {x.shape} needs `{name}` of shape {x.shape[-1:]}, got {vector.shape}")
-    return apart(call, vector, out).value
+    return vector

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
-from tileir.arrays import Array, device_name
+from tileir.arrays import Array, copy_note, device_name
 from tileir.errors import LaunchError
 from tileir.facts import ArrayFacts, IntFacts
 from tileir.runtime import _native
@@ -45,7 +45,7 @@ def check_writable(call: Call, written: Collection[int]) -> None:
         leaf = call.leaves[index]
         if isinstance(leaf, Array) and not leaf.writable:
             raise LaunchError(
-                f"{call.leaf_name(index)} is a read-only array, and the kernel takes it as a ViewMut. "
+                f"{call.leaf_name(index)} is a read-only array{copy_note(leaf)}, and the kernel takes it as a ViewMut. "
                 "Pass a writable array."
             )
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tileir.arrays import Array, as_array, device_name
+from tileir.arrays import Array, as_array, device_name, device_of
 from tileir.errors import LaunchError
 from tileir.runtime import _native, cuda, streams
 from tileir.target import HOPPER, TARGETS
@@ -34,7 +35,7 @@ def default_target(ordinal: int | None) -> str:
 
 def device(array: object) -> Device:
     """The device that kernels run on when given `array`."""
-    ordinal = as_array(array).device
+    ordinal = device_of(array)
     if ordinal is None:
         return Device(device_name(None), _native.host_threads(), default_target(None))
     gpu = cuda.gpu(ordinal)
@@ -72,12 +73,27 @@ class DeviceArray(Array):
         self._memory.upload(host.address, self._size)
         super().__init__(self._memory.address, host.shape, host.strides, host.dtype, gpu.ordinal, True, self._memory)
 
+    def __copy__(self) -> DeviceArray:
+        twin = DeviceArray.__new__(DeviceArray)
+        twin._numpy_dtype, twin._size, twin._memory = self._numpy_dtype, self._size, self._memory
+        Array.__init__(twin, self.address, self.shape, self.strides, self.dtype, self.device, self.writable, self.owner)
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As cells in memory's order and strides, since NumPy's pickle would reorder the axes."""
+        return _restored, (self.numpy().ravel("K"), self.shape, self.strides, self.device)
+
     def numpy(self) -> np.ndarray:
         """Wait for the GPU and copy the array back. Raises what `synchronize` would."""
         buffer = np.empty(self._size, np.uint8)
         self._memory.download(buffer.ctypes.data, self._size)
         self._memory.gpu.raise_failure()
         return np.ndarray(self.shape, self._numpy_dtype, buffer, strides=self.strides)
+
+
+def _restored(cells: np.ndarray, shape: tuple[int, ...], strides: tuple[int, ...], ordinal: int) -> DeviceArray:
+    """Pickles name this function, so its name and parameters must stay."""
+    return DeviceArray(np.ndarray(shape, cells.dtype, cells.view(np.uint8), strides=strides), cuda.gpu(ordinal))
 
 
 def to_device(array: np.ndarray, ordinal: int = 0) -> DeviceArray:

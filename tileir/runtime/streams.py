@@ -14,7 +14,7 @@ from tileir.runtime.arguments import Call
 _DEFAULT_STREAM = 0
 
 _lock = threading.Lock()
-_borrowed: collections.deque[tuple[cuda.Gpu, Any, list[object]]] = collections.deque()
+_borrowed: collections.deque[tuple[cuda.Gpu, Any, list[Array]]] = collections.deque()
 """Arrays that queued launches use, each list with the event that follows its launch."""
 
 
@@ -27,22 +27,22 @@ def launch(launcher: _native.Launcher, gpu: cuda.Gpu, grid: list[int], call: Cal
         for producer in producers:
             order_before(producer, stream)
     launcher.launch(grid, call.packed, stream)
-    if producers:
-        _borrow(gpu, stream, producers)
+    if producers:  # the arrays hold the exports too, which may be copies
+        _borrow(gpu, stream, [array for array in arrays if hidden_stream_producer(array) is not None])
 
 
 def _first_current_stream(arrays: Sequence[Array]) -> int:
     return next((stream for stream in map(current_stream, arrays) if stream is not None), _DEFAULT_STREAM)
 
 
-def _borrow(gpu: cuda.Gpu, stream: int, producers: list[object]) -> None:
+def _borrow(gpu: cuda.Gpu, stream: int, arrays: list[Array]) -> None:
     """Keep the arrays until the launch ends. Their framework would hand a dropped one's memory to its next result."""
     with gpu.current():
         if int(cuda._call("cuStreamIsCapturing", stream)):  # a graph's arrays are the caller's to keep
             return
         event = cuda._call("cuEventCreate", int(cuda._driver().CUevent_flags.CU_EVENT_DISABLE_TIMING))
         cuda._call("cuEventRecord", event, stream)
-    _borrowed.append((gpu, event, producers))
+    _borrowed.append((gpu, event, arrays))
     release_finished()
 
 

@@ -12,7 +12,7 @@ from tileir.arrays import Array
 from tileir.errors import LaunchError
 from tileir.ops import frameworks
 from tileir.ops.copy import copy_cells
-from tileir.ops.operands import Operand
+from tileir.ops.operands import Call, Operand
 from tileir.runtime import cuda
 from tileir.tuning.progress import Progress
 
@@ -64,7 +64,7 @@ def _kept(outputs: Sequence[Array], gpu: cuda.Gpu | None) -> Iterator[Callable[[
             gpu.wait()
             gpu.raise_failure()
         for source, destination in pairs:
-            copy_cells(source, destination)
+            copy_cells(Call("autotune"), source, destination)
         if gpu is not None:
             gpu.wait()
 

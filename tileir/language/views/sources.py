@@ -38,7 +38,7 @@ class HostArray(View):
         return self.array.dtype
 
     def _why_read_only(self) -> str | None:
-        return None if self.array.writable else "the array is read-only"
+        return None if self.array.writable else f"the array is read-only{arrays.copy_note(self.array)}"
 
     def _emit(self, written: DType | None = None) -> ir.Value:
         raise CompileError(_OUTSIDE)
@@ -107,7 +107,7 @@ class SharedBuffer(Memory):
 
 
 def view(array: Any) -> View:
-    """A view of a NumPy array or any DLPack producer. Nothing is copied."""
+    """A view of a NumPy array or any DLPack producer. Nothing is copied, and the view keeps the memory alive."""
     return as_view(array, "ti.view")
 
 
@@ -123,7 +123,7 @@ def as_view(value: Any, what: str) -> View:
         raise tracing.refusal(f"{what} takes a view or an array, not {describe(value)}{remedy}")
     if tracing.is_tracing():
         raise CompileError(f"{what}: {_OUTSIDE}")
-    array = arrays.as_array(value)
+    array = arrays.held(value)
     if array.ndim > target.MAX_RANK:
         raise tracing.refusal(f"{what}: a view has at most {target.MAX_RANK} axes, and the array has {array.ndim}")
     return HostArray(array)

@@ -164,4 +164,17 @@ const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle obj
   return type.api;
 }
 
+bool is_torch_tracing() {
+  // As `tileir.arrays.is_torch_tracing`, which is asked only if one of its native probes is set.
+  static std::vector<nb::handle> probes;
+  if (probes.empty()) {
+    const nb::object core = nb::module_::import_("torch").attr("_C");
+    const auto probe = [&](const char* name) { return nb::getattr(core, name).release(); };
+    probes = {probe("_is_tracing"), probe("_len_torch_dispatch_stack"), probe("_is_torch_function_mode_enabled")};
+  }
+  for (nb::handle probe : probes)
+    if (nb::bool_(probe())) return nb::cast<bool>(nb::module_::import_("tileir.arrays").attr("is_torch_tracing")());
+  return false;
+}
+
 }  // namespace tileir

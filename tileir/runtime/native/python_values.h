@@ -24,5 +24,7 @@ void add_array(Arguments& arguments, nb::handle array);
 bool add_scalar(Arguments& arguments, nb::handle value, bool fine);
 // Adds a torch tensor through DLPack's C exchange API, and returns that API. Null where it cannot.
 const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle tensor);
+// Whether PyTorch is recording a graph, which would miss a launch. Only for a program that has loaded it.
+bool is_torch_tracing();
 
 }  // namespace tileir

@@ -69,6 +69,7 @@ bool WarmLaunches::launch(nb::handle grid, nb::tuple args, nb::dict constants) {
   const auto found = entries_.find(call.key);
   if (found == entries_.end() || found->second.launcher->has_failure()) return false;
   if (call.device == kHost && nb::cast<bool>(is_checking_())) return false;
+  if (call.framework && is_torch_tracing()) return false;
   void* stream = reinterpret_cast<void*>(stream_.value_or(0));
   if (!stream_ && call.framework && call.device != kHost &&
       call.framework->current_stream(dlpack::kCuda, call.device, &stream) != 0)
