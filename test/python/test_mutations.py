@@ -179,3 +179,12 @@ def test_layout_conversion(survivors):
         np.testing.assert_array_equal(y, x.T)
 
     assert survivors(transpose, launch, expected=["gpu.barrier"]) == ""
+
+
+def test_the_fence_before_a_stage_that_threads_read_is_refilled(mutants, checker):
+    """Without it an H100 refills the stage under the loads, once slow stores have backed them up."""
+    launch, a = ti.kernel(matmul.__wrapped__)[1], np.ones((64, 64), np.float32)
+    launch(a, a, a.copy(), bm=32, bn=32, bk=8)
+    (mutants.chosen.value,) = (number for number, name in enumerate(mutants.names) if "fence.proxy" in name)
+    with pytest.raises(ti.RaceError, match=r"written by a TMA load .* and read by thread .* A proxy fence must come"):
+        launch(a, a, a.copy(), bm=32, bn=32, bk=8)

@@ -167,6 +167,14 @@ class UpdateOp(MemoryOp, mnemonic="update"):
     order: str = attribute(ORDER, default="relaxed")
     expected: ir.Value | None = operand(TILE, default=None)
 
+    @property
+    def acquires(self) -> bool:
+        return self.order in ("acquire", "acq_rel")
+
+    @property
+    def releases(self) -> bool:
+        return self.order in ("release", "acq_rel")
+
     def check(self) -> None:
         super().check()
         self.require((self.kind == "cas") == (self.expected is not None), "`cas`, and no other kind, takes `expected`")
@@ -333,7 +341,7 @@ class PlaceOp(RearrangeOp, mnemonic="place"):
 
 
 class SyncOp(Op, mnemonic="sync"):
-    """A barrier over these warps. `fence` first shows their ordinary writes to TMA and wgmma."""
+    """A barrier over these warps. `fence` first orders their ordinary accesses before TMA's and wgmma's."""
 
     effect = Effect.WRITE
     fence: str | None = attribute(one_of("shared", "all"), default=None)

@@ -70,9 +70,10 @@ class StageOp(PipeOp, mnemonic="stage"):
 
 
 class ReleaseOp(PipeOp, mnemonic="release"):
-    """Hands back the oldest stage, if the readers hold more than `keep`."""
+    """Hands back the oldest stage, if the readers hold more than `keep`. `fence` first ends their ordinary reads."""
 
     keep: int = attribute(INT, default=0)
+    fence: bool = attribute(FLAG, default=False)
 
     def check(self) -> None:
         super().check()

@@ -117,15 +117,16 @@ def _check_fills(acquire: AcquireOp, indices: Indices) -> None:
     acquire.require(whole, "it must be followed by one tile.fill of each of the stage's buffers")
     needed = Slice(fills)
     for op in walk(indices.kernel):
-        if op in needed.ops and (obstacle := _obstacle(op, needed, indices)):
+        if op in needed.ops and (obstacle := _obstacle(op, acquire, needed, indices)):
             at = source_line(op)
             raise error(acquire, f"fill depends on {f'line {at.line}' if at else op.operation.name}, {obstacle}")
 
 
-def _obstacle(op: ir.OpView, needed: Slice, indices: Indices) -> str:
+def _obstacle(op: ir.OpView, acquire: AcquireOp, needed: Slice, indices: Indices) -> str:
     if isinstance(op, LoadOp):
-        constant = indices.is_constant_memory(op.array)
-        return "" if constant else "a read of memory that the kernel may write, which the producer cannot read ahead"
+        if indices.is_constant_memory(op.array, until=acquire):
+            return ""
+        return "a read of memory that the kernel may write, or past an acquire or a release: it cannot be read ahead"
     if isinstance(op, CONTROL):
         held = [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
         carries = any(is_tile(value.type) and value in needed.values for value in held)

@@ -58,8 +58,12 @@ def _choose_load(op: LoadOp, indices: Indices) -> None:
             op.reason = "the tile is used in registers; TMA and cp.async serve the operands of dot"
         return
     layout = memory.layout_of_buffer(fill.buffer)
-    if not is_explicit(op) and not indices.is_constant_memory(op.array):
-        op.reason = "the kernel may write this memory, so it cannot be read ahead"
+    if not is_explicit(op) and not indices.is_constant_memory(op.array, until=fill):
+        follows_atomic = (
+            indices.is_argument(op.array) and indices.facts(op.array).alias_group not in indices.written_groups
+        )
+        cause = "it follows an acquire or a release" if follows_atomic else "the kernel may write this memory"
+        op.reason = f"{cause}, so it cannot be read ahead"
     elif fill.zero_axis is not None:
         op.reason = f"the summed axis is not a multiple of {target.WGMMA_K_BYTES} bytes"
     else:

@@ -77,6 +77,8 @@ class DeferStores(Pass, name="tile-defer-stores"):
         if tiles is None or len(tiles.results) or len(sums) != 1 or len(ops_of(roles, NewAccumulatorOp)) != 1:
             return
         indices = Indices(kernel)
+        if indices.ordering_atomics:  # another block may be waiting for this tile
+            return
         products = next((loop for loop in tiles.body if _keeps_multiplying(loop, indices)), None)
         if products is None or sums[0].operation.block != tiles.body:
             return

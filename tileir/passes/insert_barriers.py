@@ -10,12 +10,13 @@ from mlir.dialects import func, scf
 
 from tileir.dialect.access_ops import ArriveOp, BarrierOp, SharedOp, StoreWaitOp, WaitOp
 from tileir.dialect.folded_ops import LoadOp, StoreOp, SyncOp, TmaLoadOp, TmaStoreOp, UpdateOp, WarpStoreWaitOp
+from tileir.dialect.pipe_ops import NewPipeOp, ReleaseOp, StageOp
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
 from tileir.passes.base import Pass
 from tileir.passes.support import arena
 from tileir.passes.support.indices import Indices
-from tileir.passes.support.structure import LOOPS, before, ops_of
+from tileir.passes.support.structure import LOOPS, before, ops_of, users
 
 
 class Use(enum.Flag):
@@ -23,8 +24,12 @@ class Use(enum.Flag):
     WRITE = enum.auto()
     UNFENCED = enum.auto()
     """An ordinary write that TMA and wgmma cannot see yet. A barrier alone does not settle it."""
+    UNFENCED_READ = enum.auto()
+    """An ordinary read that may still be in flight when TMA writes. It too takes a fence."""
     MULTIPLYING = enum.auto()
     """wgmma may still be reading. It becomes a read when it is waited for."""
+    STORING = enum.auto()
+    """TMA may still be writing. Only the wait for the store settles it."""
 
 
 class Region(NamedTuple):
@@ -47,6 +52,7 @@ class Touch(NamedTuple):
 Pending = frozenset[tuple[Region, Use]]
 """What some threads may have done since the last barrier, and others not."""
 _NOTHING, _ANY = Use(0), Use.READ | Use.WRITE
+_ASYNCHRONOUS, _UNFENCED = Use.MULTIPLYING | Use.STORING, Use.UNFENCED | Use.UNFENCED_READ
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,18 @@ class InsertBarriers(Pass, name="tile-insert-barriers"):
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         _Inserter(kernel).visit_block(kernel.entry_block, frozenset())
+        for pipe in ops_of(kernel, NewPipeOp):
+            _fence_releases(pipe)
+
+
+def _fence_releases(pipe: NewPipeOp) -> None:
+    """An arrival does not wait for the loads before it, so TMA could refill a stage that threads are still reading."""
+    stages = [user for user in users(pipe.result) if isinstance(user, StageOp)]
+    by_tma = {stage.index for stage in stages if any(isinstance(user, TmaLoadOp) for user in users(stage.result))}
+    readers = [user for stage in stages if stage.index in by_tma for user in users(stage.result)]
+    for release in users(pipe.result):
+        if isinstance(release, ReleaseOp):
+            release.fence = any(isinstance(reader, (LoadOp, WarpMmaOp)) for reader in readers)
 
 
 class _Inserter:
@@ -89,18 +107,23 @@ class _Inserter:
             return frozenset(
                 (region, use)
                 for region, use in pending
-                if use == Use.MULTIPLYING or (use == Use.UNFENCED and region.is_shared not in fenced)
+                if use in _ASYNCHRONOUS or (use in _UNFENCED and region.is_shared not in fenced)
             )
         if isinstance(op, MmaWaitOp) and not op.pending:
             return frozenset((region, Use.READ if use == Use.MULTIPLYING else use) for region, use in pending)
         if isinstance(op, MmaWaitOp):  # any of the products may be among those that have ended
             return pending | {(region, Use.READ) for region, use in pending if use == Use.MULTIPLYING}
+        if isinstance(op, UpdateOp) and op.releases and any(use == Use.STORING for _, use in pending):
+            with before(op):
+                pending = self.visit_op(WarpStoreWaitOp(written=True), pending)
+        if isinstance(op, WarpStoreWaitOp) and op.written:
+            pending = frozenset((region, use) for region, use in pending if use != Use.STORING)
         touches = list(self.touches(op))
         clashes = [
             (r, use) for r, use in pending for touch in touches if use in touch.conflicts and r.meets(touch.region)
         ]
         if clashes:
-            unfenced = {region.is_shared for region, use in clashes if use == Use.UNFENCED}
+            unfenced = {region.is_shared for region, use in clashes if use in _UNFENCED}
             with before(op):
                 sync = SyncOp(None if not unfenced else "all" if False in unfenced else "shared")
             pending = self.visit_op(sync, pending)
@@ -112,26 +135,24 @@ class _Inserter:
                 yield Touch(region, conflicts, leaves)
 
         if isinstance(op, LoadOp):
-            yield from touch(op.array, Use.WRITE, Use.READ)
+            yield from touch(op.array, Use.WRITE, Use.READ | Use.UNFENCED_READ)
         elif isinstance(op, (StoreOp, UpdateOp)):
             yield from touch(op.array, _ANY, Use.WRITE | Use.UNFENCED)
             if isinstance(op, UpdateOp) and op.order != "relaxed":
                 # One thread's release or acquire covers the block's other accesses through a barrier.
-                releases, acquires = op.order != "acquire", op.order != "release"
                 everything = Region(False, -(2**63), 2**63)
-                yield Touch(
-                    everything, _ANY if releases else _NOTHING, Use.WRITE | Use.UNFENCED if acquires else _NOTHING
-                )
+                leaves = Use.WRITE | Use.UNFENCED if op.acquires else _NOTHING
+                yield Touch(everything, _ANY if op.releases else _NOTHING, leaves)
         elif isinstance(op, MmaOp):
             for buffer in (op.a, op.b):
                 yield from touch(buffer, Use.WRITE | Use.UNFENCED, Use.MULTIPLYING)
         elif isinstance(op, WarpMmaOp):
             for buffer in (op.a, op.b):
-                yield from touch(buffer, Use.WRITE, Use.READ)
+                yield from touch(buffer, Use.WRITE, Use.READ | Use.UNFENCED_READ)
         elif isinstance(op, (TmaLoadOp, TmaStoreOp)):
             source, destination = (op.array, op.buffer) if isinstance(op, TmaLoadOp) else (op.buffer, op.array)
             yield from touch(source, Use.WRITE | Use.UNFENCED)
-            yield from touch(destination, _ANY | Use.UNFENCED)
+            yield from touch(destination, _ANY | _UNFENCED, Use.STORING if isinstance(op, TmaStoreOp) else _NOTHING)
         elif isinstance(op, StoreWaitOp) or (isinstance(op, WarpStoreWaitOp) and op.written):
             # Only the thread that started a store can wait for it.
             for store in self.tma_stores:

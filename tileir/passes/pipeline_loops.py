@@ -76,7 +76,7 @@ def _can_run_ahead(fill: FillOp, indices: Indices) -> bool:
         if not (isinstance(op, PRODUCIBLE) or is_elementwise(op) or only_moves_unit_axes(op)):
             return False
     carried = (value for value in needed.values if isinstance(value.owner, (ir.Block, *CONTROL)))
-    constant = all(indices.is_constant_memory(load.array) for load in loads)
+    constant = all(indices.is_constant_memory(load.array, until=fill) for load in loads)
     return bool(loads) and constant and not any(is_tile(value.type) for value in carried)
 
 

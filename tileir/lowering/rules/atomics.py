@@ -26,7 +26,7 @@ def _update(thread: Thread, op: UpdateOp) -> None:
     access.record()
     values = thread.registers(op.value, access.layout)
     expected = {} if op.expected is None else thread.registers(op.expected, access.layout)
-    if op.order in ("release", "acq_rel"):
+    if op.releases:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
     olds = {}
     for run in access.runs(masked=True, once=True):
@@ -37,7 +37,7 @@ def _update(thread: Thread, op: UpdateOp) -> None:
 
         condition = thread.code.condition(run.accepted)
         (olds[offset],) = thread.choose(condition, [access.cell], apply, lambda: [constant(access.cell, 0)])
-    if op.order in ("acquire", "acq_rel"):
+    if op.acquires:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
     thread.values[op.result] = olds
 

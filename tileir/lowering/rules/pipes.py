@@ -106,6 +106,8 @@ def _release(thread: Thread, op: ReleaseOp) -> None:
     with thread.only_if(pipe.held.get() > op.keep):
         pipe.held.set(pipe.held.get() - 1)
         empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
+        if op.fence:
+            fence_proxy("shared")
         sync_warp()
         if pipe.op.multicast:
             ArriveIfOp(lane < cluster_size(), empty.address, lane.value)

@@ -33,7 +33,7 @@ from tileir.dialect.types import ViewType, dtype_of, element_of, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.view_ops import DimOp
 from tileir.facts import ArrayFacts, IntFacts
-from tileir.passes.support.structure import only_moves_unit_axes
+from tileir.passes.support.structure import may_precede, only_moves_unit_axes
 
 # Past these an expression is left as a variable, so that hashes and deep stacks cost linear time.
 _MAX_TERMS, _MAX_TEXT = 16, 3000
@@ -113,6 +113,7 @@ class Indices:
         self._variables.clear()
         written = (op.array for op in ops if isinstance(op, (StoreOp, UpdateOp, TmaStoreOp)))
         self.written_groups = {self.facts(array).alias_group for array in written if self.is_argument(array)}
+        self.ordering_atomics = [op for op in ops if isinstance(op, UpdateOp) and (op.acquires or op.releases)]
 
     def _assume(self, value: Expr, multiple_of: int) -> None:
         """If `9 * c` is a multiple of 64, so is `c`."""
@@ -130,9 +131,14 @@ class Indices:
         assert isinstance(facts, ArrayFacts)
         return facts
 
-    def is_constant_memory(self, array: ir.Value) -> bool:
-        """Whether nothing in this kernel writes any byte of `array`."""
-        return self.is_argument(array) and self.facts(array).alias_group not in self.written_groups
+    def is_constant_memory(self, array: ir.Value, until: ir.OpView | None = None) -> bool:
+        """Whether no byte of `array` changes during the launch, or before a block reaches the op `until`.
+
+        Past an acquire or a release, another kernel or the host may write what this kernel only reads.
+        """
+        if not self.is_argument(array) or self.facts(array).alias_group in self.written_groups:
+            return False
+        return not any(until is None or may_precede(atomic, until) for atomic in self.ordering_atomics)
 
     def __getitem__(self, value: ir.Value) -> Expr:
         pending = [value]

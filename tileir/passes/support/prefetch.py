@@ -45,7 +45,7 @@ def loads_behind(value: ir.Value) -> list[LoadOp] | None:
 
 def prefetch(load: LoadOp, indices: Indices, may_widen: bool) -> None:
     """If TMA can fetch the load's cells. Where neighbours share a cell, as packed values do, it is fetched once."""
-    if not indices.is_constant_memory(load.array) or load.fill is not None or not load.coords:
+    if not indices.is_constant_memory(load.array, until=load) or load.fill is not None or not load.coords:
         return
     shape, coords = shape_of(load.result_type), [indices[coord] for coord in load.coords]
     mask, repeats = Expr.of(1) if load.mask is None else indices[load.mask], _repeats(load, indices)

@@ -49,6 +49,14 @@ def in_loop(op: ir.OpView) -> bool:
     return any(isinstance(outer, LOOPS) for outer in ancestors(op))
 
 
+def may_precede(first: ir.OpView, second: ir.OpView) -> bool:
+    """Whether a thread can run `first`, and then `second`."""
+    around = {outer.operation.block: outer for outer in (second, *ancestors(second))}
+    own = next(outer for outer in (first, *ancestors(first)) if outer.operation.block in around)
+    other = around[own.operation.block]
+    return in_loop(own) or (isinstance(own, LOOPS) if own == other else own.is_before_in_block(other))
+
+
 def splits_roles(op: ir.OpView) -> bool:
     return isinstance(op, scf.IfOp) and isinstance(op.operands[0].owner, IsProducerOp)
 

@@ -35,7 +35,8 @@ constexpr bool is_async_proxy(Kind kind) {
   return (kind >= kTmaLoadRead && kind <= kTmaStoreWrite) || kind == kWgmmaRead;
 }
 constexpr bool needs_proxy_fence(Kind earlier, Kind later) {
-  return is_async_proxy(later) && (earlier == kWrite || earlier == kAtomic || earlier == kCpAsyncWrite);
+  // Reads count too: an mbarrier's arrival does not wait for the loads before it, which a copy could then overtake.
+  return is_async_proxy(later) && !is_async_proxy(earlier);
 }
 
 // It is complete once `agent` is known to have reached `epoch`.
