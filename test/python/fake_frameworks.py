@@ -67,6 +67,7 @@ class Tensor(Producer):
     __module__ = "torch"
     __dlpack_c_exchange_api__ = _new_capsule(_API, _API_NAME, None)
     dtype, is_cuda = "torch.float32", True
+    _version = 0
 
     @property
     def shape(self):
@@ -101,6 +102,14 @@ class Tensor(Producer):
     def as_strided(self, shape, steps):
         return Tensor(np.lib.stride_tricks.as_strided(self.host, shape, [4 * step for step in steps]), self.card)
 
+    def is_inference(self):
+        return False
+
+
+def _increment_version(*tensors):
+    for tensor in tensors:
+        tensor._version += 1
+
 
 def zeros(kind, card, shape=(64,)):
     host = np.zeros(shape, np.float32)
@@ -112,7 +121,13 @@ MODULES = {
         Tensor=Tensor,
         float32=Tensor.dtype,
         nn=SimpleNamespace(Parameter=Tensor),
-        _C=SimpleNamespace(_is_tracing=bool, _len_torch_dispatch_stack=int, _is_torch_function_mode_enabled=bool),
+        _C=SimpleNamespace(
+            _is_tracing=bool,
+            _len_torch_dispatch_stack=int,
+            _is_torch_function_mode_enabled=bool,
+            _increment_version=lambda tensors: _increment_version(*tensors),
+        ),
+        autograd=SimpleNamespace(graph=SimpleNamespace(increment_version=_increment_version)),
         cuda=SimpleNamespace(current_stream=lambda card: SimpleNamespace(cuda_stream=current_streams[card])),
     ),
     "cupy": SimpleNamespace(

@@ -144,3 +144,13 @@ def check_a_streamless_array_is_kept_until_its_own_card_is_done(fake, copy):
     assert alive() is not None
     ti.synchronize()
     assert alive() is None
+
+
+def check_a_saved_kernel_bumps_the_versions_of_what_it_writes(fake, frameworks, copy, tmp_path):
+    x, y = zeros(Tensor, 0), zeros(Tensor, 0)
+    current_streams.update({0: 0})
+    copy.compile(x, y).save(tmp_path / "copy.tileir")
+    saved = ti.load(tmp_path / "copy.tileir")
+    for count in (1, 2, 3):  # the later ones are warm
+        saved[1](x, y)
+        assert (x._version, y._version) == (0, count)

@@ -20,7 +20,9 @@ from tileir import arrays, target
 from tileir.arrays import Array
 from tileir.language import arguments
 from tileir.ops.spans import meeting_distances
+from tileir.runtime import _native
 from tileir.runtime.eager import eager
+from tileir.runtime.guards import guards_of, roots_in_structure
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MAX_PLANS = 1024
@@ -35,6 +37,8 @@ class _Plan(NamedTuple):
     result: int
     guards: list[tuple[int, int, range, bool]]
     """For two arrays of the arguments: a range, and whether the distance between their addresses must lie in it."""
+    view_guards: _native.Guards
+    """On what the views' functions read, which may decide their element types."""
 
 
 class _Recording:
@@ -48,7 +52,8 @@ class _Recording:
         places = {id(value): place for place, value in reversed(list(enumerate(known)))}
         try:
             steps = [(step, _picker([places[id(arg)] for arg in args])) for step, args, _ in self.steps]
-            return _Plan(constants, steps, places[id(result)], _guards(values))
+            nodes = [arguments.Flattened(value).node for value in values if isinstance(value, ti.View)]
+            return _Plan(constants, steps, places[id(result)], _guards(values), guards_of(roots_in_structure(nodes)))
         except KeyError:
             return None
 
@@ -96,7 +101,7 @@ def op(function: F) -> F:
         if signature is None or _thread.recording is not None:
             return function(*args, **keywords)
         key = *signature, *keywords
-        if (plan := plans.get(key)) is not None:
+        if (plan := plans.get(key)) is not None and plan.view_guards.hold():
             for first, second, distances, is_inside in plan.guards:
                 if (addresses[second] - addresses[first] in distances) is not is_inside:
                     break
@@ -106,7 +111,7 @@ def op(function: F) -> F:
                     values.append(run(*pick(values)))
                 result = values[plan.result]
                 return result.view if type(result) is arguments.Flattened else result
-        elif key in plans:
+        elif plan is None and key in plans:
             return function(*args, **keywords)
         if len(plans) >= _MAX_PLANS:
             plans.clear()

@@ -52,12 +52,33 @@ class CudaLauncher(Launcher):
         self, plan: LaunchPlan, context: int, function: int, sm_count: int, status: int, status_tag: int, /
     ) -> None: ...
 
+class Guards:
+    """What objects must still hold. Ints, floats, strings and tuples compare by value, the rest by identity."""
+
+    def add_entry(self, owner: dict, key: object, value: object, /) -> None: ...
+    def add_absence(self, owner: dict, key: object, /) -> None: ...
+    def add_attribute(self, owner: object, name: str, value: object, /) -> None: ...
+    def add_contents(self, owner: list | dict | type, items: tuple, /) -> None:
+        """For a dict or a class, `items` has the keys and the values by turns."""
+    def add_result(self, probe: Callable[[], object], value: object, /) -> None:
+        """This one compares by `==`."""
+    def hold(self) -> bool: ...
+
 class WarmLaunches:
     """Repeats plain calls without Python. `launch` returns False, having done nothing, for any other."""
 
     def __init__(self, array_type: type[Array], stream: int | None, is_checking: Callable[[], bool], /) -> None: ...
     def launch(self, grid: object, args: tuple, constants: dict[str, object], /) -> bool: ...
-    def remember(self, args: tuple, constants: dict[str, object], packed: Arguments, launcher: Launcher, /) -> None: ...
+    def remember(
+        self,
+        args: tuple,
+        constants: dict[str, object],
+        packed: Arguments,
+        launcher: Launcher,
+        written: Container[int],
+        guards: Guards | None,
+        /,
+    ) -> None: ...
     @staticmethod
     def is_plain_constant(value: object, /) -> bool: ...
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tileir.arrays import Array, copy_note, device_name
+from tileir.arrays import Array, _is_instance, copy_note, device_name, original
 from tileir.errors import LaunchError
 from tileir.facts import ArrayFacts, IntFacts
 from tileir.runtime import _native
@@ -48,6 +49,15 @@ def check_writable(call: Call, written: Collection[int]) -> None:
                 f"{call.leaf_name(index)} is a read-only array{copy_note(leaf)}, and the kernel takes it as a ViewMut. "
                 "Pass a writable array."
             )
+
+
+def bump_versions(call: Call, written: Collection[int]) -> None:
+    """Tells autograd of the writes, so that it refuses a backward pass which needs what a tensor held before."""
+    for index in written:
+        if isinstance(leaf := call.leaves[index], Array):
+            owner: Any = original(leaf).owner
+            if _is_instance(owner, "torch", "Tensor") and not owner.is_inference():
+                sys.modules["torch"].autograd.graph.increment_version(owner)
 
 
 def facts_of(leaves: Sequence[Leaf], packed: _native.Arguments, written: Collection[int]) -> tuple[Facts, ...]:

@@ -8,7 +8,7 @@ import functools
 import hashlib
 import struct
 import types
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ import numpy as np
 from tileir.arrays import is_array
 from tileir.dtypes import DType
 from tileir.errors import LaunchError
+from tileir.runtime.guards import Globals
+from tileir.runtime.names import names_in
 
 _ATOMS = frozenset((int, bool, str, bytes, type(None), DType, range))
 _ONLY_INT = frozenset((int,))
@@ -47,6 +49,14 @@ def constants_key(constants: dict[str, object]) -> Hashable:
     return tuple(keys)
 
 
+def roots_in_constants(constants: dict[str, object]) -> list[object]:
+    """The parts of the constants that their key names, but does not hold by value."""
+    keys = _Keys()
+    for value in constants.values():
+        keys.of(value)
+    return keys.roots
+
+
 def _key(value: Any) -> tuple[object, object]:
     """Most constants are atoms or shapes, which need no walk."""
     kind = type(value)
@@ -61,6 +71,7 @@ class _Keys:
     def __init__(self) -> None:
         self._open: list[int] = []
         self._functions: dict[object, int] = {}
+        self.roots: list[object] = []
 
     def of(self, value: object) -> tuple[object, object]:
         kind = type(value)
@@ -71,12 +82,17 @@ class _Keys:
         if id(value) in self._open:
             return "cycle", self._open.index(id(value))
         self._open.append(id(value))
+        self.roots.append(kind)
         key = kind, self._contents(value)
         self._open.pop()
         return key
 
     def _each(self, values: Iterable[object]) -> Hashable:
         return tuple([self.of(value) for value in values])
+
+    def _identity(self, value: object) -> Hashable:
+        self.roots.append(value)
+        return _Identity(value)
 
     def _contents(self, value: object) -> Hashable:
         match value:
@@ -98,19 +114,20 @@ class _Keys:
             case functools.partial():
                 return self._each((value.func, value.args, value.keywords))
             case type() | types.ModuleType() | enum.Enum() | np.ufunc():
-                return _Identity(value)
+                return self._identity(value)
         if dataclasses.is_dataclass(value):
             return self._each(getattr(value, field.name, None) for field in dataclasses.fields(value))
         if is_array(value):
-            return _Identity(value)
+            return self._identity(value)
         has_equality = type(value).__eq__ is not object.__eq__
         if has_equality and _is_hashable(value):
+            self.roots.append(value)
             return value
         if hasattr(value, "__dict__") or hasattr(value, "__slots__"):
             return self.of(object.__getstate__(value))
         if has_equality:
             raise LaunchError(f"a constant of type {type(value).__name__} cannot be compared by value. Pass a tuple.")
-        return _Identity(value)
+        return self._identity(value)
 
     def _function(self, function: types.FunctionType) -> Hashable:
         if function in self._functions:
@@ -119,7 +136,8 @@ class _Keys:
         code, scope = function.__code__, function.__globals__
         cells = tuple([self._cell(cell) for cell in function.__closure__ or ()])
         is_ours = str(scope.get("__name__")).partition(".")[0] == _OWN_PACKAGE
-        names = () if is_ours else _names_in(code)
+        names = () if is_ours else names_in(code)
+        self.roots.append(Globals(code, scope))
         read_globals = tuple([(name, self._global(scope[name], scope)) for name in names if name in scope])
         return code, code.co_filename, cells, self._each((function.__defaults__, function.__kwdefaults__)), read_globals
 
@@ -131,7 +149,7 @@ class _Keys:
         return self.of(contents)
 
     def _global(self, value: object, scope: dict[str, object]) -> Hashable:
-        """Plain data and the module's own functions count by value. Following anything else could walk a library."""
+        """Plain data and the module's own functions count by value. Guards watch the rest."""
         is_data = isinstance(value, (int, float, complex, str, tuple, list, dict, np.generic))
         is_helper = isinstance(value, types.FunctionType) and value.__globals__ is scope
         return self.of(value) if is_data or is_helper or dataclasses.is_dataclass(value) else _Identity(value)
@@ -143,10 +161,3 @@ def _is_hashable(value: object) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)

@@ -5,28 +5,38 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NoReturn, Self
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
 
 from tileir.errors import CompileError, LaunchError
 from tileir.facts import Options
 from tileir.runtime import _native, cuda, kernel_file, streams
-from tileir.runtime.arguments import Call, check_writable, common_device, facts_of
+from tileir.runtime.arguments import Call, bump_versions, check_writable, common_device, facts_of
 from tileir.runtime.check_mode import is_checking
 from tileir.runtime.devices import DeviceArray, default_target
 from tileir.runtime.eager import eager
+from tileir.runtime.locks import compiling
 from tileir.runtime.options import stream_handle, updated
 from tileir.runtime.programs import IrProgram, Program, PythonProgram, leaf_types
 from tileir.runtime.signature import Parameter, parameters_of
+from tileir.runtime.traces import Trace, Traces
 from tileir.runtime.user_passes import NO_PASSES, UserPasses
-from tileir.runtime.variant import Inspectable, Variant, compiling
+from tileir.runtime.variant import Inspectable, Variant
+
+
+class _Loaded(NamedTuple):
+    launcher: _native.Launcher
+    gpu: cuda.Gpu | None
+    written: Collection[int]
+    guards: _native.Guards
 
 
 class Kernel:
     """A kernel with its options. `kernel[grid](*args, **constants)` launches it.
 
     A call looks in three caches, and stops at the first that knows it: `_warm` repeats plain calls natively,
-    `_launchers` knows any call by its raw key, and `_variants` knows it by what the compiler is told.
+    `_launchers` knows any call by its raw key, and `_traces` knows it by what the compiler is told. An entry of any
+    of them counts only while its guards hold: the globals, closures and tables that were traced have not changed.
     """
 
     def __init__(
@@ -43,9 +53,9 @@ class Kernel:
         self._passes = passes
         self._warm = _native.WarmLaunches(DeviceArray, stream, is_checking)
         self._launch_warm = self._warm.launch  # torch.compile loses the receiver of a native method that it looks up
-        self._launchers: dict[Hashable, tuple[_native.Launcher, cuda.Gpu | None]] = {}
+        self._launchers: dict[Hashable, _Loaded] = {}
         # These two are shared by all the kernels that `options` derives from one another.
-        self._variants: dict[Hashable, Variant] = base._variants if base else {}
+        self._traces: Traces = base._traces if base else Traces()
         self._relatives: dict[Hashable, Any] = base._relatives if base else {(options, stream, passes): self}
 
     def __repr__(self) -> str:
@@ -103,16 +113,19 @@ class Kernel:
         if is_checking() and common_device(call) is None:
             return self._launch_checked(extents, call)
         key = call.structure, call.packed.key, call.constants_key
-        if (known := self._launchers.get(key)) is None:
-            device = common_device(call)
-            check_writable(call, self._program.written_leaves(call))
+        if (known := self._launchers.get(key)) is None or not known.guards.hold():
+            device, written = common_device(call), self._program.written_leaves(call)
+            check_writable(call, written)
             if 0 in extents:
                 return
             gpu = None if device is None else cuda.gpu(device)
-            known = self._launchers[key] = self._variant(call).launcher(device), gpu
-        launcher, gpu = known
+            trace = self._trace(call)
+            known = self._launchers[key] = _Loaded(trace.variant.launcher(device), gpu, written, trace.guards)
+        launcher, gpu, written, guards = known
         if self._program.can_repeat:
-            self._warm.remember(args, constants, call.packed, launcher)
+            self._warm.remember(args, constants, call.packed, launcher, written, guards)
+        if 0 not in extents:
+            bump_versions(call, written)
         if gpu is None:
             return launcher.launch(extents, call.packed, 0)
         gpu.raise_failure()
@@ -122,24 +135,32 @@ class Kernel:
         written = self._program.written_leaves(call)
         check_writable(call, written)
         if 0 not in extents:
-            self._variant(call).checked_launcher().launch(extents, call, written)
+            launcher = self._variant(call).checked_launcher()
+            bump_versions(call, written)
+            launcher.launch(extents, call, written)
 
     def _variant(self, call: Call) -> Variant:
+        return self._trace(call).variant
+
+    def _trace(self, call: Call) -> Trace:
         facts = facts_of(call.leaves, call.packed, self._program.written_leaves(call))
         key = call.structure, leaf_types(call), facts, call.constants_key
-        device = common_device(call)
-        return self._cached_variant(key, device, lambda options: self._program.tile_ir(call, facts, options))
+        make_tile_ir = functools.partial(self._program.tile_ir, call, facts)
+        return self._cached_trace(key, common_device(call), make_tile_ir, lambda: self._program.roots(call))
 
-    def _cached_variant(self, key: Hashable, device: int | None, make_tile_ir: Callable[[Options], str]) -> Variant:
+    def _cached_trace(
+        self,
+        key: Hashable,
+        device: int | None,
+        make_tile_ir: Callable[[Options], str],
+        find_roots: Callable[[], list[object]],
+    ) -> Trace:
         if device is not None:
             cuda.gpu(device).require_target()
         target = self._options.target or default_target(device)
         options = dataclasses.replace(self._options, target=target)
         key = key, options, self._passes
-        with compiling:
-            if key not in self._variants:
-                self._variants[key] = Variant(self._passes.applied_to(make_tile_ir(options)), target)
-            return self._variants[key]
+        return self._traces.current(key, target, lambda: self._passes.applied_to(make_tile_ir(options)), find_roots)
 
 
 class CompiledKernel(Inspectable):
@@ -181,9 +202,8 @@ class IrKernel(Kernel, Inspectable):
     _program: IrProgram
 
     def _inspected(self) -> Variant:
-        return self._cached_variant(
-            None, None, functools.partial(self._program.tile_ir, None, self._program.no_facts())
-        )
+        make_tile_ir = functools.partial(self._program.tile_ir, None, self._program.no_facts())
+        return self._cached_trace(None, None, make_tile_ir, list).variant
 
 
 def kernel(function: Callable[..., object]) -> Kernel:

@@ -18,7 +18,8 @@ from tileir.errors import CompileError, LaunchError
 from tileir.facts import ArrayFacts, IntFacts, Options
 from tileir.runtime import _native
 from tileir.runtime.arguments import Call, Facts, Leaf
-from tileir.runtime.constants import constants_key
+from tileir.runtime.constants import constants_key, roots_in_constants
+from tileir.runtime.guards import roots_in_structure
 
 _OPTIONS = {name: name for name in ("warps", "stages", "cluster", "stream")}
 _OPTIONS |= {"num_warps": "warps", "num_stages": "stages", "num_ctas": "cluster"}  # Triton takes these at the launch
@@ -34,6 +35,9 @@ class Program(Protocol):
     def written_leaves(self, call: Call) -> Collection[int]: ...
 
     def tile_ir(self, call: Call, facts: tuple[Facts, ...], options: Options) -> str: ...
+
+    def roots(self, call: Call) -> list[object]:
+        """Where the walk starts that finds what `tile_ir` reads, beyond what the call's keys cover."""
 
 
 class PythonProgram:
@@ -97,6 +101,10 @@ class PythonProgram:
 
         return language.trace(self._function, call.structure, leaf_types(call), facts, call.constants, options)
 
+    def roots(self, call: Call) -> list[object]:
+        assert isinstance(call.structure, tuple)
+        return [self._function, *roots_in_structure(call.structure), *roots_in_constants(call.constants)]
+
 
 class IrProgram:
     name = "the kernel"
@@ -133,6 +141,9 @@ class IrProgram:
         from tileir import pipeline
 
         return pipeline.specialise(self._text, facts, options)
+
+    def roots(self, call: Call) -> list[object]:
+        return []
 
     def no_facts(self) -> tuple[Facts, ...]:
         return tuple(

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable
 from typing import NoReturn, Self
 
 from tileir.errors import LaunchError
 from tileir.runtime import _native, cuda, kernel_file, streams
-from tileir.runtime.arguments import check_writable, common_device
+from tileir.runtime.arguments import bump_versions, check_writable, common_device
 from tileir.runtime.check_mode import is_checking
 from tileir.runtime.devices import DeviceArray
 from tileir.runtime.eager import eager
+from tileir.runtime.locks import new_lock
 from tileir.runtime.options import stream_handle
 from tileir.runtime.signature import Signature
 from tileir.target import TARGETS
 
-_loading = threading.Lock()
+_loading = new_lock()
 
 
 class SavedKernel:
@@ -84,8 +84,9 @@ class SavedKernel:
         gpu = cuda.gpu(device)
         launcher = self._launcher(gpu)
         if can_repeat:
-            self._warm.remember(args, {}, call.packed, launcher)
+            self._warm.remember(args, {}, call.packed, launcher, self._signature.written, None)
         gpu.raise_failure()
+        bump_versions(call, self._signature.written)
         streams.launch(launcher, gpu, extents, call, self._stream)
 
     def _launcher(self, gpu: cuda.Gpu) -> _native.Launcher:

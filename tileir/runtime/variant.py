@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import threading
 
 from tileir.errors import CompileError
 from tileir.launch_plan import Access
 from tileir.runtime import _native, cuda, host
 from tileir.runtime.binary import Binary, DeviceKind, build
+from tileir.runtime.locks import compiling
 
 STAGES = ("tile", "gpu", "nvvm")
-
-compiling = threading.RLock()
-"""Held while tracing, compiling or loading, so that each happens once however many threads ask."""
 
 
 class Variant:

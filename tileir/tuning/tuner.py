@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,6 +12,7 @@ from tileir.errors import CompileError, LaunchError
 from tileir.runtime import Kernel, _native, streams
 from tileir.runtime.arguments import Call, check_writable, common_device
 from tileir.runtime.eager import eager
+from tileir.runtime.locks import new_lock
 from tileir.runtime.programs import PythonProgram
 from tileir.runtime.variant import Variant
 from tileir.tuning import compile_pool, records, trials
@@ -41,7 +41,7 @@ class TunedKernel:
         self._candidates = [self._candidate(config) for config in configs]
         self._tuned_names = frozenset(name for candidate in self._candidates for name in candidate.constants)
         self._choices: dict[Hashable, _Candidate] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         functools.update_wrapper(self, self._program._function, updated=())
 
     def _candidate(self, config: Config) -> _Candidate:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -75,21 +74,37 @@ class Elementwise(Layer):
         return outline(self._name, [given, *[dtypes.i64] * self.ndim], body)
 
 
+@dataclass
+class _KnownType:
+    dtype: DType
+    is_current: Callable[[], bool]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # a copy of the view asks again
+
+
 class Mapped(Elementwise):
     _name = "map"
 
-    @functools.cached_property
+    @property
     def dtype(self) -> DType:
-        """What the function returns, which only tracing it can tell."""
+        """What the function returns, which only tracing it can tell. It may change with what the function reads."""
+        known = vars(self).get("_known_type")
+        if known is None or not known.is_current():
+            known = vars(self)["_known_type"] = self._traced_type()
+        return known.dtype
+
+    def _traced_type(self) -> _KnownType:
         if not tracing.is_tracing():
             from tileir.language.kernels import evaluate
+            from tileir.runtime.guards import guards_of
 
-            return evaluate(self, lambda view: view.dtype)
+            return _KnownType(evaluate(self, lambda view: view.dtype), guards_of([self]).hold)
         trace = tracing.current()
         functions = len(trace.functions)
         (dtype,) = self._outline(self.source.dtype, lambda dtype: dtype).results
         trace.drop_functions(keep=functions)
-        return dtype
+        return _KnownType(dtype, lambda: tracing.is_tracing() and tracing.current() is trace)
 
     def _why_read_only(self) -> str | None:
         return "a view made by map is read-only. To change what is written, use on_write"

@@ -123,6 +123,28 @@ void bind_arguments(nb::module_& module) {
       });
 }
 
+// Guards refer to a kernel's globals and closure, which may refer to the kernel. The collector must see that cycle.
+template <typename Holder>
+nb::type_slots collected() {
+  constexpr traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    return nb::inst_ready(self) ? nb::inst_ptr<Holder>(self)->traverse(visit, arg) : 0;
+  };
+  static const PyType_Slot slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse)}, {0, nullptr}};
+  return nb::type_slots(slots);
+}
+
+void bind_guards(nb::module_& module) {
+  nb::class_<Guards>(module, "Guards", collected<Guards>())
+      .def(nb::init<>())
+      .def("add_entry", &Guards::add_entry, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("add_absence", &Guards::add_absence, nb::arg(), nb::arg().none())
+      .def("add_attribute", &Guards::add_attribute, nb::arg(), nb::arg(), nb::arg().none())
+      .def("add_contents", &Guards::add_contents)
+      .def("add_result", &Guards::add_result, nb::arg(), nb::arg().none())
+      .def("hold", &Guards::hold);
+}
+
 void bind_launchers(nb::module_& module) {
   nb::class_<Launcher>(module, "Launcher")
       .def("launch", [](Launcher& self, const Grid& grid, const Arguments& arguments, uintptr_t stream) {
@@ -143,10 +165,10 @@ void bind_launchers(nb::module_& module) {
             CudaLauncher(read_plan(plan), reinterpret_cast<cuda::Handle>(context),
                          reinterpret_cast<cuda::Handle>(function), sm_count, {reinterpret_cast<int64_t*>(status), tag});
       });
-  nb::class_<WarmLaunches>(module, "WarmLaunches")
+  nb::class_<WarmLaunches>(module, "WarmLaunches", collected<WarmLaunches>())
       .def(nb::init<nb::object, std::optional<uintptr_t>, nb::callable>(), nb::arg(), nb::arg().none(), nb::arg())
       .def("launch", &WarmLaunches::launch, nb::arg().none(), nb::arg(), nb::arg())
-      .def("remember", &WarmLaunches::remember)
+      .def("remember", &WarmLaunches::remember, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def_static("is_plain_constant", &WarmLaunches::is_plain_constant, nb::arg().none());
 }
 
@@ -157,6 +179,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(raise_as_tile_error);
   import_limits();
   bind_arguments(module);
+  bind_guards(module);
   bind_launchers(module);
   module.def("read_grid", read_grid, nb::arg().none());
   module.def("host_threads", model::host_threads);

@@ -38,6 +38,19 @@ bool append_constant(std::string& key, nb::handle value, int depth = 0) {
   return true;
 }
 
+// Tells autograd of the writes. Every torch that has DLPack's exchange API takes a tuple here, and skips inference
+// tensors.
+void bump_versions(nb::tuple args, const std::vector<size_t>& places) {
+  static PyObject* increment_version = nullptr;  // a static's own lock must not be held across an import
+  if (!increment_version)
+    increment_version = nb::getattr(nb::module_::import_("torch").attr("_C"), "_increment_version").release().ptr();
+  const nb::object tensors = nb::steal(PyTuple_New(places.size()));
+  if (!tensors.is_valid()) throw nb::python_error();
+  for (size_t i = 0; i < places.size(); ++i)
+    PyTuple_SET_ITEM(tensors.ptr(), i, Py_NewRef(PyTuple_GET_ITEM(args.ptr(), places[i])));
+  if (!nb::steal(PyObject_CallOneArg(increment_version, tensors.ptr())).is_valid()) throw nb::python_error();
+}
+
 }  // namespace
 
 bool WarmLaunches::is_plain_constant(nb::handle value) {
@@ -45,10 +58,15 @@ bool WarmLaunches::is_plain_constant(nb::handle value) {
   return append_constant(key, value);
 }
 
+int WarmLaunches::traverse(visitproc visit, void* arg) const {
+  for (const auto& [key, entry] : entries_) Py_VISIT(entry->guards_owner.ptr());
+  return 0;
+}
+
 bool WarmLaunches::read(Call& call, nb::tuple args, nb::dict constants) const {
   call.key.reserve(256);
   for (nb::handle arg : args) {
-    call.key.push_back(arg.is_none() ? 'n' : 'a');
+    call.key.push_back(arg.is_none() ? 'n' : arg.type().is(array_type_) ? 'd' : 'a');
     if (arg.is_none() || add_scalar(call.arguments, arg, false)) continue;
     if (arg.type().is(array_type_))
       add_array(call.arguments, arg);
@@ -67,24 +85,43 @@ bool WarmLaunches::launch(nb::handle grid, nb::tuple args, nb::dict constants) {
   Call call;
   if (entries_.empty() || !read(call, args, constants)) return false;
   const auto found = entries_.find(call.key);
-  if (found == entries_.end() || found->second.launcher->has_failure()) return false;
+  if (found == entries_.end()) return false;
+  const std::shared_ptr<const Entry> entry = found->second;  // another thread may replace it while this one launches
+  if (entry->launcher->has_failure() || (entry->guards && !entry->guards->hold())) return false;
   if (call.device == kHost && nb::cast<bool>(is_checking_())) return false;
   if (call.framework && is_torch_tracing()) return false;
   void* stream = reinterpret_cast<void*>(stream_.value_or(0));
   if (!stream_ && call.framework && call.device != kHost &&
       call.framework->current_stream(dlpack::kCuda, call.device, &stream) != 0)
     throw nb::python_error();
-  found->second.launcher->launch(read_grid(grid), std::move(call.arguments.slots), reinterpret_cast<uintptr_t>(stream));
+  const Grid extents = read_grid(grid);
+  if (!entry->written_tensors.empty() && extents[0] && extents[1] && extents[2])
+    bump_versions(args, entry->written_tensors);
+  entry->launcher->launch(extents, std::move(call.arguments.slots), reinterpret_cast<uintptr_t>(stream));
   return true;
 }
 
-void WarmLaunches::remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher) {
+void WarmLaunches::remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher,
+                            nb::handle written, nb::object guards) {
   Call call;
   if (!read(call, args, constants) || call.arguments.slots != packed.slots) return;
   std::string ours, theirs;
   call.arguments.append_key(ours);
   packed.append_key(theirs);
-  if (ours == theirs) entries_.try_emplace(call.key, Entry{launcher, nb::cast<Launcher*>(launcher)});
+  if (ours != theirs) return;
+  const Guards* checks = guards.is_none() ? nullptr : nb::cast<Guards*>(guards);
+  Entry entry{launcher, guards, nb::cast<Launcher*>(launcher), checks, {}};
+  for (size_t place = 0, leaf = 0; place < args.size(); ++place) {
+    const nb::handle arg = PyTuple_GET_ITEM(args.ptr(), place);
+    if (arg.is_none()) continue;
+    const int is_written = PySequence_Contains(written.ptr(), nb::int_(leaf).ptr());
+    if (is_written < 0) throw nb::python_error();
+    if (is_written && packed.facts[leaf].kind == Facts::kArray && !arg.type().is(array_type_))
+      entry.written_tensors.push_back(place);
+    ++leaf;
+  }
+  // Dropping the old entry can run Python, so it goes only once the table is whole again.
+  const auto old = std::exchange(entries_[call.key], std::make_shared<const Entry>(std::move(entry)));
 }
 
 }  // namespace tileir

@@ -1,9 +1,11 @@
 // Repeats launches that Python has already checked and compiled, without running any Python.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <unordered_map>
 
+#include "guards.h"
 #include "python_values.h"
 
 namespace tileir {
@@ -15,10 +17,15 @@ class WarmLaunches {
   WarmLaunches(nb::object array_type, std::optional<uintptr_t> stream, nb::callable is_checking)
       : array_type_(std::move(array_type)), stream_(stream), is_checking_(std::move(is_checking)) {}
 
-  // False, having done nothing, unless a call with the same facts and constants was remembered.
+  // False, having done nothing, unless a call with the same facts and constants was remembered, and its guards
+  // hold.
   bool launch(nb::handle grid, nb::tuple args, nb::dict constants);
   // Does nothing unless the call is plain, and reads here just as Python packed it.
-  void remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher);
+  // `written` indexes the leaves that the kernel may write. `guards` is a `Guards` or None.
+  void remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher, nb::handle written,
+                nb::object guards);
+
+  int traverse(visitproc visit, void* arg) const;
 
   static bool is_plain_constant(nb::handle value);
 
@@ -30,8 +37,10 @@ class WarmLaunches {
     int device = kHost;
   };
   struct Entry {
-    nb::object owner;
+    nb::object launcher_owner, guards_owner;
     Launcher* launcher;
+    const Guards* guards;
+    std::vector<size_t> written_tensors;  // places among the arguments
   };
 
   bool read(Call& call, nb::tuple args, nb::dict constants) const;
@@ -39,7 +48,7 @@ class WarmLaunches {
   nb::object array_type_;
   std::optional<uintptr_t> stream_;
   nb::callable is_checking_;  // asked only of CPU launches, which the checker would take over
-  std::unordered_map<std::string, Entry> entries_;
+  std::unordered_map<std::string, std::shared_ptr<const Entry>> entries_;
 };
 
 }  // namespace tileir

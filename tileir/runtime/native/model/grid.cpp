@@ -1,4 +1,5 @@
 // Spreads the clusters of a grid over host threads.
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -20,6 +21,9 @@ constexpr std::chrono::milliseconds kInterruptInterval{20};
 // Idle clusters keep their stacks, so that the next launch takes no page faults.
 class ClusterPool {
  public:
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+
   std::unique_ptr<Cluster> take() {
     std::lock_guard lock(mutex_);
     if (idle_.empty()) return std::make_unique<Cluster>();
@@ -40,6 +44,8 @@ class ClusterPool {
 
 // Never destroyed: a daemon thread may still be launching when the process exits.
 ClusterPool& pool = *new ClusterPool;
+// A child must not inherit the pool locked by a thread that it does not have.
+const int fork_handlers = pthread_atfork([] { pool.lock(); }, [] { pool.unlock(); }, [] { pool.unlock(); });
 
 // Host threads live for one launch, so that a forked child needs nothing rebuilt.
 class GridRun {

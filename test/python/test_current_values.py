@@ -1,0 +1,161 @@
+"""A launch uses what its globals, closures and tables hold now, and traces again only when they have changed."""
+
+import collections
+import copy
+import dataclasses
+import gc
+import types
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tileir as ti
+
+X = np.arange(8, dtype=np.int32)
+
+
+def script(text, **names):
+    """Runs text as a script's top level would, where every variable is a global."""
+    scope = {"ti": ti, "np": np, "collections": collections, "types": types, "__name__": "script", **names}
+    exec(text, scope)
+    return scope
+
+
+def tensor(array):
+    return pytest.importorskip("torch").from_numpy(array.copy())
+
+
+@pytest.mark.parametrize(
+    ("before", "read", "change"),
+    [
+        ("a = 2", "a", "a = 3"),
+        ("a = 2", "[a for _ in range(1)][0]", "a = 3"),
+        ("a = 2\ndef get(): return a", "get()", "a = 3"),
+        ("def get(): return 2", "get()", "def get(): return 3"),
+        ("def get(a=2): return a", "get()", "get.__defaults__ = (3,)"),
+        ("a = 2\nget = ti.function(lambda: a)", "get()", "a = 3"),
+        ("", "abs(2)", "abs = lambda _: 3"),
+        ("a = [[2]]", "a[0][0]", "a[0][0] = 3"),
+        ("a = {'k': 2}", "a['k']", "a['k'] = 3"),
+        ("a = {}", "a.get('k', 2)", "a['k'] = 3"),
+        ("a = {2}", "max(a)", "a.add(3)"),
+        ("a = collections.deque([2])", "a[-1]", "a.append(3)"),
+        ("a = bytearray([2])", "a[0]", "a[0] = 3"),
+        ("a = np.array([2])", "int(a[0])", "a[0] = 3"),
+        ("a = np.full(2**15, 2)", "int(a[-1])", "a[-1] = 3"),
+        ("a = np.zeros(2)", "a.shape[0]", "a = np.zeros(3)"),
+        ("a = tensor(np.array(2))", "a.item()", "a += 1"),
+        ("a = [tensor(np.array(2))]", "a[0].item()", "a[0] += 1"),
+        ("a = types.SimpleNamespace(k=2)", "a.k", "a.k = 3"),
+        ("a = types.SimpleNamespace(k=2)", "getattr(a, 'k')", "a.k = 3"),
+        ("a = types.ModuleType('settings'); a.k = 2", "a.k", "a.k = 3"),
+        ("class A: k = 2", "A.k", "A.k = 3"),
+        ("class A: k = 2\na = A()", "a.k", "a.k = 3"),
+        ("class A:\n k = 2\n def get(self): return self.k\na = A()", "a.get()", "A.k = 3"),
+        ("class A:\n __slots__ = 'k'\n get = property(lambda self: self.k)\na = A(); a.k = 2", "a.get", "a.k = 3"),
+    ],
+)
+def test_a_kernel_sees_a_change(device, before, read, change):
+    scope = script(f"{before}\n@ti.kernel\ndef store(out: ti.ViewMut): out.write((0,), {read})", tensor=tensor)
+    out = np.zeros(1, np.int32)
+    for step, expected in (("", 2), ("", 2), (change, 3), ("", 3)):
+        exec(step, scope)
+        device.run(scope["store"][1], out)
+        assert out[0] == expected
+
+
+def test_warm_launches_see_a_closure_and_stay_native(monkeypatch):
+    traces, out, settings = [], tensor(np.zeros(1, np.float32)), types.SimpleNamespace(scale=1, step=0)
+
+    @ti.kernel
+    def store(out: ti.ViewMut):
+        traces.append(value)
+        out.write((0,), value * settings.scale)
+
+    bound, bind = [], store._program.bind
+    monkeypatch.setattr(store._program, "bind", lambda *call: bound.append(call) or bind(*call))
+    for text in ("2", "2", "0", "-0", "2", "2"):
+        value = float(text)
+        settings.step += 1
+        store[1](out)
+        assert out.numpy().tobytes() == np.float32(value).tobytes()
+    assert len(traces) == 3
+    assert len(bound) == 4
+
+
+def test_what_tracing_changes_costs_no_trace():
+    count = 0
+
+    @ti.kernel
+    def store(out: ti.ViewMut, *, value):
+        nonlocal count
+        count += 1
+        out.write((0,), value)
+
+    out = np.zeros(1, np.int32)
+    for value in (1, 2, 1, 2):
+        store[1](out, value=value)
+        assert out[0] == value
+    assert count == 2
+
+
+@pytest.mark.parametrize("make", [np.copy, tensor])
+@pytest.mark.parametrize("factor", ["a", "helper()", "int(table[0])"])
+def test_a_views_function_in_an_op(make, factor):
+    text = f"""
+helper, table, results = ti.function(lambda: a), np.zeros(1, np.int32), []
+for a in (2, 3, 4, 4):
+    table[0] = a
+    results.append(ti.ops.copy(ti.view(x).map(lambda v: v * {factor})))
+"""
+    assert_array_equal(script(text, x=make(X))["results"], [X * a for a in (2, 3, 4, 4)])
+
+
+@pytest.mark.parametrize("make", [np.copy, tensor])
+def test_a_global_may_change_a_views_element_type(make):
+    scope = script("view = ti.view(x).map(lambda v: v * a)", x=make(X))
+    for scope["a"] in (2, 2, 0.5):
+        assert_array_equal(ti.ops.copy(scope["view"]), X * scope["a"])
+    assert copy.copy(scope["view"]).dtype == ti.f32
+
+
+def test_a_layout():
+    text = """
+@dataclass(frozen=True)
+class Rotated(ti.Layout):
+    def shape(self): return (8,)
+    def to_source(self, i): return ((i + shift) % 8,)
+"""
+    scope = script(text, dataclass=dataclasses.dataclass, __name__=__name__)
+    for scope["shift"] in (1, 2):
+        assert_array_equal(ti.ops.copy(ti.view(X).with_layout(scope["Rotated"]())), np.roll(X, -scope["shift"]))
+
+
+@pytest.mark.parametrize("factor", ["helper()", "int(table[0])"])
+def test_a_function_constant(device, factor):
+    @ti.kernel
+    def apply(x: ti.View, out: ti.ViewMut, *, fn):
+        out.write((0,), fn(x.read((0,), (8,))))
+
+    scope = script(f"helper, table, fn = ti.function(lambda: a), np.zeros(1), lambda v: v * {factor}")
+    out = np.zeros_like(X)
+    for a in (2, 3):
+        scope["a"] = scope["table"][0] = a
+        device.run(apply[1], X, out, fn=scope["fn"])
+        assert_array_equal(out, X * a)
+
+
+def test_guards_do_not_keep_a_kernels_owner_alive():
+    class Model:
+        def __init__(self):
+            self.value = 2
+            self.store = ti.kernel(lambda x: ti.print(self.value))
+
+    model = Model()
+    model.store[1](tensor(X))
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None

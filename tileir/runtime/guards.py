@@ -1,0 +1,299 @@
+"""Finds what a trace can read besides its arguments, so that a launch can tell whether its code is still current.
+
+The walk starts at functions, and follows their globals and closures into helpers, classes, objects and tables. Where
+the code says `config.scale`, only that attribute counts. Where it uses `config` in another way, all of it does.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+import enum
+import functools
+import hashlib
+import importlib.util
+import inspect
+import itertools
+import logging
+import sys
+import sysconfig
+import types
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tileir.arrays import is_array
+from tileir.dtypes import DType
+from tileir.runtime import _native
+from tileir.runtime.names import Item, Steps, names_in, reads_of
+
+_OWN_PACKAGE = __name__.partition(".")[0]
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
+_ATOMS = frozenset((int, float, complex, bool, str, bytes, type(None), DType, range))
+_OPAQUE = (np.generic, np.ufunc, np.dtype, enum.Enum, logging.Logger)
+_ARRAY_METADATA = frozenset(("shape", "dtype", "ndim", "itemsize", "device"))
+_ONLY_ADD = frozenset(("append", "extend", "add"))
+_TENSOR_READERS = frozenset(("item", "tolist", "numpy", "float", "int", "bool", "array", "asarray"))
+_MAX_COPIED_BYTES = 2**16
+_MISSING = object()
+
+
+class Globals(NamedTuple):
+    """A function of which only the globals need guards, as a key covers the rest. `passed` are arguments."""
+
+    code: types.CodeType
+    namespace: dict[str, Any]
+    passed: Collection[str] = ()
+
+
+def guards_of(roots: Iterable[object]) -> _native.Guards:
+    """Guards that hold until something that can be reached from `roots` changes."""
+    return _Walk(list(roots)).run()
+
+
+def roots_in_structure(structure: Iterable[Any]) -> Iterator[object]:
+    """The parts of a call's views that its structure names, but does not hold by value."""
+    from tileir.language import arguments
+
+    nodes = list(structure)
+    while nodes:
+        if isinstance(node := nodes.pop(), str):
+            continue
+        maker, parts = node
+        nodes += parts
+        if isinstance(maker, arguments._Maker):
+            yield maker.kind
+        elif isinstance(maker, arguments._FunctionMaker):
+            views = [
+                name for name in names_in(maker.code) if isinstance(maker.namespace.get(name), arguments._DESCRIPTIONS)
+            ]
+            yield Globals(maker.code, maker.namespace, views)
+        elif not isinstance(maker.key, tuple):
+            continue  # a cycle, whose start is among the nodes
+        elif isinstance(maker.key[0], (arguments._Maker, arguments._FunctionMaker)):
+            nodes.append(maker.key)
+        elif not (isinstance(maker.value, np.ndarray) and isinstance(maker.key[1], tuple)):
+            yield maker.value
+
+
+def _package(module_name: object) -> str:
+    return str(module_name).partition(".")[0]
+
+
+def _digest(array: np.ndarray) -> bytes:
+    return hashlib.sha256(array.tobytes()).digest()
+
+
+def _is_descriptor(value: object) -> bool:
+    return hasattr(type(value), "__get__") and not isinstance(value, types.MemberDescriptorType)
+
+
+class _Walk:
+    def __init__(self, roots: list[object]) -> None:
+        self._guards = _native.Guards()
+        self._pending = roots
+        self._seen: dict[int, object] = {}
+        self._guarded: set[tuple[int, object]] = set()
+        self._tensors: list[object] = []
+        self._reads_tensors = False
+        self._kernel_packages: set[str] = set()
+        for root in roots:
+            self._adopt(root)
+
+    def run(self) -> _native.Guards:
+        while self._pending:
+            value = self._pending.pop()
+            if type(value) not in _ATOMS and id(value) not in self._seen:
+                self._seen[id(value)] = value
+                self._whole(value)
+        if self._reads_tensors:  # or else a model's weights would fail the guards at each step of its training
+            for tensor in self._tensors:
+                self._tensor(tensor)
+        return self._guards
+
+    def _adopt(self, value: object) -> None:
+        """A package that has kernel code is the user's, even if it is installed."""
+        if isinstance(value, Globals):
+            self._kernel_packages.add(_package(value.namespace.get("__name__")))
+        elif isinstance(value, (types.FunctionType, type)):
+            self._kernel_packages.add(_package(value.__module__))
+
+    def _is_library(self, module_name: object) -> bool:
+        """What a library's own functions and classes read is taken to be fixed."""
+        package = _package(module_name)
+        if package in (_OWN_PACKAGE, "numpy", "torch"):
+            return True
+        file = str(getattr(sys.modules.get(package), "__file__", None))
+        if package in sys.stdlib_module_names:  # a user's module may have such a name
+            return file == "None" or file.startswith(sysconfig.get_path("stdlib"))
+        return package not in self._kernel_packages and file.startswith(_INSTALLED)
+
+    def _is_new(self, owner: object, part: object) -> bool:
+        count = len(self._guarded)
+        self._guarded.add((id(owner), part))
+        return len(self._guarded) > count
+
+    def _entry(self, owner: dict[Any, Any], key: object) -> object:
+        value = dict.get(owner, key, _MISSING)
+        if self._is_new(owner, Item(key)):
+            if value is _MISSING:
+                self._guards.add_absence(owner, key)
+            else:
+                self._guards.add_entry(owner, key, value)
+        return value
+
+    def _attribute(self, owner: object, name: str) -> object:
+        def read() -> object:
+            with contextlib.suppress(AttributeError, ValueError):  # an empty slot, or an empty cell
+                return getattr(owner, name)
+            return _MISSING
+
+        value = read()
+        if self._is_new(owner, name):
+            if value is _MISSING:
+                self._result(lambda: read() is _MISSING)
+            else:
+                self._guards.add_attribute(owner, name, value)
+        return value
+
+    def _result(self, probe: Callable[[], object]) -> None:
+        self._guards.add_result(probe, probe())
+
+    def _tensor(self, tensor: object) -> None:
+        with contextlib.suppress(AttributeError, RuntimeError):  # only torch counts writes, and not in inference mode
+            self._result(functools.partial(getattr, tensor, "_version"))
+
+    def _follow(self, value: Any, steps: Steps) -> None:
+        """Guards each step for as long as it is a plain look-up, and then the whole of what it has reached."""
+        for step in steps:
+            if value is _MISSING or type(value) in _ATOMS:
+                return
+            if isinstance(step, Item):
+                if type(value) is not dict:
+                    break
+                value = self._entry(value, step.key)
+            elif isinstance(value, types.ModuleType):
+                if _package(value.__name__) == _OWN_PACKAGE:
+                    return
+                value = self._entry(vars(value), step)
+            elif step in _ARRAY_METADATA and is_array(value) and hasattr(value, step):
+                return self._result(functools.partial(getattr, value, step))
+            elif step in _ONLY_ADD and type(value) in (list, set):
+                return
+            elif (found := inspect.getattr_static(value, step, _MISSING)) is _MISSING or _is_descriptor(found):
+                break
+            elif type(value).__getattribute__ in (object.__getattribute__, type.__getattribute__):
+                value = self._attribute(value, step)
+            elif type(value) is types.SimpleNamespace:
+                value = self._entry(vars(value), step)
+            else:
+                break
+        if is_array(value):
+            self._tensor(value)
+        self._pending.append(value)
+
+    def _whole(self, value: Any) -> None:
+        if value is _MISSING or isinstance(value, _OPAQUE):
+            return
+        if isinstance(value, Globals):
+            self._globals(*value)
+        elif isinstance(value, types.FunctionType):
+            self._function(value)
+        elif isinstance(value, types.ModuleType):
+            if not self._is_library(value.__name__):
+                self._pending += [self._entry(vars(value), name) for name in list(vars(value)) if name[:2] != "__"]
+        elif isinstance(value, type):
+            self._class(value)
+        elif isinstance(value, np.ndarray):
+            self._table(value)
+        elif is_array(value):
+            self._tensors.append(value)
+        else:
+            self._contents(value)
+            self._attributes(value)
+
+    def _globals(self, code: types.CodeType, namespace: dict[str, Any], passed: Collection[str] = ()) -> None:
+        if self._is_library(namespace.get("__name__")):
+            return
+        self._reads_tensors |= not _TENSOR_READERS.isdisjoint(names_in(code))
+        for home, name, steps in reads_of(code):
+            if home == "global" and name not in passed:
+                self._follow(self._entry(namespace, name), steps)
+            elif home == "import":
+                with contextlib.suppress(ImportError):
+                    self._pending.append(
+                        sys.modules.get(importlib.util.resolve_name(name, namespace.get("__package__")))
+                    )
+
+    def _function(self, function: types.FunctionType) -> None:
+        code, module_name = function.__code__, function.__globals__.get("__name__")
+        cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+        if _package(module_name) == _OWN_PACKAGE:
+            self._adopt(getattr(function, "__wrapped__", None))  # as by ti.function
+        if not self._is_library(module_name):
+            self._attribute(function, "__code__")
+            self._globals(code, function.__globals__)
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self._pending.append(self._attribute(function, name))
+        self._pending += vars(function).values()
+        for home, name, steps in reads_of(code):
+            if home == "cell":
+                self._follow(self._attribute(cells[name], "cell_contents"), steps)
+
+    def _class(self, kind: type) -> None:
+        self._pending += kind.__bases__
+        if not self._is_library(kind.__module__):
+            members = dict(vars(kind))
+            self._guards.add_contents(kind, tuple(itertools.chain.from_iterable(members.items())))
+            self._pending += [member for name, member in members.items() if name[:2] != "__" or callable(member)]
+
+    def _table(self, array: np.ndarray) -> None:
+        self._result(array.tobytes if array.nbytes <= _MAX_COPIED_BYTES else functools.partial(_digest, array))
+        self._attribute(array, "shape")
+        self._attribute(array, "dtype")
+        if array.dtype == object:
+            self._pending += array.flat
+
+    def _contents(self, value: Any) -> None:
+        items: Iterable[object] = ()
+        if isinstance(value, dict):
+            self._guards.add_contents(value, items := tuple(itertools.chain.from_iterable(dict.items(value))))
+        elif isinstance(value, list):
+            self._guards.add_contents(value, items := tuple(value))
+        elif isinstance(value, (tuple, frozenset)):
+            items = value
+        elif isinstance(value, (set, collections.deque, types.MappingProxyType)):
+            members = value.items if isinstance(value, types.MappingProxyType) else lambda: zip(value)
+            items = tuple(itertools.chain.from_iterable(members()))
+            self._result(lambda: (items, [id(item) for member in members() for item in member])[1])  # keeps the ids
+        elif isinstance(value, types.MethodType):
+            items = value.__func__, value.__self__
+        elif isinstance(value, types.BuiltinMethodType):
+            items = (value.__self__,)
+        elif isinstance(value, functools.partial):
+            items = value.func, value.args, value.keywords
+        elif isinstance(value, (staticmethod, classmethod)):
+            items = (value.__func__,)
+        elif isinstance(value, property):
+            items = (value.fget,)
+        else:
+            with contextlib.suppress(TypeError, ValueError):  # a bytearray, or an array.array
+                self._result(lambda: memoryview(value).tobytes())
+        self._pending += items
+
+    def _attributes(self, value: Any) -> None:
+        kind = type(value)
+        self._pending.append(kind)
+        if _package(kind.__module__) == _OWN_PACKAGE:  # its other attributes are caches
+            fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+            self._pending += [getattr(value, name, None) for name in ("__wrapped__", *(f.name for f in fields))]
+            return
+        if kind.__dictoffset__:
+            self._pending.append(self._attribute(value, "__dict__"))
+        for base in kind.__mro__:
+            if "__slots__" in vars(base):
+                slots = [name for name, each in vars(base).items() if isinstance(each, types.MemberDescriptorType)]
+                self._pending += [self._attribute(value, name) for name in slots]
