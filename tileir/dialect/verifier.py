@@ -12,9 +12,10 @@ from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.dialect import access_ops, folded_ops, functions, pipe_ops, tile_ops, view_ops, wgmma_ops
 from tileir.dialect.declaration import INT, Op, error
-from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view
+from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view, shape_of
 from tileir.errors import CompileError, SourceLine
 from tileir.facts import ArrayFacts
+from tileir.launch_plan import STATUS_WORDS
 
 _WARP_COUNTS = [2**n for n in range(target.MAX_WARPS.bit_length())]
 _PROGRAM_OPS = (access_ops.__name__, tile_ops.__name__, view_ops.__name__)
@@ -86,7 +87,7 @@ def verify_unlowered(module: ir.Operation) -> None:
     for op in walk(module):
         if op.parent == module and not isinstance(op, func.FuncOp):
             raise error(op, f"a module of tile IR holds only func.func ops, got {op.operation.name}")
-        if _is_written_by_hand(op):
+        if _is_written_by_hand(op) or _is_requirement(op):
             continue
         if isinstance(op, Op) and type(op).__module__ not in _PROGRAM_OPS:
             made = op.operation.name
@@ -99,6 +100,19 @@ def verify_unlowered(module: ir.Operation) -> None:
         else:
             continue
         raise error(op, f"{made} is made by the passes, and cannot be in the program that they start from")
+
+
+def _is_requirement(op: ir.OpView) -> bool:
+    """Whether this is the test of a rule on run-time sizes, such as a reshape's, which tracing makes."""
+    return (
+        isinstance(op, folded_ops.ReportOp)
+        and not op.coords
+        and len(op.values) < STATUS_WORDS
+        and op.inside is None
+        and op.mask is not None
+        and shape_of(op.mask.type) == (1,)
+        and not {"{", "}"} & set(op.message.replace("{}", ""))
+    )
 
 
 def _is_written_by_hand(op: ir.OpView) -> bool:
