@@ -211,10 +211,10 @@ def rewritten(fn: Any) -> Callable[..., Any]:
     if original.co_filename not in by_file:
         try:
             definition = _rewrite_function(source.definition_of(original, fn.__globals__))
+            by_file[original.co_filename] = source.compile_definition(definition, original, [RUNTIME])
         except source.NoSource as reason:
             tracing.current().no_source[original] = str(reason)
             return fn
-        by_file[original.co_filename] = source.compile_definition(definition, original, [RUNTIME])
     code = by_file[original.co_filename]
     cells = {RUNTIME: types.CellType(runtime), **dict(zip(original.co_freevars, fn.__closure__ or ()))}
     new = types.FunctionType(

@@ -4,15 +4,21 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import copy
 import dis
 import functools
+import inspect
 import itertools
 import linecache
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any
+
+from tileir.language.flow.syntax import assigned, walk_scope
+
+_TELLING = ("LOAD_", "STORE_", "BINARY_", "UNARY_", "COMPARE_", "IS_", "CONTAINS_", "POP_JUMP_", "JUMP_IF_")
 
 
 class NoSource(Exception):
@@ -44,35 +50,84 @@ def _inner(code: CodeType, name: str) -> CodeType:
     raise NoSource("generic functions are not supported")
 
 
-def _fingerprint(code: CodeType) -> list[Any]:
-    """What an edit would change, and the way that the enclosing module was compiled would not."""
-    marks: list[Any] = []
-    for instruction in dis.get_instructions(code):
-        value = instruction.argval
-        if isinstance(value, CodeType):
-            marks.append(_fingerprint(value))
-        elif instruction.opname == "LOAD_CONST" and isinstance(value, (int, float, str)):
-            marks.append(repr(value.rpartition("<locals>")[2] if isinstance(value, str) else value))  # class names
-        elif instruction.opname in ("BINARY_OP", "COMPARE_OP") or (isinstance(value, str) and value.isidentifier()):
-            marks.append(value)
-    return marks
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _meaning(value: Any) -> Any:
+    """All of a code object or a constant but its place in the file. Unlike `==`, it tells 0 from 0.0 and -0.0."""
+    if isinstance(value, CodeType):
+        names = value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
+        counts = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount
+        flags = value.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        return value.co_code, value.co_exceptiontable, names, counts, flags, _meaning(value.co_consts)
+    if isinstance(value, (tuple, frozenset)):
+        return type(value)(map(_meaning, value))
+    return type(value), value if isinstance(value, int) else repr(value)
 
 
 def _is_instrumented(code: CodeType) -> bool:
     """pytest rewrites `assert`, with names that no source can hold."""
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return any(name.startswith("@") for name in code.co_names) or any(map(_is_instrumented, inner))
+    return any(name.startswith("@") for inner in _nested(code) for name in inner.co_names)
 
 
-@functools.lru_cache(maxsize=16)
-def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return {}
-    found = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-    return {(node.name, min([node.lineno, *(d.lineno for d in node.decorator_list)])): node for node in found}
+def _outside_asserts(code: CodeType, definition: ast.FunctionDef) -> set[Any]:
+    """The names, constants, operators and tests, each with its line and columns, which stand in for jumps' targets."""
+    asserts = (node for node in ast.walk(definition) if isinstance(node, ast.Assert))
+    skipped = {line for node in asserts for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
+    return {
+        (step.positions, step.opname, None if step.opcode in dis.hasjrel else _meaning(step.argval))
+        for inner in _nested(code)
+        for step in dis.get_instructions(inner)
+        if step.opname.startswith(_TELLING)
+        and not isinstance(step.argval, CodeType)
+        and (step.opname, step.argval) != ("LOAD_CONST", None)
+        and step.positions
+        and step.positions.lineno not in {None, *skipped}
+    }
+
+
+class _File:
+    """The functions of a text, by their names and first lines."""
+
+    def __init__(self, text: str) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.statements = ast.parse(text).body
+        except (SyntaxError, ValueError):
+            self.statements = []
+        self.definitions = {
+            (node.name, min([node.lineno, *(d.lineno for d in node.decorator_list)])): (node, statement)
+            for statement in self.statements
+            for node in ast.walk(statement)
+            if isinstance(node, ast.FunctionDef)
+        }
+        # Python compiles `name.method()` in another way if the module imports `name`.
+        found = (node for node in walk_scope(self.statements) if isinstance(node, (ast.Import, ast.ImportFrom)))
+        self.imported = sorted(assigned(found) - {"*"})
+
+    def definition_of(self, loaded: CodeType) -> ast.FunctionDef | None:
+        """The function's tree, if it compiles to `loaded`."""
+        key = loaded.co_name, loaded.co_firstlineno
+        if key not in self.definitions:
+            return None
+        definition, statement = self.definitions[key]
+        summary = functools.partial(_outside_asserts, definition=definition) if _is_instrumented(loaded) else _meaning
+        flags = loaded.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        for imported in (self.imported, []):  # as a part of a module, and alone, as a notebook compiles it
+            imports = ast.parse("".join(f"import {name}\n" for name in imported)).body
+            with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError):
+                module = compile(ast.Module([*imports, statement], []), "", "exec", flags, dont_inherit=True)
+                twins = (code for code in _nested(module) if (code.co_name, code.co_firstlineno) == key)
+                if summary(loaded) in map(summary, twins):
+                    return definition
+        return None
+
+
+_file = functools.lru_cache(maxsize=16)(_File)
 
 
 def definition_of(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef:
@@ -81,10 +136,7 @@ def definition_of(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef:
         raise NoSource("a lambda's cannot be told from its neighbours'. Write it with `def`")
     for _ in range(2):  # first the text that Python has cached, then the file as it is now
         text = "".join(linecache.getlines(code.co_filename, namespace))
-        definition = _definitions(text).get((code.co_name, code.co_firstlineno))
-        if definition is not None and (
-            _is_instrumented(code) or _fingerprint(compile_definition(definition, code)) == _fingerprint(code)
-        ):
+        if (definition := _file(text).definition_of(code)) is not None:
             return copy.deepcopy(definition)
         linecache.checkcache(code.co_filename)
     if not text:
