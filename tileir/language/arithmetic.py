@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from mlir import ir
 
 from tileir import dialect, dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import tile as tiles
+from tileir.language import unsettled
 from tileir.language.promotion import UNSIGNED, Strength, Typed, check_literal, common_type, promote, settled
-from tileir.language.tracing import build, emit
+from tileir.language.tracing import build, emit, warn
 
 # Each operator's `arith` op on bools, signed integers, unsigned integers and floats.
 _KINDS = ("bool", "signed", "unsigned", "float")
@@ -43,6 +45,8 @@ _NEUTRAL = {"+": 0, "-": 0, "*": 1, "//": 1}
 
 def apply(op: str, result: Typed, *values: tiles.Value) -> tiles.Tile:
     """An upstream op whose operands and result all have one type."""
+    if unsettled.stays_unsettled(*values):
+        return unsettled.computed(lambda *parts: apply(op, promote(map(tiles.typed, parts)), *parts), *values)
     shape = tiles.broadcast_shapes(op.partition(".")[2], *map(tiles.shape_of, values))
     operands = [tiles.operand(value, result.dtype, shape) for value in values]
     return tiles.Tile(emit(op, operands[0].type, *operands), result.dtype, shape, result.strength)
@@ -60,6 +64,10 @@ def binary(name: str, lhs: object, rhs: object) -> tiles.Tile:
     result = promote([tiles.typed(a), tiles.typed(b)])
     if name in _PREDICATES:
         return _compare(name, a, b, result, shape)
+    if unsettled.stays_unsettled(a, b):
+        return unsettled.computed(lambda x, y: binary(name, x, y), a, b)
+    if name in ("+", "-", "*", "/", "//", "%", "**"):
+        warn_of_fp8(f"`{name}`", result.dtype, a, b)
     if name == "/":
         result = as_float(result)
     if result.dtype.is_integer and name in _NEUTRAL:
@@ -77,6 +85,22 @@ def binary(name: str, lhs: object, rhs: object) -> tiles.Tile:
     if not shape and result.dtype == dtypes.i64 and name in "+-*":
         _note_index_facts(name, made, a, b)
     return made
+
+
+def warn_of_fp8(what: str, dtype: DType, *values: tiles.Value) -> None:
+    """A scalar takes a tile's type, and few scales survive the rounding to fp8."""
+    if not (dtype.is_float and dtype.bits == 8):
+        return
+    for value in values:
+        if isinstance(value, tiles.Tile):
+            is_rounded = value.dtype not in (dtype, dtypes.bool)
+        else:
+            is_rounded = abs(float(np.dtype(dtype.numpy_name).type(check_literal(value, dtype))) - value) > 0
+        if is_rounded:
+            return warn(
+                f"{what} computes in {dtype} here, so {tiles.describe(value)} is first rounded to {dtype}, perhaps "
+                f"to 0. Convert the {dtype} operand first, with astype(ti.f32)."
+            )
 
 
 def _is(value: tiles.Value, number: int) -> bool:
@@ -205,9 +229,14 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     condition, a, b = (tiles.as_value(value, "where") for value in (condition, a, b))
     if not any(isinstance(value, tiles.Tile) for value in (condition, a, b)):
         return a if condition else b
+    if unsettled.stays_unsettled(a, b):
+        return unsettled.computed(lambda x, y: where(condition, x, y), a, b)
     result = promote([tiles.typed(a), tiles.typed(b)])
     if tiles.typed(condition).strength == Strength.TILE:
-        result = Typed(settled(result), Strength.TILE)
+        if settled(result) != result.dtype:
+            wide = select(condition, a, b, Typed(result.dtype, Strength.TILE))
+            return unsettled.in_both_widths(lambda: select(condition, a, b, Typed(dtypes.f32, Strength.TILE)), wide)
+        result = Typed(result.dtype, Strength.TILE)
     if not isinstance(condition, tiles.Tile):
         shape = tiles.broadcast_shapes("where", tiles.shape_of(a), tiles.shape_of(b))
         return tiles.Tile(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tileir.language.arithmetic import apply, as_float
+from tileir.language.arithmetic import apply, as_float, warn_of_fp8
 from tileir.language.promotion import promote
 from tileir.language.tile import Tile, as_tile, as_value, typed
 
@@ -35,7 +35,9 @@ cos = _function("cos", "The cosine of each element, in radians.")
 def fma(a: Any, b: Any, c: Any) -> Tile:
     """`a * b + c` in one instruction, rounded once. The compiler never fuses the two operators by itself."""
     values = [as_value(value, "fma") for value in (a, b, c)]
-    return apply("math.fma", as_float(promote([typed(value) for value in values])), *values)
+    result = as_float(promote([typed(value) for value in values]))
+    warn_of_fp8("fma", result.dtype, *values)
+    return apply("math.fma", result, *values)
 
 
 def floor(x: Any) -> Tile:

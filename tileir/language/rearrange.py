@@ -11,7 +11,8 @@ from tileir import dialect, dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import tile as tiles
-from tileir.language.promotion import Strength, as_dtype, promote, settled
+from tileir.language import unsettled
+from tileir.language.promotion import as_dtype, promote, settled
 from tileir.language.tracing import build, refusal
 
 
@@ -49,6 +50,8 @@ def expanded_index(index: object, rank: int) -> list[Any]:
 
 
 def _made(builder: Any, shape: tiles.Shape, source: tiles.Tile, *fields: Any) -> tiles.Tile:
+    if unsettled.is_unsettled(source):
+        return unsettled.computed(lambda part: _made(builder, shape, part, *fields), source)
     value = build(builder, dialect.tile_type(shape, source.dtype), source._use(), *fields)
     return tiles.Tile(value, source.dtype, shape)
 
@@ -129,7 +132,7 @@ def _parts(values: Sequence[Any], what: str) -> list[tiles.Tile]:
     parts = [tiles.as_value(value, what) for value in values]
     dtype = settled(promote(map(tiles.typed, parts)))
     converted = [tiles.convert(part, dtype) for part in parts]
-    return [part.astype(dtype) if part._strength == Strength.WEAK else part for part in converted]
+    return [part.astype(dtype) for part in converted]
 
 
 def concatenate(values: Sequence[Any], axis: int = 0) -> tiles.Tile:

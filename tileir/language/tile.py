@@ -11,7 +11,7 @@ from mlir import ir
 from tileir import dialect, dtypes, target
 from tileir.dtypes import DType
 from tileir.errors import CompileError
-from tileir.language import arithmetic, erased, matrix, rearrange, remedies, tracing
+from tileir.language import arithmetic, erased, matrix, rearrange, remedies, tracing, unsettled
 from tileir.language.promotion import Number, Strength, Typed, as_dtype, as_number, check_literal, literal_type
 from tileir.language.tracing import Traced, build, emit
 
@@ -33,7 +33,7 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[[Tile, Any], Ti
 class Tile(Traced):
     """A value of static shape inside a kernel. One whose shape is `()` is a scalar."""
 
-    __slots__ = ("_affine", "_divisor", "_strength", "dtype", "shape")
+    __slots__ = ("_affine", "_divisor", "_refusal", "_strength", "_wide", "dtype", "shape")
     __array_ufunc__ = None  # NumPy scalars then defer to the reflected operators
 
     def __init__(self, value: ir.Value, dtype: DType, shape: Shape = (), strength: Strength = Strength.SCALAR) -> None:
@@ -47,6 +47,15 @@ class Tile(Traced):
         """Of an integer scalar: a number known to divide it."""
         self._affine: tuple[Tile, int, int] | None = None
         """Of an i64 scalar that is `base * scale + offset`: those three."""
+        self._wide: Tile | None = None
+        """Of an f32 tile made only of weak floats: the same in f64."""
+        self._refusal: str | None = None
+        """Why only `_wide` may be used."""
+
+    def _use(self) -> ir.Value:
+        if self._refusal:
+            raise CompileError(self._refusal)
+        return super()._use()
 
     @property
     def ndim(self) -> int:
@@ -63,9 +72,9 @@ class Tile(Traced):
     def astype(self, dtype: DType) -> Tile:
         """Floats round to nearest even; to fp8 or to an integer they saturate. Integers wrap."""
         converted = convert(self, as_dtype(dtype, "astype"))
-        if converted._strength > Strength.WEAK:
+        if converted._strength > Strength.WEAK and converted._wide is None:
             return converted
-        return Tile(converted._use(), dtype)
+        return Tile(converted._use(), dtype, self.shape, max(converted._strength, Strength.SCALAR))
 
     def bitcast(self, dtype: DType) -> Tile:
         """The same bits, as another type of the same width."""
@@ -260,6 +269,8 @@ def convert(value: Value, dtype: DType) -> Tile:
         return Tile(constant(value, dtype), dtype, (), strength)
     if value.dtype == dtype:
         return value
+    if dtype == dtypes.f64 and value._wide is not None:
+        return value._wide
     result = value._use()
     if not (dtype.is_integer and value.dtype.is_integer and dtype.bits == value.dtype.bits):
         result = build(
@@ -289,6 +300,8 @@ def broadcast_shapes(what: str, *shapes: Shape) -> Shape:
 def broadcast(tile: Tile, shape: Shape) -> Tile:
     if tile.shape == shape:
         return tile
+    if unsettled.is_unsettled(tile):
+        return unsettled.computed(lambda part: broadcast(part, shape), tile)
     padded = (1,) * (len(shape) - tile.ndim) + tile.shape
     if len(padded) != len(shape) or any(old not in (1, new) for old, new in zip(padded, shape)):
         raise CompileError(f"a tile of shape {tile.shape} does not broadcast to {shape}")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import sys
+import sysconfig
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
@@ -15,6 +17,7 @@ from mlir import ir
 from tileir import dialect, target
 from tileir.errors import CompileError, LaunchError, SourceLine, TileError
 
+LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _OPS_BEFORE_PROJECTING = 2**13
 
 
@@ -41,6 +44,13 @@ def refusal(message: str) -> TileError:
     frame = user_frame()  # unlike `errors.user_line`, this steps over the methods that dataclasses generate
     where = SourceLine(frame.f_code.co_filename, frame.f_lineno)
     return CompileError(message, where) if is_tracing() else LaunchError(message, where)
+
+
+def warn(message: str) -> None:
+    """At the user's line."""
+    frame = user_frame()
+    module, registry = str(frame.f_globals.get("__name__")), frame.f_globals.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(message, UserWarning, frame.f_code.co_filename, frame.f_lineno, module, registry)
 
 
 def context() -> ir.Context:
@@ -106,7 +116,8 @@ class Region:
         if len(self.trace.regions) > target.MAX_NESTING:
             raise CompileError(
                 f"run-time control flow is nested more than {target.MAX_NESTING} deep. "
-                "A recursion must end at compile time; write it as a loop."
+                "Each `elif`, and each `if` that leaves early, nests what follows it; a recursion must end at compile "
+                "time. Write it as a loop."
             )
         self.trace.regions.append(self)
         self.is_open = True
