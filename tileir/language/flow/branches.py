@@ -14,7 +14,8 @@ from tileir.language import tracing
 from tileir.language.flow import merging
 from tileir.language.flow.jumps import RETURNED
 from tileir.language.flow.merging import ANYTHING, UNBOUND, Carried, Mismatch
-from tileir.language.flow.state import Slot, State, Variables
+from tileir.language.flow.slots import Slot
+from tileir.language.flow.state import State, Variables
 from tileir.language.tile import Tile, Value, convert, operand
 
 _Choice = tuple[Carried, Value, Value]

@@ -17,7 +17,8 @@ from tileir.language.arithmetic import cdiv
 from tileir.language.flow import merging
 from tileir.language.flow.branches import branch
 from tileir.language.flow.merging import UNBOUND, Carried, Mismatch
-from tileir.language.flow.state import Slot, State, Variables, cells_of
+from tileir.language.flow.slots import Slot, cells_of
+from tileir.language.flow.state import State, Variables
 from tileir.language.tile import (
     Index,
     Tile,
@@ -210,8 +211,9 @@ class _Loop:
 
     def _end_trip(self) -> list[ir.Value]:
         """Widen the plan to hold what the trip left. If it did already, give the values to carry."""
-        self.is_settled = True
+        new_attributes = self.state.new_attributes
         changed = {**dict.fromkeys(self.plans), **self.state.changes()}
+        self.is_settled = new_attributes == self.state.new_attributes  # the next trip may read a new one
         ends = {slot: merging.snapshot(slot.get()) for slot in changed if slot not in self.lost}
         for slot, end in ends.items():
             before = self.state.before[slot]

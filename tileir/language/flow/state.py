@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
+import collections
+import dis
+import enum
+import functools
+import inspect
+import logging
+import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tileir.errors import CompileError
 from tileir.language import tracing
-from tileir.language.flow.jumps import RESULT
-from tileir.language.flow.merging import UNBOUND, is_record
+from tileir.language.flow import opaque
+from tileir.language.flow.merging import UNBOUND
+from tileir.language.flow.slots import Attribute, Field, Item, Slot, cells_of, variable
 
-_MAX_DEPTH = 8
+_ATOMS = frozenset({bool, int, float, str, bytes, type(None), object})
+_CONTAINERS = (list, collections.deque, dict, set)
 
 
 class Variables(NamedTuple):
@@ -24,57 +31,31 @@ class Variables(NamedTuple):
     flag: str | None = None
 
 
-@dataclasses.dataclass(eq=False)
-class Slot:
-    """A place that holds a value: a variable's cell, an item of a list or a dict, or an attribute."""
-
-    name: str
-    holder: Any
-    key: Any = None
-
-    @property
-    def is_variable(self) -> bool:
-        return isinstance(self.holder, types.CellType)
-
-    def get(self) -> Any:
-        try:
-            if isinstance(self.holder, (list, dict)):
-                return self.holder[self.key]
-            return self.holder.cell_contents if self.is_variable else getattr(self.holder, self.key)
-        except (ValueError, AttributeError, KeyError):
-            return UNBOUND
-
-    def set(self, value: Any) -> None:
-        if isinstance(self.holder, dict) and value is UNBOUND:
-            self.holder.pop(self.key, None)
-        elif isinstance(self.holder, (list, dict)):
-            self.holder[self.key] = value
-        elif value is not UNBOUND:
-            setattr(self.holder, "cell_contents" if self.is_variable else self.key, value)
-        else:
-            with contextlib.suppress(AttributeError):
-                delattr(self.holder, "cell_contents" if self.is_variable else self.key)
-
-    def lose(self, reason: str | None) -> None:
-        """Leave the slot without a value. For a variable, that is an error only if it is read.
-
-        There is no `reason` if nothing can read it.
-        """
-        if reason is None:
-            return self.set(UNBOUND)
-        message = f"{'the returned value' if self.name == RESULT else f'`{self.name}`'} {reason}"
-        if not self.is_variable or self.name == RESULT:
-            raise CompileError(message)
-        tracing.current().lost[self.name] = message
-        self.set(UNBOUND)
+class _Names(NamedTuple):
+    globals: tuple[str, ...]
+    attributes: tuple[str, ...]
 
 
-def cells_of(function: Any) -> dict[str, types.CellType]:
-    return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: types.CodeType) -> _Names:
+    """Those of its inner functions too."""
+    found = [step.argval for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL")]
+    attributes = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            found += _names_in(constant).globals
+            attributes += _names_in(constant).attributes
+    return _Names(tuple(dict.fromkeys(found)), tuple(dict.fromkeys(attributes)))
 
 
 def _members(container: Any) -> Any:
-    return len(container) if isinstance(container, list) else set(container)
+    if isinstance(container, collections.OrderedDict):
+        return list(container)
+    return set(container) if isinstance(container, (dict, set)) else len(container)
+
+
+def _is_tileirs(module: object) -> bool:
+    return str(module).partition(".")[0] == "tileir"
 
 
 class State:
@@ -83,59 +64,148 @@ class State:
     def __init__(self, what: str, closures: Sequence[Callable[..., Any]], variables: Variables) -> None:
         self.what = f"the run-time {what} on line {tracing.user_frame().f_lineno}"
         self.before: dict[Slot, Any] = {}
-        self._containers: list[tuple[str, Any, Any]] = []
-        self._seen: set[int] = set()
         self.named: dict[str, Slot] = {}
+        self.new_attributes = 0
+        """How many have been given a run-time value. Such a value guards itself against use outside its region."""
+        self._package = str(closures[0].__globals__.get("__name__")).partition(".")[0]
+        self._containers: list[tuple[str, Any, Any]] = []
+        self._opaque: list[tuple[str, Any, object]] = []
+        self._owners: list[tuple[str, Any, set[str]]] = []
+        self._places: set[tuple[int, Any]] = set()
+        self._seen: dict[int, Any] = {}
+        self._pending: collections.deque[tuple[str, Any, Sequence[str]]] = collections.deque()
         for closure in closures:
             for name, cell in cells_of(closure).items():
-                if id(cell) not in self._seen:
-                    self._seen.add(id(cell))
-                    self.named[name] = Slot(name, cell)
+                self.named.setdefault(name, variable(name, cell))
         self.dead = {self.named[name] for name in variables.dead if name in self.named}
         for name in (*variables.live, *variables.dead):
-            self.named.setdefault(name, Slot(name, closures[0].__globals__, name))  # declared `global`
-        for slot in self.named.values():
-            self._add(slot, 0)
+            self.named.setdefault(name, Item(name, closures[0].__globals__, name))  # declared `global`
+        mentioned = [name for closure in closures for name in _names_in(closure.__code__).attributes]
+        self._add(self.named.values(), mentioned)
+        self._reach("", closures, mentioned)
+        while self._pending:
+            self._explore(*self._pending.popleft())
 
-    def _add(self, slot: Slot, depth: int) -> None:
-        self.before[slot] = value = slot.get()
-        self._explore(slot.name, value, depth + 1)
-
-    def _explore(self, name: str, value: Any, depth: int) -> None:
-        if id(value) in self._seen or depth > _MAX_DEPTH or isinstance(value, (type, types.ModuleType)):
-            return
-        self._seen.add(id(value))
-        slots = []
-        if isinstance(value, tuple):
-            for place, item in enumerate(value):
-                self._explore(f"{name}[{place}]", item, depth + 1)
-        elif isinstance(value, (list, dict, set)):
-            self._containers.append((name, value, _members(value)))
-            keys = range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
-            slots = [Slot(f"{name}[{key!r}]", value, key) for key in keys]
-        elif isinstance(value, types.MethodType):
-            self._explore(name, value.__self__, depth)
-        elif isinstance(value, types.FunctionType):
-            cells = {inner: cell for inner, cell in cells_of(value).items() if id(cell) not in self._seen}
-            self._seen.update(map(id, cells.values()))
-            slots = [Slot(inner, cell) for inner, cell in cells.items()]
-        elif type(value).__module__.startswith("tileir.language"):
-            return
-        elif isinstance(attributes := getattr(value, "__dict__", None), dict):
-            slots = [Slot(f"{name}.{key}", attributes, key) for key in attributes]
-        elif is_record(value):
-            slots = [Slot(f"{name}.{field.name}", value, field.name) for field in dataclasses.fields(value)]
+    def _add(self, slots: Iterable[Slot], mentioned: Sequence[str]) -> None:
         for slot in slots:
-            self._add(slot, depth)
+            value = slot.get()
+            if (place := (id(slot.holder), slot.key)) not in self._places:
+                self._places.add(place)
+                self.before[slot] = value
+            self._reach(slot.name, [value], mentioned)
+
+    def _reach(self, name: str, values: Iterable[Any], mentioned: Sequence[str]) -> None:
+        self._pending.extend((name, value, mentioned) for value in values if type(value) not in _ATOMS)
+
+    def _is_users(self, namespace: Mapping[str, Any]) -> bool:
+        """Whether a module's globals and classes are the program's own state, and not a library's caches."""
+        package = str(namespace.get("__name__")).partition(".")[0]
+        if (file := namespace.get("__file__")) is None:
+            return package not in sys.builtin_module_names
+        return not _is_tileirs(package) and (package == self._package or not file.startswith(tracing.LIBRARIES))
+
+    def _explore(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
+        """`mentioned` has the attributes that the nearest function names, which are all that count of a module."""
+        if isinstance(value, types.ModuleType):
+            namespace = vars(value)
+            if not _is_tileirs(namespace.get("__name__")):
+                keys = [key for key in mentioned if key in namespace and (id(namespace), key) not in self._places]
+                self._add([Item(f"{name}.{key}", namespace, key) for key in keys], mentioned)
+            return
+        if id(value) in self._seen or isinstance(value, (logging.Logger, enum.Enum, enum.EnumType)):
+            return
+        self._seen[id(value)] = value
+        if isinstance(value, type):
+            self._explore_class(value, mentioned)
+        elif isinstance(value, types.FunctionType):
+            self._explore_function(value)
+        elif isinstance(value, (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)):
+            if not isinstance(value.__self__, types.ModuleType):
+                self._reach(name, [value.__self__, getattr(value, "__func__", None)], mentioned)
+        elif isinstance(value, (staticmethod, classmethod)):
+            self._reach(name, [value.__func__], mentioned)
+        elif isinstance(value, property):
+            self._reach(name, [value.fget, value.fset], mentioned)
+        elif isinstance(value, functools.partial):
+            self._reach(name, [value.func, value.args, value.keywords], mentioned)
+        elif not _is_tileirs(type(value).__module__):
+            self._explore_contents(name, value, mentioned)
+            self._explore_attributes(name, value, mentioned)
+
+    def _explore_function(self, function: types.FunctionType) -> None:
+        names = _names_in(function.__code__)
+        self._add([variable(name, cell) for name, cell in cells_of(function).items()], names.attributes)
+        if self._is_users(function.__globals__):
+            self._add([Item(name, function.__globals__, name) for name in names.globals], names.attributes)
+            defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+            self._reach(f"a default of {function.__name__}", defaults, names.attributes)
+        self._explore_attributes(function.__name__, function, names.attributes)
+
+    def _explore_class(self, kind: type, mentioned: Sequence[str]) -> None:
+        module = sys.modules.get(kind.__module__)
+        if module is None or self._is_users(vars(module)):
+            own = dict(vars(kind))
+            self._owners.append((kind.__name__, kind, set(own)))
+            keys = [key for key in own if not key.startswith("__") or isinstance(own[key], types.FunctionType)]
+            self._add([Attribute(f"{kind.__name__}.{key}", kind, key) for key in keys], mentioned)
+            self._reach("", kind.__bases__, mentioned)
+
+    def _explore_contents(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
+        if isinstance(value, _CONTAINERS):
+            self._containers.append((name, value, _members(value)))
+        if isinstance(value, (list, collections.deque, dict)):
+            keys = list(value) if isinstance(value, dict) else range(len(value))
+            labels = (key if type(key) in _ATOMS else ... for key in keys)
+            self._add([Item(f"{name}[{label!r}]", value, key) for label, key in zip(labels, keys)], mentioned)
+        if isinstance(value, (tuple, dict, set, frozenset)):
+            for place, item in enumerate(value):
+                self._reach(f"{name}[{place}]", [item], mentioned)
+        elif (state := opaque.state_of(value)) is not None:
+            self._opaque.append((name, value, state))
+            if opaque.is_native_iterator(value):
+                self._reach(name, opaque.parts_of(value), mentioned)
+            elif getattr(value, "dtype", None) == "O":
+                self._reach(name, value.flat, mentioned)
+
+    def _explore_attributes(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
+        if type(value).__dictoffset__ and isinstance(attributes := vars(value), dict):
+            self._owners.append((name, value, set(attributes)))
+            self._add([Item(f"{name}.{key}", attributes, key) for key in attributes], mentioned)
+        for kind in type(value).__mro__:
+            if "__slots__" in vars(kind):
+                keys = [key for key, member in vars(kind).items() if isinstance(member, types.MemberDescriptorType)]
+                self._add([Field(f"{name}.{key}", value, key) for key in keys], mentioned)
+        self._reach("", [type(value)], mentioned)
+
+    def _admit_attribute(self, name: str, owner: Any, key: str) -> None:
+        """Deal with an attribute that `owner` did not have before."""
+        classes = owner.__mro__[1:] if isinstance(owner, type) else type(owner).__mro__
+        inherited = next((vars(kind)[key] for kind in classes if key in vars(kind)), UNBOUND)
+        if key.startswith("__") or inspect.ismethoddescriptor(inherited):  # Python's own caches, and cached properties
+            return
+        if inherited is UNBOUND and isinstance(vars(owner)[key], tracing.Traced):
+            self.new_attributes += 1
+        else:
+            self.before[Attribute(f"{name}.{key}", owner, key, inherited)] = inherited
 
     def changes(self) -> dict[Slot, Any]:
         """The slots that differ from before, with their values."""
+        for name, value, state in self._opaque:
+            if opaque.state_of(value) != state:
+                raise CompileError(
+                    f"the {type(value).__name__} `{name}` changes inside {self.what}, and would change only once, at "
+                    "compile time. Keep the state in a variable or a list, or loop with ti.static_range."
+                )
         for name, container, members in self._containers:
             if _members(container) != members:
                 raise CompileError(
                     f"the {type(container).__name__} `{name}` gains or loses items inside {self.what}. Its length is "
                     "fixed at compile time: assign to items that it already has, or loop with ti.static_range."
                 )
+        for name, owner, known in self._owners:
+            for key in [key for key in vars(owner) if key not in known]:
+                known.add(key)
+                self._admit_attribute(name, owner, key)
         return {slot: value for slot, old in self.before.items() if (value := slot.get()) is not old}
 
     def restore(self) -> None:

@@ -1,0 +1,283 @@
+"""Python's state under run-time control flow is carried or refused, and a file's later edits never run."""
+
+import collections
+import importlib.util
+import itertools
+import linecache
+import logging
+import random
+import subprocess
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import tileir as ti
+
+COUNT = 0
+TOTALS = [0]
+SETTINGS = types.ModuleType("settings")
+LOG = logging.getLogger(__name__)
+
+
+class Slotted:
+    __slots__ = ("__hidden", "at")
+
+    def __init__(self):
+        self.at = self.__hidden = 0
+
+    def step(self):
+        self.__hidden += 1
+        return self.__hidden
+
+
+def in_slots():
+    s = Slotted()
+
+    def step():
+        s.at += 1
+
+    return step, lambda: s.at
+
+
+def in_private_slots():
+    s = Slotted()
+    return s.step, lambda: s.step() - 1
+
+
+def in_a_deque():
+    ring = collections.deque([0, 0], maxlen=2)
+    return lambda: ring.append(ring[-1] + 1), lambda: ring[-1]
+
+
+def in_a_class():
+    class Counter:
+        count = 0
+
+        @classmethod
+        def step(cls):
+            cls.count += 1
+
+    return Counter().step, lambda: Counter.count
+
+
+def over_a_class_attribute():
+    class Counter:
+        count = 0
+
+        def step(self):
+            self.count += 1
+
+    counter = Counter()
+    return counter.step, lambda: counter.count + 100 * Counter.count
+
+
+def count_globally():
+    global COUNT
+    COUNT += 1
+
+
+def in_a_global():
+    global COUNT
+    COUNT = 0
+    return lambda: count_globally(), lambda: COUNT
+
+
+def in_a_global_list():
+    TOTALS[0] = 0
+
+    def step():
+        LOG.debug("logging is no state")
+        TOTALS[0] += 1
+
+    return step, lambda: TOTALS[0]
+
+
+def in_a_module():
+    SETTINGS.count = 0
+
+    def step():
+        SETTINGS.count += 1
+
+    return step, lambda: SETTINGS.count
+
+
+def in_a_default():
+    def step(by=1, total=[0]):  # noqa: B006
+        total[0] += by
+        return total[0]
+
+    return step, lambda: step(0)
+
+
+def far_down():
+    nest = [0]
+    for _ in range(20):
+        nest = [nest]
+
+    def step(by=1):
+        inner = nest
+        for _ in range(20):
+            inner = inner[0]
+        inner[0] += by
+        return inner[0]
+
+    return step, lambda: step(0)
+
+
+@ti.kernel
+def counts(out: ti.ViewMut, n: int, *, make):
+    step, total = make()
+    for i in range(n):
+        if i != 2:
+            step()
+    out.write((0,), total())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        in_slots, in_private_slots, in_a_deque, in_a_class, over_a_class_attribute, in_a_global, in_a_global_list,
+        in_a_module, in_a_default, far_down,
+    ],
+)  # fmt: skip
+def test_state_is_carried(device, make):
+    out = np.zeros(1, np.int64)
+    device.run(counts[1], out, 7, make=make)
+    assert out[0] == 6
+
+
+def naturals():
+    for number in range(100):
+        yield number * 0
+
+
+def second_lap():
+    laps = itertools.cycle([1, 2, 3])
+    list(itertools.islice(laps, 4))
+    return laps
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (lambda: iter([1, 2, 3]), next),
+        (lambda: zip(range(9), "abc"), next),
+        (lambda: enumerate({1: 2}), next),
+        (itertools.count, next),
+        (second_lap, next),
+        (naturals, next),
+        (collections.deque, lambda queue: queue.append(1)),
+        (lambda: np.zeros(2), lambda table: table.fill(1)),
+        (lambda: bytearray(2), lambda data: data.append(1)),
+        (lambda: random.Random(0), random.Random.random),
+        (lambda: np.random.default_rng(0), lambda rng: rng.random()),
+        (types.SimpleNamespace, lambda s: setattr(s, "count", getattr(s, "count", 0) + 1)),
+    ],
+)
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_other_state_is_refused(make, change, in_a_loop):
+    @ti.kernel
+    def changes(n: int):
+        thing = make()
+        if in_a_loop:
+            for _ in range(n):
+                change(thing)
+        elif n > 0:
+            change(thing)
+
+    with pytest.raises(ti.CompileError, match=r"`thing.*the run-time (loop|branch)") as refusal:
+        changes.compile(3)
+    assert refusal.value.where.file == __file__
+
+
+def test_an_iterator_may_steer_an_unrolled_loop_around_a_branch(device):
+    @ti.kernel
+    def weighs(out: ti.ViewMut, n: int):
+        total, weights = 0, (2**k for k in range(4))
+        for weight in weights:
+            if n > weight:
+                total += weight + next(iter([10]))
+        out.write((0,), total)
+
+    out = np.zeros(1, np.int64)
+    device.run(weighs[1], out, 5)
+    assert out[0] == 37
+
+
+SOURCE = """\
+import tileir as ti
+
+@ti.kernel
+def kernel(out: ti.ViewMut, n):
+    total = 0
+    for i in range(n):
+        if i > 1 and n is not None:
+            total += ti.maximum(-i, i)
+        total += 100
+    out.write((0,), total)
+    assert out.ndim == 1
+"""
+EDITS = [
+    ("        total += 100", "    total += 100"),
+    ("if i", "if not i"),
+    ("(0,)", "(1,)"),
+    (" and ", " or "),
+    ("is not", "is"),
+    ("-i", "~i"),
+    ("total = 0", "total = False"),
+]
+
+
+def load_and_edit(path, old, new):
+    path.write_text(SOURCE)
+    spec = importlib.util.spec_from_file_location("edited", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    path.write_text(SOURCE.replace(old, new))
+    linecache.checkcache(str(path))
+    return module.kernel
+
+
+@pytest.mark.parametrize(("old", "new"), EDITS)
+def test_an_edit_after_loading_is_refused(tmp_path, old, new):
+    with pytest.raises(ti.CompileError, match="no longer holds the code that was loaded"):
+        load_and_edit(tmp_path / "edited.py", old, new).compile(np.zeros(2, np.int64), 4)
+
+
+def test_a_new_comment_is_no_edit(device, tmp_path):
+    out = np.zeros(2, np.int64)
+    device.run(load_and_edit(tmp_path / "edited.py", "total = 0", "total  = 0  # so far")[1], out, 4)
+    assert out.tolist() == [405, 0]
+
+
+def test_an_edit_is_refused_where_pytest_rewrote_the_asserts(tmp_path):
+    test = f"""
+import pathlib, numpy, pytest
+def test_edits():
+    path, out = pathlib.Path(__file__), numpy.zeros(2, int)
+    text = path.read_text()
+    for old, new in {EDITS!r}:
+        path.write_text(text.replace(old, new, 1))
+        __import__("linecache").clearcache()
+        with pytest.raises(ti.CompileError, match="no longer holds"):
+            kernel.compile(out, 4)
+    path.write_text(text)
+    kernel[1](out, 4)
+    assert out[0] == 405
+"""
+    (tmp_path / "test_edited.py").write_text(SOURCE + test)
+    run = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
+def test_a_notebook_compiles_each_statement_alone(device, monkeypatch):
+    import ast
+
+    monkeypatch.setitem(linecache.cache, "<cell>", (len(SOURCE), None, SOURCE.splitlines(True), "<cell>"))
+    namespace = {}
+    for statement in ast.parse(SOURCE).body:
+        exec(compile(ast.Module([statement], []), "<cell>", "exec"), namespace)
+    out = np.zeros(2, np.int64)
+    device.run(namespace["kernel"][1], out, 4)
+    assert out[0] == 405
