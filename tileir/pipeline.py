@@ -46,6 +46,7 @@ from tileir.passes.simplify import Simplify
 from tileir.passes.split_scans import SplitScans
 from tileir.passes.stage_dots import StageDots
 from tileir.passes.stagger_warpgroups import StaggerWarpgroups
+from tileir.recursion import deep_recursion
 
 TILE_PASSES: tuple[Pass, ...] = (
     # Logical tiles: what each access touches.
@@ -108,9 +109,12 @@ def parse(text: str) -> ir.Module:
 
 @contextmanager
 def _opened(text: str) -> Iterator[ir.Operation]:
-    with new_context(), ir.Location.unknown():
+    with deep_recursion(), new_context(), ir.Location.unknown():
         module = parse(text)
-        yield module.operation
+        try:
+            yield module.operation
+        except RecursionError:
+            raise CompileError("the kernel's views or expressions nest too deeply to compile. Use a loop.") from None
 
 
 def _only_kernel(module: ir.Operation) -> func.FuncOp:

@@ -12,7 +12,7 @@ from tileir.errors import CompileError, SourceLine
 
 _UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
-_MAX_DEPTH = 8 * target.MAX_NESTING
+_MAX_DEPTH = 2 * target.MAX_NESTING
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _TOKENS = re.compile(r'(?P<string>"(?:[^"\\\n]|\\.)*"?)|//.*|->|>=|<=|(?P<open>[(\[{<])|(?P<close>[)\]}>])')
 

@@ -249,7 +249,10 @@ class Flattened:
         self.view = view
         self.leaves: list[Leaf] = []
         flattener = _Flattener(self.leaves)
-        self.node = flattener.node(view, written=True)
+        try:
+            self.node = flattener.node(view, written=True)
+        except RecursionError:
+            raise LaunchError("this view has too many layers to be an argument. Build it in the kernel.") from None
         self.fine = flattener.fine
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import math
 import re
-import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import Any
@@ -25,13 +24,13 @@ from tileir.language.parameters import Parameter, parameters
 from tileir.language.promotion import Strength
 from tileir.language.tile import Tile, describe, index_scalar
 from tileir.language.views.sources import Argument
+from tileir.recursion import deep_recursion
 
 LeafType = tuple[DType, int] | type
 Facts = ArrayFacts | IntFacts | None
 
 _SCALARS: dict[type, DType] = {int: dtypes.i64, float: dtypes.f64, bool: dtypes.bool}
 _UNBOUND_VARIABLE = re.compile(r"variable '(\w+)'")
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 def _read_only_reasons(declared: Sequence[Parameter], structure: Any) -> list[str | None]:
@@ -107,11 +106,15 @@ def _outside_the_language(entry: TracebackType | None) -> Iterator[tuple[SourceL
 
 def _at_users_line(error: Exception, trace: tracing.Trace) -> CompileError:
     places = list(_outside_the_language(error.__traceback__))
-    own = [(at, entry) for at, entry in places if at.file == trace.where.file or not at.file.startswith(_LIBRARIES)]
+    own = [
+        (at, entry) for at, entry in places if at.file == trace.where.file or not at.file.startswith(tracing.LIBRARIES)
+    ]
     where, entry = (own or places)[-1] if places else (trace.where, None)
     message = f"{type(error).__name__}: {error}"
     if isinstance(error, RecursionError):
-        message = "the recursion does not end at compile time. Write it as a loop."
+        message = (
+            "a recursion does not end at compile time, or an expression or a view nests thousands deep. Use a loop."
+        )
     elif isinstance(error, NameError) and (match := _UNBOUND_VARIABLE.search(str(error))):
         message = trace.lost.get(match[1], f"`{match[1]}` is used before it is assigned")
     elif entry is not None:
@@ -135,7 +138,7 @@ def trace(
     for leaf in leaf_types:
         if isinstance(leaf, tuple) and leaf[1] > target.MAX_RANK:
             raise CompileError(f"a view has at most {target.MAX_RANK} axes, and an argument has {leaf[1]}")
-    with tracing.Trace(where) as state:
+    with deep_recursion(), tracing.Trace(where) as state:
         version = ir.IntegerAttr.get(dialect.scalar_type(dtypes.i64), functions.FORMAT_VERSION)
         state.module.operation.attributes["tile.version"] = version
         name = tracing.printable(fn.__name__)
@@ -157,5 +160,5 @@ def leaf_types_of(leaves: Sequence[arguments.Leaf]) -> list[LeafType]:
 def evaluate(argument: Any, question: Callable[[Any], Any]) -> Any:
     """What `question` answers of a host view, were that passed to a kernel."""
     structure, leaves, _ = arguments.flatten((argument,))
-    with tracing.Trace(user_line() or SourceLine("<host>", 0)):
+    with deep_recursion(), tracing.Trace(user_line() or SourceLine("<host>", 0)):
         return _run("host", [Parameter("view")], structure, leaf_types_of(leaves), [None] * len(leaves), question)[1]

@@ -51,12 +51,13 @@ def blocks(statement: ast.stmt) -> Iterator[tuple[Any, str]]:
 
 def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """The nodes of one scope. Inner functions and classes are given, but not entered."""
-    for node in nodes:
-        yield node
+    pending = list(nodes)[::-1]
+    while pending:
+        yield (node := pending.pop())
         if isinstance(node, ast.comprehension):
-            yield from walk_scope([node.iter, *node.ifs])
+            pending += reversed([node.iter, *node.ifs])
         elif not isinstance(node, SCOPES):
-            yield from walk_scope(ast.iter_child_nodes(node))
+            pending += reversed(list(ast.iter_child_nodes(node)))
 
 
 def assigned(nodes: Iterable[ast.AST]) -> set[str]:
