@@ -55,7 +55,9 @@ def _members(container: Any) -> Any:
 
 
 def _is_tileirs(module: object) -> bool:
-    return str(module).partition(".")[0] == "tileir"
+    """Of the compiler or the runtime. The kernels of `tileir.ops` keep state as a user's do."""
+    path = str(module).split(".")
+    return path[0] == "tileir" and path[1:2] != ["ops"]
 
 
 class State:
@@ -102,7 +104,7 @@ class State:
         package = str(namespace.get("__name__")).partition(".")[0]
         if (file := namespace.get("__file__")) is None:
             return package not in sys.builtin_module_names
-        return not _is_tileirs(package) and (package == self._package or not file.startswith(tracing.LIBRARIES))
+        return package != "tileir" and (package == self._package or not file.startswith(tracing.LIBRARIES))
 
     def _explore(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
         """`mentioned` has the attributes that the nearest function names, which are all that count of a module."""
