@@ -25,6 +25,19 @@ def test_stress_kernel(checker, device, cases, tmp_path, seed):
     np.testing.assert_array_equal(output.astype(np.float32), case.expected(arrays).astype(np.float32))
 
 
+def test_one_wrong_cell_in_one_launch_is_reported(cases, monkeypatch, tmp_path):
+    pytest.importorskip("torch")
+    launch, errors = cases.Case(49, small=True).launcher(tmp_path), iter([0, 64, 0])
+
+    def faulty(*arguments):
+        launch(*arguments)
+        arguments[-2][5, 3] += next(errors)
+
+    monkeypatch.setattr(cases.Case, "launcher", lambda case, folder: faulty)
+    runner = importlib.import_module("stress").Runner("cpu", 3, tmp_path)
+    assert runner.run(49) == ("wrong", "cells that differ in each launch: [0, 1, 0]")
+
+
 def test_a_kernel_out_of_time_does_not_stop_the_rest():
     pytest.importorskip("torch")
     command = [sys.executable, TOOLS / "stress.py", "--device", "cpu", "--kernels", "2", "--timeout", "0"]

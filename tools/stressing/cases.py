@@ -85,7 +85,9 @@ class Case:
 
         def operand(period: tuple[int, int], shape: tuple[int, int]) -> Matrix:
             pattern = self._values.integers(-2, 3, period)
-            return Matrix(pattern, shape, program.element, rng.random() < 0.25, aligned=rng.random() < 0.93)
+            # Most transposed operands of other widths lose their asynchronous copies, and with them their races.
+            transposed = rng.random() < (0.25 if program.element in ("f16", "bf16") else 0.1)
+            return Matrix(pattern, shape, program.element, transposed, aligned=rng.random() < 0.93)
 
         a, b = operand((rows, k), (m, k)), operand((k, columns), (k, n))
         a2 = a if rng.random() < 0.3 else operand((rows, k), (m, k))

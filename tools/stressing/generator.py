@@ -99,6 +99,10 @@ class Program:
         for name in self._accumulators:
             start = self._addend() if self._chance(0.15) else f"ti.zeros(({self.bm}, {self.bn}), ti.{self.accumulator})"
             self._emit(f"{name} = {start}")
+        if self._chance(0.25):  # the loop that users write most, and that the compiler pipelines deepest
+            with self._block(f"for k in range(0, a.shape[1], {self.bk}):"):
+                self._emit(f"acc = {self._dot(self._read_a('k'), self._read_b('k'), 'acc')}")
+            self._budget -= 2
         if self._chance(0.1):
             self._early_exit("return")
         while self._budget > 0:
