@@ -98,7 +98,8 @@ def as_array(obj: object) -> Array:
     if isinstance(obj, np.ndarray):
         return _from_numpy(obj)
     if _is_instance(obj, "torch", "Tensor"):
-        refuse_torch_tracing()
+        if is_torch_tracing():
+            raise _untraceable()
         return _from_torch(obj)
     if is_array(obj):
         return _from_dlpack(obj)
@@ -128,37 +129,36 @@ def held(obj: object) -> Array:
 
 def for_launch(array: Array) -> Array:
     """An array that was `held`, after the checks that may have changed their answer since."""
-    if (kept := original(array)._storage) is not None:
-        refuse_torch_tracing()
-        _require_unmoved(*kept)
-    return array
-
-
-def _require_unmoved(storage: Any, address: int) -> None:
+    if (kept := original(array)._storage) is None:
+        return array
+    if is_torch_tracing():
+        raise _untraceable()
+    storage, address = kept
     if storage.data_ptr() != address:
         raise LaunchError(
             "the storage of a view's tensor was freed or moved after ti.view, as by resize_ or share_memory_. "
             "Make the view again."
         )
+    return array
 
 
 def is_torch_tracing() -> bool:
     """Whether PyTorch is recording a graph, which would miss a launch. Inside a custom op it is not."""
     core = sys.modules["torch"]._C
     if core._is_tracing():
-        return True
+        # torch.jit.trace replays an autograd.Function by calling it. Its forward, like inference, has no forward AD.
+        return bool(core._is_fwd_grad_enabled() or core.is_inference_mode_enabled())
     if not (core._len_torch_dispatch_stack() or core._is_torch_function_mode_enabled()):
         return False
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     return proxies is not None and proxies.get_proxy_mode() is not None
 
 
-def refuse_torch_tracing() -> None:
-    if is_torch_tracing():
-        raise LaunchError(
-            "torch.jit.trace, make_fx and torch.export cannot record a launch or a call of ti.ops, so their graph "
-            "would leave the result unwritten. Wrap the call in ti.torch_op."
-        )
+def _untraceable() -> LaunchError:
+    return LaunchError(
+        "torch.jit.trace, make_fx and torch.export cannot record a launch or a call of ti.ops, so their graph "
+        "would leave the result unwritten. Wrap the call in ti.torch_op."
+    )
 
 
 def copy_note(array: Array) -> str:

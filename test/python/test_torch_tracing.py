@@ -57,6 +57,20 @@ def test_a_custom_op_is_traced(tracer):
     assert graph(torch.arange(8.0)).tolist() == [1, 3, 5, 7, 9, 11, 13, 15]
 
 
+def test_jit_replays_an_autograd_function():
+    class Doubled(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: ti.ops.copy(launched(x)))
+
+    graph = TRACERS["jit"](lambda x: Doubled.apply(x) + 1, torch.ones(8))
+    assert graph(torch.arange(8.0)).tolist() == [1, 3, 5, 7, 9, 11, 13, 15]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_trace_without_gradients_is_refused(mode):
+    with mode(), pytest.raises(ti.LaunchError, match="cannot record a launch"):
+        TRACERS["jit"](launched, torch.ones(8))
+
+
 def test_a_traced_function_may_ask_for_the_device():
     graph = make_fx(lambda x: x + len(ti.device(x).name))(torch.ones(1))
     assert graph(torch.zeros(1)).item() == len("cpu")
