@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
 import dataclasses
 import enum
 import functools
@@ -18,7 +19,9 @@ import itertools
 import logging
 import sys
 import sysconfig
+import threading
 import types
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -161,6 +164,12 @@ class _Walk:
     def _result(self, probe: Callable[[], object]) -> None:
         self._guards.add_result(probe, probe())
 
+    def _found_by(self, find: Callable[[], Iterable[object]]) -> None:
+        """For containers that the native guards cannot read."""
+        found = list(find())
+        self._result(lambda: list(map(id, find())) == list(map(id, found)))
+        self._pending += found
+
     def _tensor(self, tensor: object) -> None:
         with contextlib.suppress(AttributeError, RuntimeError):  # only torch counts writes, and not in inference mode
             self._result(functools.partial(getattr, tensor, "_version"))
@@ -221,6 +230,8 @@ class _Walk:
         for home, name, steps in reads_of(code):
             if home == "global" and name not in passed:
                 self._follow(self._entry(namespace, name), steps)
+                if name in ("globals", "eval") and name not in namespace:  # which can read any global
+                    self._pending.append(namespace)
             elif home == "import":
                 with contextlib.suppress(ImportError):
                     self._pending.append(
@@ -259,16 +270,20 @@ class _Walk:
 
     def _contents(self, value: Any) -> None:
         items: Iterable[object] = ()
-        if isinstance(value, dict):
+        if isinstance(value, (types.MappingProxyType, collections.OrderedDict)):
+            self._found_by(lambda: itertools.chain.from_iterable(value.items()))
+        elif isinstance(value, dict):
             self._guards.add_contents(value, items := tuple(itertools.chain.from_iterable(dict.items(value))))
         elif isinstance(value, list):
             self._guards.add_contents(value, items := tuple(value))
         elif isinstance(value, (tuple, frozenset)):
             items = value
-        elif isinstance(value, (set, collections.deque, types.MappingProxyType)):
-            members = value.items if isinstance(value, types.MappingProxyType) else lambda: zip(value)
-            items = tuple(itertools.chain.from_iterable(members()))
-            self._result(lambda: (items, [id(item) for member in members() for item in member])[1])  # keeps the ids
+        elif isinstance(value, (set, collections.deque)):
+            self._found_by(lambda: value)
+        elif isinstance(value, contextvars.ContextVar):
+            self._found_by(lambda: [value.get(_MISSING)])
+        elif isinstance(value, weakref.ref):
+            items = (value(),)
         elif isinstance(value, types.MethodType):
             items = value.__func__, value.__self__
         elif isinstance(value, types.BuiltinMethodType):
@@ -291,7 +306,7 @@ class _Walk:
             fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
             self._pending += [getattr(value, name, None) for name in ("__wrapped__", *(f.name for f in fields))]
             return
-        if kind.__dictoffset__:
+        if kind.__dictoffset__ or isinstance(value, threading.local):
             self._pending.append(self._attribute(value, "__dict__"))
         for base in kind.__mro__:
             if "__slots__" in vars(base):

@@ -146,7 +146,8 @@ class Kernel:
         facts = facts_of(call.leaves, call.packed, self._program.written_leaves(call))
         key = call.structure, leaf_types(call), facts, call.constants_key
         make_tile_ir = functools.partial(self._program.tile_ir, call, facts)
-        return self._cached_trace(key, common_device(call), make_tile_ir, lambda: self._program.roots(call))
+        find_roots = functools.partial(self._program.roots, call) if isinstance(self._program, PythonProgram) else list
+        return self._cached_trace(key, common_device(call), make_tile_ir, find_roots)
 
     def _cached_trace(
         self,

@@ -36,9 +36,6 @@ class Program(Protocol):
 
     def tile_ir(self, call: Call, facts: tuple[Facts, ...], options: Options) -> str: ...
 
-    def roots(self, call: Call) -> list[object]:
-        """Where the walk starts that finds what `tile_ir` reads, beyond what the call's keys cover."""
-
 
 class PythonProgram:
     def __init__(self, function: Callable[..., object]) -> None:
@@ -102,6 +99,7 @@ class PythonProgram:
         return language.trace(self._function, call.structure, leaf_types(call), facts, call.constants, options)
 
     def roots(self, call: Call) -> list[object]:
+        """Where the walk starts that finds what `tile_ir` reads, beyond what the call's keys cover."""
         assert isinstance(call.structure, tuple)
         return [self._function, *roots_in_structure(call.structure), *roots_in_constants(call.constants)]
 
@@ -141,9 +139,6 @@ class IrProgram:
         from tileir import pipeline
 
         return pipeline.specialise(self._text, facts, options)
-
-    def roots(self, call: Call) -> list[object]:
-        return []
 
     def no_facts(self) -> tuple[Facts, ...]:
         return tuple(
