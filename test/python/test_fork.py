@@ -6,7 +6,7 @@ import sys
 import pytest
 
 SCRIPT = """
-import os, signal, sys, threading, time
+import contextlib, os, signal, sys, threading, time
 import numpy as np
 import tileir as ti
 from tileir.runtime import locks
@@ -24,7 +24,14 @@ def on_import(event, args):
         pause()
 
 def store(out, *, value):
-    if moment != "importing":
+    if moment.startswith("in a property"):
+        from tileir.algebra.register_layout import RegisterLayout
+
+        with contextlib.ExitStack() as stack:
+            for member in vars(RegisterLayout).values():
+                stack.enter_context(getattr(member, "lock", contextlib.nullcontext()))
+            pause()
+    elif moment != "importing":
         pause()
     out.write((0,), value)
 
@@ -46,7 +53,7 @@ thread = threading.Thread(target=launch, args=(1,))
 thread.start()
 assert reached.wait(60)
 if os.fork() == 0:
-    signal.alarm(60)
+    signal.alarm(20)
     launch(2)
     os._exit(0)
 os.wait()
@@ -55,7 +62,7 @@ thread.join()
 """
 
 
-@pytest.mark.parametrize("moment", ["importing", "tracing", "tuning for ever"])
+@pytest.mark.parametrize("moment", ["importing", "tracing", "tuning for ever", "in a property for ever"])
 def test_a_child_forked_during_a_compile(tmp_path, moment):
     (path := tmp_path / "script.py").write_text(SCRIPT)
     child = subprocess.run([sys.executable, path, moment], capture_output=True, text=True, timeout=120)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
+import sys
 import threading
 import time
 import weakref
@@ -32,6 +34,14 @@ def _is_importing() -> bool:
     return any(owner not in (None, threading.get_ident()) for owner in owners)
 
 
+def _property_locks() -> list[Any]:
+    """In Python 3.11, each of the compiler's cached properties has one lock for all its objects."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("tileir.") and module]
+    classes = [value for module in modules for value in vars(module).values() if isinstance(value, type)]
+    members = [member for kind in classes for member in vars(kind).values()]
+    return [each.lock for each in members if isinstance(each, functools.cached_property) and hasattr(each, "lock")]
+
+
 def _before_fork() -> None:
     """Lets the compiler come to rest. The wait has a limit, as a kernel's Python may be waiting for this thread."""
     deadline = time.monotonic() + _FORK_WAIT_SECONDS
@@ -48,7 +58,7 @@ def _after_fork_in_parent() -> None:
 
 def _after_fork_in_child() -> None:
     _after_fork_in_parent()
-    for lock in [*_locks] if _forking.has_lock else [*_locks, compiling]:
+    for lock in [*_locks] if _forking.has_lock else [*_locks, compiling, *_property_locks()]:
         lock._at_fork_reinit()  # type: ignore[union-attr]
 
 
