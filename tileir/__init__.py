@@ -10,15 +10,15 @@ from tileir.errors import CompileError, DeadlockError, LaunchError, OutOfBoundsE
 if _typing.TYPE_CHECKING:
     from tileir import experimental, ops
     from tileir.drawing import draw
+    from tileir.frameworks.torch_ops import torch_op
     from tileir.language.public import *  # noqa: F403
     from tileir.runtime import Kernel, checking, compile, device, has_gpu, kernel, synchronize, to_device
     from tileir.runtime.saved import load
-    from tileir.torch_ops import torch_op
     from tileir.tuning import autotune
 
     __version__: str
 
-_ELSEWHERE = {"draw": "tileir.drawing", "load": "tileir.runtime.saved", "torch_op": "tileir.torch_ops"}
+_ELSEWHERE = {"draw": "tileir.drawing", "load": "tileir.runtime.saved", "torch_op": "tileir.frameworks.torch_ops"}
 _ELSEWHERE |= {"autotune": "tileir.tuning"}
 _RUNTIME = ("Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device")
 

@@ -57,7 +57,7 @@ def _tensor_under(array: Array) -> Any:
     tensor: Any = array.owner
     now = arrays.as_array(tensor)
     is_unchanged = all(getattr(now, name) == getattr(array, name) for name in ("address", "shape", "strides", "dtype"))
-    # The copy of a Parameter closes the gaps between its cells, and only a leaf can be copied at all.
+    # The copy of a Parameter closes the gaps between its elements, and only a leaf can be copied at all.
     is_dense = tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True)).is_contiguous()
     if is_unchanged and is_dense and tensor.is_leaf:
         return tensor
@@ -69,7 +69,7 @@ def _tensor_under(array: Array) -> Any:
 
 
 def _host_bytes(array: Array) -> tuple[np.ndarray, int]:
-    """All that lies from the lowest cell to the highest."""
+    """All that lies from the lowest element to the highest."""
     if not all(array.shape):
         return np.empty(0, np.uint8), array.address
     reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides)]

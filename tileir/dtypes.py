@@ -57,3 +57,13 @@ e5m2 = DType("e5m2", "float", 1, "float8_e5m2", "f8E5M2")
 e8m0 = DType("e8m0", "float", 1, "float8_e8m0fnu", "f8E8M0FNU")
 
 ALL = (bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, e4m3, e5m2, e8m0)
+
+PACKED_BITS = {"i8": 8, "i4": 4, "i2": 2, "u8": 8, "u4": 4, "u2": 2, "e4m3": 8, "e5m2": 8, "e2m1": 4, "e8m0": 8}
+PACKED_BITS |= {"f16": 16, "bf16": 16, "f32": 32}
+"""The bits of a value in each packed format."""
+
+
+def accumulator_dtype(operand_dtype: DType) -> DType:
+    if operand_dtype.is_float:
+        return f64 if operand_dtype == f64 else f32
+    return i64 if operand_dtype.bits == 64 else i32

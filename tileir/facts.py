@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tileir import target
+from tileir import targets
 
 
 @dataclass(frozen=True)
@@ -23,25 +23,25 @@ class ArrayFacts:
     """Every stride is positive and below TMA's limit."""
     nonempty: bool = False
     small: bool = False
-    """Every extent, and the number of elements, is at most `target.TMA_MAX_EXTENT`."""
+    """Every extent, and the number of elements, is at most `targets.TMA_MAX_EXTENT`."""
     alias_group: int = 0
     """Arrays of different groups share no memory, or are both read-only."""
 
     def broken_tma_rule(self, rank: int) -> str:
         """Why no tensor map describes the array, or nothing if one does."""
-        if not 0 < rank <= target.TMA_MAX_RANK:
-            return f"the array has rank {rank}, and TMA takes 1 to {target.TMA_MAX_RANK}"
+        if not 0 < rank <= targets.TMA_MAX_RANK:
+            return f"the array has rank {rank}, and TMA takes 1 to {targets.TMA_MAX_RANK}"
         if not self.nonempty:
             return "the array is empty, and TMA needs extents of at least 1"
         if self.unit_axis < 0:
             return "no axis of the array has a stride of one element, which TMA needs"
-        if self.align < target.TMA_ALIGN:
-            needed = target.TMA_ALIGN
+        if self.align < targets.TMA_ALIGN:
+            needed = targets.TMA_ALIGN
             return f"the array's base or a stride is a multiple of only {self.align} bytes, and TMA needs {needed}"
         if not self.forward:
             return "a stride of the array is zero, negative or past 2**40 bytes, and TMA needs it positive"
         if not self.small:
-            return f"the array has more than {target.TMA_MAX_EXTENT} elements, the limit for TMA"
+            return f"the array has more than {targets.TMA_MAX_EXTENT} elements, the limit for TMA"
         return ""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import io
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,32 +21,32 @@ from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts, IntFacts, Options
 from tileir.launch_plan import LaunchPlan
-from tileir.lowering.instrument import Instrument
+from tileir.lowering.host.instrument import Instrument
+from tileir.lowering.host.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
+from tileir.lowering.ptx.to_nvvm import ConvertGpuToNvvm, emit_ptx
 from tileir.lowering.to_gpu import PLAN, ConvertTileToGpu, containers, plan_of
-from tileir.lowering.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
-from tileir.lowering.to_nvvm import ConvertGpuToNvvm, emit_ptx
-from tileir.passes.add_checks import AddChecks
-from tileir.passes.add_notes import AddNotes
-from tileir.passes.adopt_roles import AdoptRoles
-from tileir.passes.allocate_shared import AllocateShared
-from tileir.passes.assign_layouts import AssignLayouts
-from tileir.passes.balance_arrivals import BalanceArrivals
 from tileir.passes.base import Pass
-from tileir.passes.check_products import CheckProducts
-from tileir.passes.choose_paths import ChoosePaths
-from tileir.passes.choose_warps import ChooseWarps
-from tileir.passes.defer_stores import DeferStores
-from tileir.passes.expand_copies import ExpandCopies
-from tileir.passes.fold_views import FoldViews
-from tileir.passes.insert_barriers import InsertBarriers
-from tileir.passes.merge_pipes import MergePipes
-from tileir.passes.pipeline_loops import PipelineLoops
-from tileir.passes.place_bounds import PlaceBounds
-from tileir.passes.schedule_blocks import ScheduleBlocks
+from tileir.passes.checking.add_checks import AddChecks
+from tileir.passes.checking.add_notes import AddNotes
+from tileir.passes.memory.allocate_shared import AllocateShared
+from tileir.passes.memory.choose_paths import ChoosePaths
+from tileir.passes.memory.expand_copies import ExpandCopies
+from tileir.passes.memory.insert_barriers import InsertBarriers
+from tileir.passes.placement.assign_layouts import AssignLayouts
+from tileir.passes.placement.split_scans import SplitScans
+from tileir.passes.products.check_products import CheckProducts
+from tileir.passes.products.stage_dots import StageDots
+from tileir.passes.schedule.adopt_roles import AdoptRoles
+from tileir.passes.schedule.balance_arrivals import BalanceArrivals
+from tileir.passes.schedule.choose_warps import ChooseWarps
+from tileir.passes.schedule.defer_stores import DeferStores
+from tileir.passes.schedule.merge_pipes import MergePipes
+from tileir.passes.schedule.pipeline_loops import PipelineLoops
+from tileir.passes.schedule.schedule_blocks import ScheduleBlocks
+from tileir.passes.schedule.stagger_warpgroups import StaggerWarpgroups
 from tileir.passes.simplify import Simplify
-from tileir.passes.split_scans import SplitScans
-from tileir.passes.stage_dots import StageDots
-from tileir.passes.stagger_warpgroups import StaggerWarpgroups
+from tileir.passes.views.fold_views import FoldViews
+from tileir.passes.views.place_bounds import PlaceBounds
 from tileir.recursion import deep_recursion
 
 TILE_PASSES: tuple[Pass, ...] = (
@@ -127,6 +128,15 @@ def _only_kernel(module: ir.Operation) -> func.FuncOp:
 def _run(passes: Sequence[Pass], module: ir.Operation) -> None:
     for step in passes:
         step.run(module)
+        if os.environ.get("TILEIR_VERIFY_EACH") == "1" and step in TILE_PASSES:
+            _verify_after(step, module)
+
+
+def _verify_after(step: Pass, module: ir.Operation) -> None:
+    try:
+        verify(module)
+    except CompileError as broken:
+        raise AssertionError(f"{step.name} left IR that does not verify: {broken}") from broken
 
 
 def to_text(module: ir.Module | ir.Operation | str) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from numpy.lib.array_utils import byte_bounds
 
-ROOT = Path(__file__).resolve().parents[2]
+from support.paths import ROOT, SUPPORT
 
 # `python -m pytest` puts the checkout first on the path. Without its native part, test the installed package.
 if not any((ROOT / "tileir" / "runtime").glob("_native*.so")):
@@ -30,6 +30,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("TILEIR_VERIFY_EACH", "1")
     if target := config.getoption("--target"):
         os.environ["TILEIR_TARGET"] = target
 
@@ -177,13 +178,13 @@ def device(request):
 
 @pytest.fixture(scope="session")
 def build_library(tmp_path_factory):
-    """Compiles a C++ file of this folder to a shared library, in a folder of its own."""
+    """Compiles a C++ file of support/ to a shared library, in a folder of its own."""
 
     def build(source, name, *flags):
         if (compiler := shutil.which(os.environ.get("CXX", "c++"))) is None:
             pytest.skip("no C++ compiler")
         output = tmp_path_factory.mktemp("library") / name
-        command = [compiler, "-std=c++17", "-O1", "-shared", "-fPIC", *flags, Path(__file__).with_name(source)]
+        command = [compiler, "-std=c++17", "-O1", "-shared", "-fPIC", *flags, SUPPORT / source]
         subprocess.run([*command, "-o", output], check=True)
         return output
 

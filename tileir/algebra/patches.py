@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.expr import Expr, divide, maximum, minimum
 
 _FAR = 2**60  # past the end of any matrix, with room to add to it
@@ -43,18 +43,18 @@ class Patches(NamedTuple):
 
     def broken_tma_rule(self) -> str:
         """Why an im2col tensor map cannot describe the matrix; empty if it can."""
-        least, most = target.IM2COL_CORNERS
-        if max(self.stride) > target.IM2COL_MAX_STRIDE:
-            return f"the stride is {self.stride}, and TMA's im2col mode takes at most {target.IM2COL_MAX_STRIDE}"
+        least, most = targets.IM2COL_CORNERS
+        if max(self.stride) > targets.IM2COL_MAX_STRIDE:
+            return f"the stride is {self.stride}, and TMA's im2col mode takes at most {targets.IM2COL_MAX_STRIDE}"
         if min(self.lower + self.upper) < least or max(self.upper) > most:
             return (
                 f"the padding and the filter put the corners at {self.lower} and {self.upper}, and TMA's im2col mode "
                 f"takes {least} to {most}"
             )
-        if max(self.reach) > target.IM2COL_MAX_OFFSET:
+        if max(self.reach) > targets.IM2COL_MAX_OFFSET:
             return (
                 f"the filter's last tap is {self.reach} pixels from its first, and TMA's im2col mode takes at most "
-                f"{target.IM2COL_MAX_OFFSET}"
+                f"{targets.IM2COL_MAX_OFFSET}"
             )
         return ""
 

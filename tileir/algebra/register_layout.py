@@ -15,13 +15,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tileir import target
+from tileir import svg, targets
 from tileir.algebra.linear import LinearMap, ceil_log2, is_pow2
 
 Bit = tuple[int, int]
 """An axis, and a bit of the coordinate on it."""
 Shape = tuple[int, ...]
-LANE_BITS = ceil_log2(target.WARP)
+LANE_BITS = ceil_log2(targets.WARP)
 WGMMA_LANES = ((1, 1), (1, 2), (0, 0), (0, 1), (0, 2))
 
 
@@ -46,9 +46,9 @@ class RegisterLayout:
             raise ValueError(f"not a register layout: {self}")
 
     def _repr_svg_(self) -> str:
-        from tileir.drawing import draw
+        from tileir.algebra.layout_picture import LEGEND, panel
 
-        return draw(self).svg
+        return svg.render("", [panel(self, "registers", svg.SHOWN, svg.SHOWN)], LEGEND).svg
 
     @staticmethod
     def of_threads(shape: Shape, threads: Sequence[Bit | None]) -> RegisterLayout:
@@ -71,7 +71,7 @@ class RegisterLayout:
     def crossed(shape: Shape, warps: int, vectors: dict[int, int]) -> RegisterLayout | None:
         """A small block to a thread, so that it moves vectors along two axes and transposes in its own registers."""
         (first, wide), (second, tall) = vectors.items()
-        room = math.prod(shape) // (warps * target.WARP)
+        room = math.prod(shape) // (warps * targets.WARP)
         while wide * tall > room and wide * tall > 1:
             wide, tall = (wide // 2, tall) if wide >= tall else (wide, tall // 2)
         along, down = _bits(shape, first)[ceil_log2(wide) :], _bits(shape, second)[ceil_log2(tall) :]
@@ -95,9 +95,9 @@ class RegisterLayout:
         rows, columns = shape
         wide = is_pow2(columns)
         groups = _bits(shape, 0)[6:] + [bit for bit in reversed(_bits(shape, 1)[6:]) if wide]
-        count = ceil_log2(warps // target.WARPGROUP_WARPS)
+        count = ceil_log2(warps // targets.WARPGROUP_WARPS)
         within = [*WGMMA_LANES, (0, 4), (0, 5)]
-        assert rows >= target.WGMMA_M and columns >= 8, "smaller products are padded first"
+        assert rows >= targets.WGMMA_M and columns >= 8, "smaller products are padded first"
         return RegisterLayout.of_threads(shape, [*within, *[*groups, *[None] * count][:count]])
 
     @staticmethod

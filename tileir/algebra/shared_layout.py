@@ -1,4 +1,4 @@
-"""Where the cells of a shared buffer lie, in the forms that TMA and wgmma understand."""
+"""Where the elements of a shared buffer lie, in the forms that TMA and wgmma understand."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.expr import Expr
 from tileir.algebra.linear import LinearMap, round_up
 
@@ -42,11 +42,11 @@ class SharedLayout:
         Panels start aligned, so a form is passed over where few rows would leave most of it padding.
         """
         inner %= len(padded)
-        extent, step = padded[inner], target.TMA_ALIGN // itemsize
+        extent, step = padded[inner], targets.TMA_ALIGN // itemsize
         swizzled = [(width // itemsize, width) for width in SWIZZLES if len(padded) > 1]
-        boxes = [(panel, 0) for panel in range(target.TMA_MAX_BOX, 0, -step)]
+        boxes = [(panel, 0) for panel in range(targets.TMA_MAX_BOX, 0, -step)]
         if len(padded) == 1:  # panels that abut keep a vector's addresses linear
-            boxes.sort(key=lambda form: form[0] * itemsize % target.TMA_SHARED_ALIGN != 0)
+            boxes.sort(key=lambda form: form[0] * itemsize % targets.TMA_SHARED_ALIGN != 0)
         forms = (SharedLayout(tuple(padded), itemsize, inner, *f) for f in swizzled + boxes if extent % f[0] == 0)
         most = 2 * math.prod(padded) * itemsize + _SLACK_BYTES
         return next(
@@ -62,7 +62,7 @@ class SharedLayout:
         """Also the period of the swizzle."""
         if self.swizzle:
             return 8 * self.swizzle
-        return target.TMA_SHARED_ALIGN if self.row_bytes % target.TMA_ALIGN == 0 else target.VECTOR_BYTES
+        return targets.TMA_SHARED_ALIGN if self.row_bytes % targets.TMA_ALIGN == 0 else targets.VECTOR_BYTES
 
     @property
     def panel_bytes(self) -> int:
@@ -96,7 +96,7 @@ class SharedLayout:
         outer = [axis for axis in reversed(range(len(shape))) if axis != self.inner]
         for axis in outer:
             share = round_up(-(-shape[axis] // shares), 8) if axis == outer[-1] and panels % shares else shape[axis]
-            steps[axis] = min(shape[axis], share, target.TMA_MAX_BOX)
+            steps[axis] = min(shape[axis], share, targets.TMA_MAX_BOX)
             if steps[axis] != self.padded[axis]:  # a box is dense, so it cannot go on past a gap
                 break
         return [

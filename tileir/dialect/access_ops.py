@@ -6,8 +6,20 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from tileir import target
-from tileir.dialect.declaration import FLAG, INT, TEXT, Effect, Op, attribute, one_of, operand, operands, result
+from tileir import targets
+from tileir.dialect.declaration import (
+    FLAG,
+    INT,
+    TEXT,
+    Effect,
+    Op,
+    attribute,
+    of_subclasses,
+    one_of,
+    operand,
+    operands,
+    result,
+)
 from tileir.dialect.types import (
     BARRIER,
     BUFFER,
@@ -35,6 +47,8 @@ class AccessOp(Op):
     Scalars are the first corner of a tile that covers the view's last axes, or the position of one scalar. Tiles, of
     the accessed shape, give each element its own position.
     """
+
+    view = pos = of_subclasses()
 
     def check_access(self, accessed: ir.Type, *, writes: bool = False) -> None:
         view, shape = ViewType.of(self.view), shape_of(accessed)
@@ -150,7 +164,7 @@ class BarrierOp(Op, mnemonic="new_barrier"):
     offset: int | None = attribute(INT, default=None)
 
     def check(self) -> None:
-        self.require_range("arrivals", 1, target.MAX_ARRIVALS)
+        self.require_range("arrivals", 1, targets.MAX_ARRIVALS)
 
 
 class ArriveOp(Op, mnemonic="arrive"):
@@ -174,6 +188,7 @@ class WaitOp(Op, mnemonic="wait"):
 
 class TensorMapOp(Op):
     effect = Effect.WRITE
+    view = buffer = pos = of_subclasses()
 
     def check_copy(self, *, to_view: bool) -> None:
         view, buffer = ViewType.of(self.view), ViewType.of(self.buffer)
@@ -185,7 +200,7 @@ class TensorMapOp(Op):
 
 
 class TensorMapLoadOp(TensorMapOp, mnemonic="tensor_map_load"):
-    """Starts a TMA copy of the box at `pos` into `buffer`, as one arrival on `barrier`. Refused cells read 0."""
+    """Starts a TMA copy of the box at `pos` into `buffer`, as one arrival on `barrier`. Refused elements read 0."""
 
     view: ir.Value = operand(VIEW)
     barrier: ir.Value = operand(BARRIER)
@@ -197,7 +212,7 @@ class TensorMapLoadOp(TensorMapOp, mnemonic="tensor_map_load"):
 
 
 class TensorMapStoreOp(TensorMapOp, mnemonic="tensor_map_store"):
-    """Starts a TMA copy of `buffer` to the box at `pos`. Refused cells are dropped."""
+    """Starts a TMA copy of `buffer` to the box at `pos`. Refused elements are dropped."""
 
     view: ir.Value = operand(VIEW)
     buffer: ir.Value = operand(VIEW)

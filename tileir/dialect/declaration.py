@@ -7,7 +7,7 @@ import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, ParamSpec, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, dataclass_transform
 
 from mlir import ir
 
@@ -142,6 +142,11 @@ class AttributeField(Field):
             del op.attributes[self.name]
 
 
+def of_subclasses() -> Any:
+    """Names a field that each op of a family declares for itself, so that code on the whole family can read it."""
+    return None
+
+
 def operand(constraint: Constraint, *, default: None = _REQUIRED) -> Any:
     """An operand; `default=None` makes it optional."""
     return OperandField(constraint, "single" if default is _REQUIRED else "optional", default)
@@ -166,8 +171,33 @@ def attribute(codec: Codec, *, default: Any = _REQUIRED) -> Any:
     return AttributeField(codec, default)
 
 
+if TYPE_CHECKING:
+
+    class _OpView:
+        """What we use of MLIR's class. To a type checker that one is `Any`, which has every misspelt name."""
+
+        operation: ir.Operation
+        parent: ir.Operation
+        location: ir.Location
+        context: ir.Context
+        attributes: ir.OpAttributeMap
+        operands: ir.OpOperandList
+        results: ir.OpResultList
+        result: ir.Value
+        regions: ir.RegionSequence
+
+        def __init__(self, operation: ir.Operation) -> None: ...
+        def erase(self) -> None: ...
+        def move_before(self, other: ir.OpView) -> None: ...
+        def move_after(self, other: ir.OpView) -> None: ...
+        def is_before_in_block(self, other: ir.OpView) -> bool: ...
+
+else:
+    _OpView = ir.OpView
+
+
 @dataclass_transform(eq_default=False, field_specifiers=(operand, operands, result, results, attribute))
-class _Declared(ir.OpView):
+class _Declared(_OpView):
     pass
 
 

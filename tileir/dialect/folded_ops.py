@@ -7,7 +7,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.patches import Patches
 from tileir.dialect.access_ops import ATOMIC_KIND, ORDER
@@ -21,6 +21,7 @@ from tileir.dialect.declaration import (
     Op,
     attribute,
     list_of,
+    of_subclasses,
     one_of,
     operand,
     operands,
@@ -53,7 +54,7 @@ PATCHES = Codec(
 )
 
 
-def _check_patches(op: Op, patches: Patches) -> None:
+def _check_patches(op: Traced, patches: Patches) -> None:
     op.expect("an array of rank", 4, ViewType.of(op.array).rank)
     for name, pair in patches._asdict().items():
         least = int(name != "padding")
@@ -67,6 +68,7 @@ class Traced(Op, kw_only=True):
     """A number that the ops of one access share, a space, and the access's name."""
     reason: str = attribute(TEXT, default="")
     proved: bool = attribute(FLAG, default=False)
+    array = of_subclasses()
 
     @property
     def trace(self) -> dict[str, Any]:
@@ -78,6 +80,7 @@ class Masked(Traced, kw_only=True):
 
     mask: ir.Value | None = operand(MASK, default=None)
     inside: ir.Value | None = operand(BOOL, default=None)
+    coords = value = fill = of_subclasses()
 
     @property
     def lane_type(self) -> ir.Type:
@@ -155,7 +158,7 @@ class StoreOp(MemoryOp, mnemonic="store"):
         return self.value.type
 
 
-class UpdateOp(MemoryOp, mnemonic="update"):
+class AtomicRmwOp(MemoryOp, mnemonic="atomic_rmw"):
     """An atomic. Of the threads that hold copies of an element, only the one that applies it gets the old value."""
 
     effect = Effect.WRITE
@@ -181,7 +184,7 @@ class UpdateOp(MemoryOp, mnemonic="update"):
 
 
 class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
-    """`cp.async` from `array` to the cells `to` of `buffer`, which `barrier` then waits for. Refused lanes write 0."""
+    """`cp.async` from `array` to the places `to` of `buffer`, which `barrier` then waits for. Refused lanes write 0."""
 
     effect = Effect.WRITE
     array: ir.Value = operand(VIEW)
@@ -329,7 +332,7 @@ class WarpStoreWaitOp(Op, mnemonic="warp_store_wait"):
     written: bool = attribute(FLAG, default=False)
 
     def check(self) -> None:
-        self.require_range("pending", 0, target.MAX_TILE_ELEMENTS)
+        self.require_range("pending", 0, targets.MAX_TILE_ELEMENTS)
 
 
 class PlaceOp(RearrangeOp, mnemonic="place"):

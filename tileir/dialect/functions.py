@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import func
 
-from tileir import target
+from tileir import targets
 from tileir.dialect.declaration import FLAG, INT, INTS, TEXT, Codec, Op, error
 from tileir.dialect.hand_schedule import HandSchedule
 from tileir.dialect.types import is_view
@@ -35,13 +35,13 @@ class Schedule:
     @property
     def launch_registers(self) -> int:
         """A thread's, while all have the same."""
-        return target.REGISTERS_PER_SM // ((self.warps + self.producer_warps) * target.WARP) // 8 * 8
+        return targets.REGISTERS_PER_SM // ((self.warps + self.producer_warps) * targets.WARP) // 8 * 8
 
     @property
     def consumer_registers(self) -> int:
         """A thread's, once the producer has handed over what it does not need."""
         freed = (self.launch_registers - self.producer_registers) * self.producer_warps
-        return min((self.launch_registers + freed // self.warps) // 8 * 8, target.MOST_HANDED_REGISTERS)
+        return min((self.launch_registers + freed // self.warps) // 8 * 8, targets.MOST_HANDED_REGISTERS)
 
 
 Record = ArrayFacts | IntFacts | Options | Schedule | HandSchedule
@@ -87,8 +87,8 @@ def options_of(kernel: func.FuncOp) -> Options:
     return options
 
 
-def target_of(kernel: func.FuncOp) -> target.Target:
-    return target.TARGETS[options_of(kernel).target or target.HOPPER.name]
+def target_of(kernel: func.FuncOp) -> targets.Target:
+    return targets.TARGETS[options_of(kernel).target or targets.HOPPER.name]
 
 
 def schedule_of(kernel: func.FuncOp) -> Schedule:

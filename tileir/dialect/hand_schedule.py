@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tileir import target
+from tileir import targets
 
 _WARPGROUPS = (1, 2, 4)
 _BUDGETS = range(24, 257, 8)
-_WARPGROUP_THREADS = target.WARPGROUP_WARPS * target.WARP
+_WARPGROUP_THREADS = targets.WARPGROUP_WARPS * targets.WARP
 _MAX_BAND = 2**16
 
 
@@ -30,8 +30,8 @@ class HandSchedule:
     def broken_rule(self) -> str:
         if self.warpgroups not in _WARPGROUPS:
             return f"`warpgroups` must be one of {_WARPGROUPS}, got {self.warpgroups}"
-        if self.cluster not in target.CLUSTER_SIZES:
-            return f"`cluster` must be one of {target.CLUSTER_SIZES}, got {self.cluster}"
+        if self.cluster not in targets.CLUSTER_SIZES:
+            return f"`cluster` must be one of {targets.CLUSTER_SIZES}, got {self.cluster}"
         if not 0 < self.band <= _MAX_BAND or self.band % self.cluster:
             return f"`band` must be a multiple of the cluster's {self.cluster}, up to {_MAX_BAND}; got {self.band}"
         return self._broken_register_rule() if self.registers else ""
@@ -41,7 +41,7 @@ class HandSchedule:
             return f"`registers` must be two multiples of 8 from {_BUDGETS[0]} to {_BUDGETS[-1]}, got {self.registers}"
         (producer, consumer), groups = self.registers, self.warpgroups + 1
         # A warp that asks for more than its block was launched with waits for ever.
-        at_launch = target.REGISTERS_PER_SM // (groups * _WARPGROUP_THREADS) // 8 * 8
+        at_launch = targets.REGISTERS_PER_SM // (groups * _WARPGROUP_THREADS) // 8 * 8
         if (total := producer + self.warpgroups * consumer) > groups * at_launch:
             return (
                 f"too many registers: {producer} + {self.warpgroups} × {consumer} is {total}, and {groups} warpgroups "

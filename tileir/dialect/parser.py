@@ -6,13 +6,13 @@ import re
 
 from mlir import ir
 
-from tileir import target
+from tileir import targets
 from tileir.dialect.verifier import first_complaint, walk
 from tileir.errors import CompileError, SourceLine
 
 _UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
-_MAX_DEPTH = 2 * target.MAX_NESTING
+_MAX_DEPTH = 2 * targets.MAX_NESTING
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _TOKENS = re.compile(r'(?P<string>"(?:[^"\\\n]|\\.)*"?)|//.*|->|>=|<=|(?P<open>[(\[{<])|(?P<close>[)\]}>])')
 

@@ -1,12 +1,12 @@
-"""The ops by which warps share out work: roles, pipes and turns. They may change between releases."""
+"""The ops by which warps share out work: roles, pipes and ping-pong. They may change between releases."""
 
 from __future__ import annotations
 
 from mlir import ir
 
-from tileir import target
+from tileir import targets
 from tileir.dialect.declaration import FLAG, INT, INTS, TYPES, Effect, Op, attribute, one_of, operand, result
-from tileir.dialect.types import BARRIER, BOOL, BUFFER, INDEX, PIPE, TURNS, ViewType
+from tileir.dialect.types import BARRIER, BOOL, BUFFER, INDEX, PING_PONG, PIPE, ViewType
 
 
 class NewPipeOp(Op, mnemonic="new_pipe"):
@@ -29,8 +29,8 @@ class NewPipeOp(Op, mnemonic="new_pipe"):
     def check(self) -> None:
         known = all(0 <= number < len(self.buffers) for number in self.common)
         self.require(known, f"`common` must name some of the {len(self.buffers)} buffers, got {list(self.common)}")
-        self.require_range("stages", 1, target.MAX_STAGES)
-        self.require_range("arrivals", 1, target.MAX_ARRIVALS)
+        self.require_range("stages", 1, targets.MAX_STAGES)
+        self.require_range("arrivals", 1, targets.MAX_ARRIVALS)
         laid_out = all(BUFFER.accepts(kind) and ViewType.of(kind).layout for kind in self.buffers)
         self.require(laid_out and self.buffers, "`buffers` must be shared buffers with layouts")
 
@@ -80,27 +80,27 @@ class ReleaseOp(PipeOp, mnemonic="release"):
         self.require_range("keep", 0, self.pipe.owner.stages - 1)
 
 
-class NewTurnsOp(Op, mnemonic="new_turns"):
+class NewPingPongOp(Op, mnemonic="new_ping_pong"):
     """A right that two warpgroups hand back and forth, the first one starting. It takes 16 bytes at `offset`."""
 
     effect = Effect.ALLOCATE
-    result_type: ir.Type = result(TURNS, init=False)
+    result_type: ir.Type = result(PING_PONG, init=False)
     offset: int = attribute(INT)
 
 
-class TurnOp(Op):
+class PingPongOp(Op):
     effect = Effect.WRITE
-    turns: ir.Value = operand(TURNS)
+    ping_pong: ir.Value = operand(PING_PONG)
 
     def check(self) -> None:
-        self.require(isinstance(self.turns.owner, NewTurnsOp), "`turns` must come from tile.new_turns")
+        self.require(isinstance(self.ping_pong.owner, NewPingPongOp), "`ping_pong` must come from tile.new_ping_pong")
 
 
-class TakeTurnOp(TurnOp, mnemonic="take_turn"):
+class PingPongWaitOp(PingPongOp, mnemonic="ping_pong_wait"):
     """Waits until the other warpgroup has passed the turn. With an `mma` next, its operands are made first."""
 
 
-class PassTurnOp(TurnOp, mnemonic="pass_turn"):
+class PingPongArriveOp(PingPongOp, mnemonic="ping_pong_arrive"):
     """Lets the other warpgroup take the turn."""
 
 

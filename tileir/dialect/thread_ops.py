@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.dialect.declaration import FLAG, INT, Effect, Op, attribute, one_of, operand, operands, result, results
 from tileir.dialect.types import ANY, BOOL, I32, INDEX, POINTER, Constraint, exactly
 
@@ -110,7 +110,7 @@ class WgmmaOp(Op, mnemonic="thread_wgmma"):
         self.require(
             self.a_in_registers or str(self.a.type) == "i64", f"`a` must be i64 or a pointer, got {self.a.type}"
         )
-        self.require_range("n", 8, target.WGMMA_MAX_N)
+        self.require_range("n", 8, targets.WGMMA_MAX_N)
         self.require(self.n % 8 == 0, f"`n` must be a multiple of 8, got {self.n}")
 
 
@@ -123,7 +123,7 @@ class PinOp(Op, mnemonic="thread_pin"):
     integer: bool = attribute(FLAG, default=False)
 
     def check(self) -> None:
-        self.require_range("count", 1, target.MAX_THREAD_ELEMENTS)
+        self.require_range("count", 1, targets.MAX_THREAD_ELEMENTS)
 
 
 class ArriveIfOp(Op, mnemonic="thread_arrive_if"):

@@ -40,6 +40,7 @@ from tileir.dialect.types import (
     layout_of,
     shape_of,
 )
+from tileir.dtypes import accumulator_dtype
 
 
 class GridOp(Op):
@@ -147,7 +148,7 @@ class IotaOp(Op, mnemonic="iota"):
         _check_axis(self, self.result_type)
 
 
-def _check_axis(op: Op, tile: ir.Type) -> None:
+def _check_axis(op: IotaOp | ConcatenateOp | CombineOp, tile: ir.Type) -> None:
     op.require(0 <= op.axis < tile.rank, f"axis {op.axis} is outside a tile of rank {tile.rank}")
 
 
@@ -299,12 +300,6 @@ class ScanOp(CombineOp, mnemonic="scan"):
         self.expect("a result of shape", shape_of(self.values[0].type), shape_of(self.result_types[0]))
         segment = self.segment
         self.require(segment is None or is_pow2(segment), f"`segment` must be a power of two, got {segment}")
-
-
-def accumulator_dtype(operand_dtype: dtypes.DType) -> dtypes.DType:
-    if operand_dtype.is_float:
-        return dtypes.f64 if operand_dtype == dtypes.f64 else dtypes.f32
-    return dtypes.i64 if operand_dtype.bits == 64 else dtypes.i32
 
 
 class DotOp(Op, mnemonic="dot"):

@@ -15,7 +15,7 @@ from typing import Literal
 
 from mlir import ir
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.algebra.shared_layout import SharedLayout
 from tileir.dtypes import DType
@@ -23,7 +23,7 @@ from tileir.dtypes import DType
 ViewAccess = Literal["const", "mut", "shared"]
 Shape = tuple[int, ...]
 
-HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator", "turns")
+HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator", "ping_pong")
 IRDL = [
     'irdl.type @view { %0 = irdl.base "!builtin.tensor" %1 = irdl.is "const" %2 = irdl.is "mut" %3 = irdl.is "shared"'
     " %4 = irdl.any_of(%1, %2, %3) irdl.parameters(cells: %0, access: %4) }",
@@ -144,7 +144,7 @@ def _parse_view(spelling: str) -> ViewType | None:
             layout = SharedLayout(tuple(padded), dtype.itemsize, inner, panel, swizzle)
         except (ValueError, TypeError):
             return None
-    if len(shape) > target.MAX_RANK or any(extent and extent > target.MAX_EXTENT for extent in shape):
+    if len(shape) > targets.MAX_RANK or any(extent and extent > targets.MAX_EXTENT for extent in shape):
         return None
     return ViewType(shape, dtype, match[4], layout)  # type: ignore[arg-type]
 
@@ -159,13 +159,13 @@ def is_scalar(type: ir.Type) -> bool:
 
 
 def is_valid_tile(type: ir.Type) -> bool:
-    if not (is_tile(type) and 0 < type.rank <= target.MAX_RANK and is_scalar(type.element_type)):
+    if not (is_tile(type) and 0 < type.rank <= targets.MAX_RANK and is_scalar(type.element_type)):
         return False
     try:
         layout_of(type)
     except (ValueError, TypeError, IndexError):
         return False
-    return min(type.shape) > 0 and math.prod(type.shape) <= target.MAX_TILE_ELEMENTS
+    return min(type.shape) > 0 and math.prod(type.shape) <= targets.MAX_TILE_ELEMENTS
 
 
 def _is_value(type: ir.Type) -> bool:
@@ -199,12 +199,12 @@ def _values_of(summary: str, accepts: Callable[[DType], bool]) -> Constraint:
 _TENSOR, _ANY_VIEW = 'irdl.base "!builtin.tensor"', "irdl.base @tile::@view"
 ANY = Constraint("any type", "irdl.any", lambda type: True)
 INDEX, BOOL, I32, POINTER = exactly("i64"), exactly("i1"), exactly("i32"), exactly("!llvm.ptr")
-BARRIER, CAPTURED, PIPE, ACCUMULATOR, TURNS = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
+BARRIER, CAPTURED, PIPE, ACCUMULATOR, PING_PONG = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
 VIEW = Constraint("a view of a tileir element", _ANY_VIEW, is_view)
 BUFFER = Constraint("a shared buffer of static, positive shape", _ANY_VIEW, _is_buffer)
 SCALAR = Constraint("a scalar", "irdl.any", is_scalar)
 TILE = Constraint(
-    f"a tile of positive static shape, at most {target.MAX_TILE_ELEMENTS} elements", _TENSOR, is_valid_tile
+    f"a tile of positive static shape, at most {targets.MAX_TILE_ELEMENTS} elements", _TENSOR, is_valid_tile
 )
 VALUE = Constraint(f"a scalar or {TILE.summary}", "irdl.any", _is_value)
 INDICES = _values_of("i64 or a tile of i64", lambda dtype: dtype == dtypes.i64)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mlir import ir
 from mlir.dialects import arith, func, gpu
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.dialect import access_ops, folded_ops, functions, pipe_ops, tile_ops, view_ops, wgmma_ops
@@ -17,9 +17,9 @@ from tileir.errors import CompileError, SourceLine
 from tileir.facts import ArrayFacts
 from tileir.launch_plan import STATUS_WORDS
 
-_WARP_COUNTS = [2**n for n in range(target.MAX_WARPS.bit_length())]
+_WARP_COUNTS = [2**n for n in range(targets.MAX_WARPS.bit_length())]
 _PROGRAM_OPS = (access_ops.__name__, tile_ops.__name__, view_ops.__name__)
-_MOST_SHARED_BYTES = max(chip.shared_bytes for chip in target.TARGETS.values())
+_MOST_SHARED_BYTES = max(chip.shared_bytes for chip in targets.TARGETS.values())
 _BY_HAND = (
     pipe_ops.NewPipeOp,
     pipe_ops.PipeOp,
@@ -182,7 +182,7 @@ def _holds(layout: SharedLayout, view: ViewType) -> bool:
 
 
 def _check_offset(op: Op) -> None:
-    if "offset" in op.fields and op.offset is not None:
+    if getattr(op, "offset", None) is not None:
         op.require_range("offset", 0, _MOST_SHARED_BYTES)
 
 
@@ -196,7 +196,7 @@ def _check_kernel(kernel: func.FuncOp) -> None:
         if isinstance(facts, ArrayFacts):
             rank = ViewType.of(kind).rank
             axes_exist = -1 <= facts.unit_axis < rank and all(0 <= axis < rank - 1 for axis in facts.merges)
-            valid = axes_exist and is_pow2(facts.align) and facts.align <= target.VECTOR_BYTES
+            valid = axes_exist and is_pow2(facts.align) and facts.align <= targets.VECTOR_BYTES
         else:
             valid = is_pow2(facts.divisor)
         if not valid:
@@ -207,9 +207,9 @@ def _check_kernel(kernel: func.FuncOp) -> None:
     options = functions.options_of(kernel)
     for name, allowed in (
         ("warps", _WARP_COUNTS),
-        ("stages", list(range(1, target.MAX_STAGES + 1))),
-        ("cluster", list(target.CLUSTER_SIZES)),
-        ("target", list(target.TARGETS)),
+        ("stages", list(range(1, targets.MAX_STAGES + 1))),
+        ("cluster", list(targets.CLUSTER_SIZES)),
+        ("target", list(targets.TARGETS)),
     ):
         if (value := getattr(options, name)) is not None and value not in allowed:
             raise error(kernel, f"the option `{name}` must be one of {allowed}, got {value}")
@@ -219,8 +219,8 @@ def _check_schedule(kernel: func.FuncOp) -> None:
     schedule = functions.schedule_of(kernel)
     if not (
         schedule.warps in (0, *_WARP_COUNTS)
-        and 0 <= schedule.producer_warps <= target.MAX_WARPS - schedule.warps
-        and schedule.cluster in target.CLUSTER_SIZES
+        and 0 <= schedule.producer_warps <= targets.MAX_WARPS - schedule.warps
+        and schedule.cluster in targets.CLUSTER_SIZES
         and 0 <= schedule.shared_bytes <= _MOST_SHARED_BYTES
     ):
         raise error(kernel, f"the hardware cannot run this `tile.schedule`: {kernel.attributes['tile.schedule']}")

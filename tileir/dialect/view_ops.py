@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.algebra.patches import Patches
 from tileir.dialect.declaration import (
     INT,
@@ -19,6 +19,7 @@ from tileir.dialect.declaration import (
     Op,
     attribute,
     list_of,
+    of_subclasses,
     one_of,
     operand,
     operands,
@@ -26,9 +27,7 @@ from tileir.dialect.declaration import (
 )
 from tileir.dialect.functions import callee
 from tileir.dialect.types import ANY, CAPTURED, INDEX, SCALAR, VIEW, ViewType, bool_type, index_type, scalar_type
-
-PACKED_BITS = {"i8": 8, "i4": 4, "i2": 2, "u8": 8, "u4": 4, "u2": 2, "e4m3": 8, "e5m2": 8, "e2m1": 4, "e8m0": 8}
-PACKED_BITS |= {"f16": 16, "bf16": 16, "f32": 32}
+from tileir.dtypes import PACKED_BITS
 
 
 class DimOp(Op, mnemonic="dim"):
@@ -58,6 +57,7 @@ class ViewOp(Op):
     """Any op that makes a view."""
 
     result_type: ir.Type = result(VIEW)
+    source = shape = function = captures = of_subclasses()
 
     @property
     def made(self) -> ViewType:
@@ -97,8 +97,8 @@ class LayerOp(ViewOp):
 class StridedOp(LayerOp, mnemonic="strided"):
     """Slices, indexes, permutes and broadcasts.
 
-    Cell `p` is the source's cell `origin`, moved by `p[i] * steps[i]` along source axis `axes[i]` for each `i`. An
-    axis of -1 moves nothing: it is a new or a broadcast axis.
+    Element `p` is the source's element `origin`, moved by `p[i] * steps[i]` along source axis `axes[i]` for each `i`.
+    An axis of -1 moves nothing: it is a new or a broadcast axis.
     """
 
     origin: Sequence[ir.Value] = operands(INDEX)
@@ -119,7 +119,7 @@ class StridedOp(LayerOp, mnemonic="strided"):
 
 
 class WindowOp(LayerOp, mnemonic="window"):
-    """Cell `p` is the source's cell `origin + p`.
+    """Element `p` is the source's element `origin + p`.
 
     `boundary` is empty, or says for each axis what lies outside the source: `none` refuses it; `zero`, `clamp`,
     `wrap` and `reflect` read as NumPy's `pad` does, and drop writes.
@@ -136,7 +136,7 @@ class WindowOp(LayerOp, mnemonic="window"):
 
 
 class ReshapedOp(LayerOp, mnemonic="reshaped"):
-    """The source's cells in row-major order, under another shape. Cells past the source's last are refused."""
+    """The source's elements in row-major order, under another shape. Elements past the source's last are refused."""
 
     shape: Sequence[ir.Value] = operands(INDEX)
 
@@ -192,7 +192,7 @@ class RelayoutOp(LayerOp, mnemonic="relayout"):
 
 
 class MapOp(LayerOp, mnemonic="map"):
-    """Reads as `function(the source's cell, coordinates..., captures...)`."""
+    """Reads as `function(the source's element, coordinates..., captures...)`."""
 
     captures: Sequence[ir.Value] = operands(CAPTURED)
     function: str = attribute(SYMBOL)
@@ -231,7 +231,7 @@ class ComputedOp(CallBackedOp, mnemonic="computed"):
 
 
 class SinkOp(CallBackedOp, mnemonic="sink"):
-    """A write calls `function(value, coordinates..., captures...)` for each cell in bounds. It cannot be read."""
+    """A write calls `function(value, coordinates..., captures...)` for each element in bounds. It cannot be read."""
 
     def check(self) -> None:
         self.expect("the result to be", "mut", self.made.access)
@@ -242,7 +242,7 @@ class SinkOp(CallBackedOp, mnemonic="sink"):
 class DecodedOp(LayerOp, mnemonic="decoded"):
     """Values packed along `axis` into the source's 8- or 32-bit words, the first in the lowest bits.
 
-    A cell is `((code or table[code]) - zero) * scale * global_scale`, computed in f32 and rounded once. `block` is
+    An element is `((code or table[code]) - zero) * scale * global_scale`, computed in f32 and rounded once. `block` is
     the extent on each axis that shares one scale and one zero. An absent level makes no code.
     """
 
@@ -264,7 +264,7 @@ class DecodedOp(LayerOp, mnemonic="decoded"):
                 self.expect(f"`{name}` to have rank", expected, ViewType.of(level).rank)
         if self.scales is not None or self.zeros is not None:
             self.check_per_axis("block", rank)
-            valid = all(0 < extent <= target.MAX_EXTENT for extent in self.block)
+            valid = all(0 < extent <= targets.MAX_EXTENT for extent in self.block)
             self.require(valid, f"`block` must be positive extents, got {list(self.block)}")
         if self.global_scale is not None:
             self.expect("`global_scale` to be", scalar_type(dtypes.f32), self.global_scale.type)

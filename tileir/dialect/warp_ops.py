@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.algebra.linear import is_pow2
 from tileir.dialect.declaration import FLAG, INT, INTS, Effect, Op, attribute, one_of, operand, result
 from tileir.dialect.types import ANY, BUFFER, I32, TILE, Constraint, ViewType, dtype_of, is_tile, shape_of
@@ -17,11 +17,11 @@ def _one_of_types(*names: str) -> Constraint:
 
 
 _SHARED_POINTER = Constraint("!llvm.ptr<3>", 'irdl.base "!llvm.ptr"', lambda type: str(type) == "!llvm.ptr<3>")
-_SUMS = _one_of_types("vector<4xf32>", "vector<4xi32>")
+_ACCUMULATOR = _one_of_types("vector<4xf32>", "vector<4xi32>")
 
 
 class WarpMmaOp(Op, mnemonic="warp_mma"):
-    """`sums` plus the product of `a` and `b`, by `ldmatrix` and `mma.sync`. f32 is multiplied as tf32.
+    """`acc` plus the product of `a` and `b`, by `ldmatrix` and `mma.sync`. f32 is multiplied as tf32.
 
     `a` is a buffer, or a tile of 16-bit elements. `k_axes` names the summed axis of each. `column_warps` warps share
     out the columns, and the rest the rows.
@@ -29,7 +29,7 @@ class WarpMmaOp(Op, mnemonic="warp_mma"):
 
     effect = Effect.READ
     result_type: ir.Type = result(TILE)
-    sums: ir.Value = operand(TILE)
+    acc: ir.Value = operand(TILE)
     a: ir.Value = operand(ANY)
     b: ir.Value = operand(BUFFER)
     k_axes: tuple[int, ...] = attribute(INTS, default=(1, 0))
@@ -44,16 +44,16 @@ class WarpMmaOp(Op, mnemonic="warp_mma"):
         return layout.padded[self.k_axes[1]]
 
     def check(self) -> None:
-        in_registers, axes, shape = is_tile(self.a.type), list(self.k_axes), shape_of(self.sums.type)
-        self.expect("a result of type", self.sums.type, self.result_type)
+        in_registers, axes, shape = is_tile(self.a.type), list(self.k_axes), shape_of(self.acc.type)
+        self.expect("a result of type", self.acc.type, self.result_type)
         self.require(in_registers or BUFFER.accepts(self.a.type), f"`a` must be a buffer or a tile, got {self.a.type}")
         self.require(len(axes) == 2 and set(axes) <= {0, 1}, f"`k_axes` must be two of 0 and 1, got {axes}")
         self.require(is_pow2(self.column_warps), f"`column_warps` must be a power of two, got {self.column_warps}")
-        large_enough = len(shape) == 2 and shape[0] >= target.MMA_M and shape[1] >= target.MMA_N
-        self.require(large_enough, f"the sums must be at least {target.MMA_M} x {target.MMA_N}, got {list(shape)}")
+        large_enough = len(shape) == 2 and shape[0] >= targets.MMA_M and shape[1] >= targets.MMA_N
+        self.require(large_enough, f"the sums must be at least {targets.MMA_M} x {targets.MMA_N}, got {list(shape)}")
         dtype = ViewType.of(self.b).dtype
         self.require(dtype in WARP_MMA_ELEMENTS, f"mma.sync does not multiply {dtype}")
-        self.expect("sums of", dtypes.f32 if dtype.is_float else dtypes.i32, dtype_of(self.sums.type))
+        self.expect("sums of", dtypes.f32 if dtype.is_float else dtypes.i32, dtype_of(self.acc.type))
         self._check_buffer("b", axes[1])
         if in_registers:
             self.require(dtype.itemsize == 2 and axes[0] == 1, "`a` in registers must be of 16 bits, summed along rows")
@@ -69,8 +69,8 @@ class WarpMmaOp(Op, mnemonic="warp_mma"):
         self.require(view.rank == 2 and layout, f"`{name}` must be a matrix with a layout")
         assert layout
         self.expect(f"the summed axis of `{name}` to be padded to", self.depth, layout.padded[k_axis])
-        whole = layout.row_bytes % target.VECTOR_BYTES == self.depth * layout.itemsize % target.MMA_K_BYTES == 0
-        self.require(whole, f"`{name}` needs rows of whole vectors, and K a multiple of {target.MMA_K_BYTES} bytes")
+        whole = layout.row_bytes % targets.VECTOR_BYTES == self.depth * layout.itemsize % targets.MMA_K_BYTES == 0
+        self.require(whole, f"`{name}` needs rows of whole vectors, and K a multiple of {targets.MMA_K_BYTES} bytes")
         self.require(layout.inner == k_axis or layout.itemsize == 2, "ldmatrix transposes only 16-bit elements")
 
 
@@ -78,15 +78,15 @@ class MmaSyncOp(Op, mnemonic="thread_mma_sync"):
     """One `mma.sync` of 16 rows, 8 columns and 32 bytes of the summed axis. Each operand is this lane's fragment."""
 
     effect = Effect.WRITE
-    result_type: ir.Type = result(_SUMS)
-    sums: ir.Value = operand(_SUMS)
+    result_type: ir.Type = result(_ACCUMULATOR)
+    acc: ir.Value = operand(_ACCUMULATOR)
     a: ir.Value = operand(_one_of_types("vector<4xi32>"))
     b: ir.Value = operand(_one_of_types("vector<2xi32>"))
     element: str = attribute(one_of("f16", "bf16", "tf32", "s8", "u8"))
 
     def check(self) -> None:
         kind = "vector<4xi32>" if self.element in ("s8", "u8") else "vector<4xf32>"
-        self.expect("sums of type", kind, str(self.sums.type))
+        self.expect("sums of type", kind, str(self.acc.type))
         self.expect("a result of type", kind, str(self.result_type))
 
 

@@ -1,10 +1,10 @@
-"""Products on Hopper's tensor cores, which run while the program goes on. They may change between releases."""
+"""Dots on Hopper's tensor cores, which run while the program goes on. They may change between releases."""
 
 from __future__ import annotations
 
 from mlir import ir
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.linear import is_pow2
 from tileir.dialect.declaration import FLAG, INT, INTS, Effect, Op, attribute, operand, result
 from tileir.dialect.types import ACCUMULATOR, ANY, BUFFER, TILE, ViewType, dtype_of, is_tile, shape_of
@@ -29,8 +29,8 @@ class AccumulatorOp(Op):
 class MmaOp(AccumulatorOp, mnemonic="mma"):
     """Starts adding the product of `a` and `b`, over the range `k` of the summed axis, as one group.
 
-    `a` is a buffer, or a tile of 16-bit elements. `k_axes` names the summed axis of each. With `overwrite` the product
-    replaces the sums.
+    `a` is a buffer, or a tile of 16-bit elements. `k_axes` names the summed axis of each. With `overwrite` the dot
+    replaces the accumulators.
     """
 
     effect = Effect.WRITE
@@ -53,15 +53,15 @@ class MmaOp(AccumulatorOp, mnemonic="mma"):
         self.expect("`b` to have the element", dtype, buffers[-1].dtype)
         self.require(len(axes) == 2 and set(axes) <= {0, 1}, f"`k_axes` must be two of 0 and 1, got {axes}")
         extents = [side.layout.padded[axis] for side, axis in zip(buffers, axes[in_registers:]) if side.layout]
-        self.require_range("parts", 1, target.MAX_WARPS // target.WARPGROUP_WARPS)
+        self.require_range("parts", 1, targets.MAX_WARPS // targets.WARPGROUP_WARPS)
         extents[-1] //= self.parts
         if in_registers:
             suits = dtype.itemsize == 2 and axes[0] == 1 and len(shape_of(self.a.type)) == 2
             self.require(suits, "`a` in registers must be a matrix of 16-bit elements, summed along its rows")
             extents.append(shape_of(self.a.type)[1])
         rows = shape_of(self.accumulator.owner.value.type)[0]
-        whole = self.parts == 1 or (in_registers and is_pow2(rows) and rows % (self.parts * target.WGMMA_M) == 0)
-        self.require(whole, f"`parts` needs `a` in registers, with {target.WGMMA_M} rows times a power of two in each")
+        whole = self.parts == 1 or (in_registers and is_pow2(rows) and rows % (self.parts * targets.WGMMA_M) == 0)
+        self.require(whole, f"`parts` needs `a` in registers, with {targets.WGMMA_M} rows times a power of two in each")
         extent = min(extents)
         self.require(len(k) == 2 and 0 <= k[0] < k[1] <= extent, f"`k` must be a range within {extent}, got {k}")
 
@@ -73,11 +73,11 @@ class MmaWaitOp(Op, mnemonic="mma_wait"):
     pending: int = attribute(INT, default=0)
 
     def check(self) -> None:
-        self.require_range("pending", 0, target.MAX_STAGES)
+        self.require_range("pending", 0, targets.MAX_STAGES)
 
 
 class AccumulatedOp(AccumulatorOp, mnemonic="accumulated"):
-    """The sums, once they have been waited for."""
+    """The accumulators, once they have been waited for."""
 
     effect = Effect.READ
     result_type: ir.Type = result(TILE)

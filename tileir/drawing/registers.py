@@ -1,39 +1,20 @@
-"""Which thread holds each element of a tile, and in which register."""
+"""The register layouts of a compiled kernel."""
 
 from __future__ import annotations
 
-import bisect
-import math
 import os
 
 from mlir import ir
 
-from tileir import dialect, pipeline, target
+from tileir import dialect, pipeline
+from tileir.algebra.layout_picture import panel
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect.declaration import source_line
 from tileir.dialect.types import is_tile, layout_of
 from tileir.dialect.verifier import walk
-from tileir.drawing.svg import Cell, Panel, colour, shown_positions
-from tileir.errors import LaunchError, SourceLine
+from tileir.errors import SourceLine
 from tileir.runtime.variant import Inspectable
-
-LEGEND = "thread:register, a hue for each warp; * has copies in other threads"
-
-
-def panel(layout: RegisterLayout, caption: str, rows: int, columns: int) -> Panel:
-    if math.prod(layout.shape) > target.MAX_TILE_ELEMENTS:
-        raise LaunchError(f"draw: a tile has at most {target.MAX_TILE_ELEMENTS} elements, not the shape {layout.shape}")
-    copies = 2 ** layout.copy_mask.bit_count()
-    mark, note = ("*", f", one of {copies} copies") if copies > 1 else ("", "")
-    cells = {}
-    for position in shown_positions(layout.shape, rows, columns):
-        thread = sum((position[bit[0]] >> bit[1] & 1) << place for place, bit in enumerate(layout.threads) if bit)
-        offset = tuple(at & ~layout.thread_mask(axis) for axis, at in enumerate(position))
-        register = bisect.bisect_left(layout.offsets, offset)
-        warp, lane = divmod(thread, target.WARP)
-        tooltip = f"{position}: warp {warp}, lane {lane}, register {register}{note}"
-        cells[position] = Cell(f"{thread}:{register}{mark}", tooltip, colour(warp, lane))
-    return Panel(caption, layout.shape, cells)
+from tileir.svg import Panel
 
 
 def panels_of_kernel(compiled: Inspectable, rows: int, columns: int) -> list[Panel]:

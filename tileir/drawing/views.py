@@ -12,7 +12,6 @@ import numpy as np
 
 import tileir as ti
 from tileir.arrays import Array, original
-from tileir.drawing.svg import Cell, Panel, Position, colour, shown_positions, spelt, unravel
 from tileir.errors import LaunchError
 from tileir.language import flatten, tracing
 from tileir.language.views.base import Layer, stack_of
@@ -20,6 +19,7 @@ from tileir.language.views.calls import Elementwise
 from tileir.language.views.custom import Relayout
 from tileir.language.views.packed import Decoded
 from tileir.language.views.sources import HostArray, as_view
+from tileir.svg import Cell, Panel, Position, colour, shown_positions, spelt, unravel
 
 LEGEND = "each cell names its source; × is refused; zero is a boundary"
 
@@ -27,7 +27,7 @@ _REFUSED, _ZERO, _FIRST = -1, 0, 1
 
 
 @ti.kernel
-def _read_cells(view: ti.View, positions: ti.View, found: ti.ViewMut) -> None:
+def _read_elements(view: ti.View, positions: ti.View, found: ti.ViewMut) -> None:
     cell = ti.block_id(0)
     position = tuple([positions.read_checked((cell, axis)) for axis in ti.static_range(view.ndim)])
     found.write_checked((cell,), view.read_masked(position, fill=_REFUSED))
@@ -39,7 +39,7 @@ class _Numbering:
 
     view: ti.View
     source_shape: Position
-    source_cell: Callable[[int], Position]
+    source_element: Callable[[int], Position]
 
 
 def panels(subject: object, rows: int, columns: int) -> list[Panel]:
@@ -82,7 +82,7 @@ def _panel(caption: str, view: Any, numbering: _Numbering, rows: int, columns: i
         elif number == _ZERO:
             cells[position] = Cell("zero", f"{position}: zero", "#eeeeee")
         else:
-            cells[position] = _from(position, numbering.source_cell(number - _FIRST))
+            cells[position] = _from(position, numbering.source_element(number - _FIRST))
     return Panel(caption, view.shape, cells)
 
 
@@ -93,7 +93,7 @@ def _from(position: Position, source: Position) -> Cell:
 
 def _read(view: ti.View, positions: list[Position]) -> list[int]:
     table, found = np.array(positions, np.int64).reshape(len(positions), view.ndim), np.empty(len(positions), np.int64)
-    launch = _read_cells.options(warps=1)[len(positions)]
+    launch = _read_elements.options(warps=1)[len(positions)]
     # The source is never read, but a layout's own tables are, wherever they lie.
     gpus = [leaf.device for leaf in flatten((view,))[1] if isinstance(leaf, Array) and leaf.device is not None]
     if not gpus:
@@ -135,9 +135,9 @@ def _of_array(array: Array) -> _Numbering:
                 return rest | {axes[0]: last - count if root.strides[axes[0]] < 0 else count}
         return None
 
-    def source_cell(offset: int) -> Position:
+    def source_element(offset: int) -> Position:
         steps = steps_to(offset, axes)
         assert steps is not None, "a view's cells are its array's"
         return tuple(steps[axis] for axis in range(root.ndim))
 
-    return _Numbering(_numbered(array.shape, array.address - lowest, array.strides), root.shape, source_cell)
+    return _Numbering(_numbered(array.shape, array.address - lowest, array.strides), root.shape, source_element)

@@ -12,7 +12,7 @@ from typing import Any
 from mlir import ir
 from mlir.dialects import func
 
-from tileir import dialect, dtypes, target
+from tileir import dialect, dtypes, targets
 from tileir.arrays import Array
 from tileir.dialect import functions
 from tileir.dtypes import DType
@@ -60,7 +60,7 @@ def _leaf(value: ir.Value, leaf_type: LeafType, facts: Facts, read_only_reason: 
     known = facts if isinstance(facts, ArrayFacts) else ArrayFacts()
     shape = [index_scalar(tracing.build(dialect.dim, value, axis)) for axis in range(rank)]
     if known.whole_vectors and known.unit_axis >= 0:
-        shape[known.unit_axis]._divisor = target.VECTOR_BYTES // math.gcd(dtype.itemsize, target.VECTOR_BYTES)
+        shape[known.unit_axis]._divisor = targets.VECTOR_BYTES // math.gcd(dtype.itemsize, targets.VECTOR_BYTES)
     array = Argument(value, dtype, shape, known)
     array.read_only_reason = read_only_reason
     return array
@@ -136,8 +136,8 @@ def trace(
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise CompileError("a kernel is a plain function, and cannot use `yield` or `async`", where)
     for leaf in leaf_types:
-        if isinstance(leaf, tuple) and leaf[1] > target.MAX_RANK:
-            raise CompileError(f"a view has at most {target.MAX_RANK} axes, and an argument has {leaf[1]}")
+        if isinstance(leaf, tuple) and leaf[1] > targets.MAX_RANK:
+            raise CompileError(f"a view has at most {targets.MAX_RANK} axes, and an argument has {leaf[1]}")
     with deep_recursion(), tracing.Trace(where) as state:
         version = ir.IntegerAttr.get(dialect.scalar_type(dtypes.i64), functions.FORMAT_VERSION)
         state.module.operation.attributes["tile.version"] = version

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tileir import dialect, dtypes
-from tileir.dialect.tile_ops import accumulator_dtype
+from tileir.dtypes import accumulator_dtype
 from tileir.errors import CompileError
 from tileir.language import tile as tiles
 from tileir.language.promotion import Strength

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.shared_layout import SharedLayout
-from tileir.dialect.view_ops import PACKED_BITS
-from tileir.dtypes import DType
+from tileir.dtypes import PACKED_BITS, DType
 from tileir.errors import CompileError
 from tileir.language.arithmetic import cdiv, minimum
 from tileir.language.flow.loops import Range
@@ -91,7 +90,7 @@ class Partitioning:
         return tuple(cdiv(self.extents[axis], size) for axis, size in self.levels[0].tile)
 
     def bind(self, view: Any, axes: Sequence[str], block: Sequence[int | None] | None = None) -> Bound:
-        """`view`, whose axes are the problem's `axes`. One cell covers `block` of each, or all of it for `None`."""
+        """`view`, whose axes are the problem's `axes`. One element covers `block` of each, or all of it for `None`."""
         source, names = as_view(view, "bind"), tuple(as_tuple(axes))
         cells = (1,) * len(names) if block is None else as_tuple(block)
         if not len(names) == len(cells) == source.ndim:
@@ -225,7 +224,7 @@ class Bound(Layer):
         return type(self)(buffer, self.partitioning, self.axes, self.block, depth)
 
     def copy_from(self, src: Any) -> None:
-        """Does nothing if `src` is unbound, or is these very cells, as it is when nothing was staged."""
+        """Does nothing if `src` is unbound, or is these very elements, as it is when nothing was staged."""
         if isinstance(src, Unbound):
             return
         if isinstance(src, Bound):
@@ -239,7 +238,7 @@ def _layout(shape: tuple[int, ...], dtype: DType, storage: Storage) -> SharedLay
     """`None` leaves the swizzle to the compiler, which knows how the buffer is read."""
     if storage == "swizzled" or not shape:
         return None
-    row = shape[-1] + (target.VECTOR_BYTES // dtype.itemsize if storage == "padded" else 0)
+    row = shape[-1] + (targets.VECTOR_BYTES // dtype.itemsize if storage == "padded" else 0)
     return SharedLayout((*shape[:-1], row), dtype.itemsize, len(shape) - 1, row, 0)
 
 

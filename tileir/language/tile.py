@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from mlir import ir
 
-from tileir import dialect, dtypes, target
+from tileir import dialect, dtypes, targets
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import arithmetic, erased, matrix, rearrange, remedies, tracing, unsettled
@@ -237,12 +237,12 @@ def tile_shape(shape: object, what: str) -> Shape:
     extents = tuple(static_int(extent, f"{what}: each extent of a tile") for extent in as_tuple(shape))
     if any(extent <= 0 for extent in extents):
         raise CompileError(f"{what}: a tile's extents must be positive, got {extents}")
-    if len(extents) > target.MAX_RANK:
-        raise CompileError(f"{what}: a tile has at most {target.MAX_RANK} axes, got {len(extents)}")
-    if math.prod(extents) > target.MAX_TILE_ELEMENTS:
+    if len(extents) > targets.MAX_RANK:
+        raise CompileError(f"{what}: a tile has at most {targets.MAX_RANK} axes, got {len(extents)}")
+    if math.prod(extents) > targets.MAX_TILE_ELEMENTS:
         raise CompileError(
             f"{what}: a tile of shape {extents} has {math.prod(extents)} elements, and the limit is "
-            f"{target.MAX_TILE_ELEMENTS}. Loop over smaller tiles."
+            f"{targets.MAX_TILE_ELEMENTS}. Loop over smaller tiles."
         )
     return extents
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import dialect, target
+from tileir import dialect, targets
 from tileir.errors import CompileError, LaunchError, SourceLine, TileError
 
 LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -113,9 +113,9 @@ class Region:
         self.is_open = False
 
     def __enter__(self) -> Region:
-        if len(self.trace.regions) > target.MAX_NESTING:
+        if len(self.trace.regions) > targets.MAX_NESTING:
             raise CompileError(
-                f"run-time control flow is nested more than {target.MAX_NESTING} deep. "
+                f"run-time control flow is nested more than {targets.MAX_NESTING} deep. "
                 "Each `elif`, and each `if` that leaves early, nests what follows it; a recursion must end at compile "
                 "time. Write it as a loop."
             )
@@ -183,9 +183,9 @@ class Trace:
     def placement(self) -> dict[str, Any]:
         """The `loc` and `ip` of one more op."""
         self.op_count += 1
-        if self.op_count > _OPS_BEFORE_PROJECTING and self.op_count > target.MAX_TRACED_OPS * self._progress():
+        if self.op_count > _OPS_BEFORE_PROJECTING and self.op_count > targets.MAX_TRACED_OPS * self._progress():
             raise CompileError(
-                f"the kernel unrolls to more than {target.MAX_TRACED_OPS} operations. "
+                f"the kernel unrolls to more than {targets.MAX_TRACED_OPS} operations. "
                 "Loop with `for i in range(...)`, which runs in the kernel."
             )
         return {"loc": self.location(), "ip": self.region.insertion_point}

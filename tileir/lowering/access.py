@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.algebra.expr import Axis, Expr
 from tileir.algebra.register_layout import RegisterLayout
+from tileir.analysis.indices import at
+from tileir.analysis.vectors import base_alignment, uniform_run
 from tileir.dialect.folded_ops import MemoryOp
 from tileir.dialect.types import Shape, ViewType, scalar_type
 from tileir.launch_plan import Path
@@ -23,8 +25,6 @@ from tileir.lowering.scalars import (
     resize,
 )
 from tileir.lowering.thread import Thread
-from tileir.passes.support.indices import at
-from tileir.passes.support.memory import base_alignment, uniform_run
 
 TRUE = Expr.of(1)
 
@@ -45,7 +45,7 @@ class Access:
         self.layout = layout or thread.layout(op.lane_type, op)
         self.addresses = Addresses(thread, op.array, op.coords)
         self.dtype = ViewType.of(op.array).dtype
-        self.cell = integer(8) if self.dtype == dtypes.bool else register_type(scalar_type(self.dtype))
+        self.stored_type = integer(8) if self.dtype == dtypes.bool else register_type(scalar_type(self.dtype))
         self.mask = TRUE if op.mask is None else thread.indices[op.mask]
         self.axis = op.axis % len(self.layout.shape)
         self.width = min(op.vector, self.layout.contiguous(self.axis))
@@ -73,7 +73,7 @@ class Access:
 
     def vectors(self, once: bool = False) -> Iterator[Run]:
         """Runs of 16 bytes, whatever their alignment, and before the mask."""
-        return self._runs(target.VECTOR_BYTES // self.dtype.itemsize, False, once)
+        return self._runs(targets.VECTOR_BYTES // self.dtype.itemsize, False, once)
 
     def _runs(self, width: int, masked: bool, once: bool) -> Iterator[Run]:
         thread, axis = self.thread, self.axis
@@ -90,14 +90,14 @@ class Access:
     def alignment(self, run: Run) -> int:
         """All that is known, so that LLVM can join the accesses of neighbouring runs."""
         size = len(run.offsets) * self.dtype.itemsize
-        known = math.gcd(at(self.addresses.offset, run.coords).divisor, target.VECTOR_BYTES)
+        known = math.gcd(at(self.addresses.offset, run.coords).divisor, targets.VECTOR_BYTES)
         return min(max(size, known), base_alignment(self.op.array, self.thread.indices))
 
     def is_natural(self, run: Run) -> bool:
         return self.alignment(run) >= len(run.offsets) * self.dtype.itemsize
 
-    def to_cell(self, register: ir.Value) -> ir.Value:
+    def to_stored(self, register: ir.Value) -> ir.Value:
         return resize(register, 8) if self.dtype == dtypes.bool else register
 
-    def from_cell(self, cell: ir.Value) -> ir.Value:
-        return negate(Int(cell).equals(0)) if self.dtype == dtypes.bool else cell
+    def from_stored(self, element: ir.Value) -> ir.Value:
+        return negate(Int(element).equals(0)) if self.dtype == dtypes.bool else element

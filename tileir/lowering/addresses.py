@@ -1,4 +1,4 @@
-"""Pointers to the cells of arrays and shared buffers."""
+"""Pointers to the elements of arrays and shared buffers."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from tileir.algebra.expr import Expr
+from tileir.analysis.indices import at
 from tileir.dialect.types import ViewType
 from tileir.lowering.index_code import apply_map
 from tileir.lowering.scalars import GLOBAL, Int, advance, pointer
 from tileir.lowering.thread import Thread
-from tileir.passes.support.indices import at
-from tileir.target import VECTOR_BYTES
+from tileir.targets import VECTOR_BYTES
 
 
 class Addresses:

@@ -8,8 +8,8 @@ from typing import Any
 from mlir import ir
 
 from tileir.dialect.declaration import error
+from tileir.dialect.structure import before
 from tileir.dialect.verifier import walk
-from tileir.passes.support.structure import before
 
 
 def replace_ops(root: ir.OpView, table: Mapping[type, Callable[[Any], Sequence[ir.Value]]]) -> None:

@@ -10,6 +10,7 @@ from mlir import ir
 from mlir.dialects import func, llvm
 
 from tileir.algebra.expr import Atom, Division, Expr, Extremum, Var
+from tileir.analysis.indices import Parameter
 from tileir.dialect.declaration import error, source_line
 from tileir.dialect.folded_ops import Traced
 from tileir.dialect.functions import Schedule
@@ -17,8 +18,7 @@ from tileir.dialect.types import ViewType, is_view
 from tileir.errors import TileError
 from tileir.launch_plan import LAUNCH_SLOTS, Access, LaunchPlan, Path, SharedBuffer, Site, Step, TensorMapPlan
 from tileir.lowering.scalars import integer, pointer
-from tileir.passes.support.indices import Parameter
-from tileir.target import MAX_PARAMETER_BYTES, TENSOR_MAP_BYTES, WARP
+from tileir.targets import MAX_PARAMETER_BYTES, TENSOR_MAP_BYTES, WARP
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ from mlir import ir
 from mlir.dialects import arith, llvm, math
 
 from tileir import dtypes
+from tileir.dialect.builders import clone_with
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import FieldOp
 from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp
@@ -28,7 +29,6 @@ from tileir.lowering.scalars import (
     resize,
     unpack,
 )
-from tileir.passes.support.builder import clone_with
 
 Column = list[ir.Value]
 """One value in several registers."""
@@ -86,7 +86,11 @@ def _in_pairs(op: ir.OpView, name: str, lhs: Column, rhs: Column) -> Column:
     dtype, halves = dtype_of(op.result.type), []
     for start in range(0, len(lhs), 2):
         words = [pack(column[start : start + 2]) for column in (lhs, rhs)]
-        made = PairOp(*words, name[6:9], dtype.name) if dtype.is_float else clone_with(op, words, [integer(32)])
+        made = (
+            PairOp(words[0], words[1], name[6:9], dtype.name)
+            if dtype.is_float
+            else clone_with(op, words, [integer(32)])
+        )
         halves += unpack(made.result, integer(16))
     return halves
 

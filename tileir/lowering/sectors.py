@@ -1,4 +1,4 @@
-"""Stores of 16-bit sums from the tensor cores' layout, in which the four lanes of a row cover only half a sector."""
+"""Stores of 16-bit elements from the tensor cores' layout, in which a row's four lanes cover only half a sector."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tileir.dialect.types import ViewType
 from tileir.lowering.access import Access
 from tileir.lowering.scalars import Int, i32, pack, unpack
 from tileir.lowering.thread import Registers
-from tileir.target import WARP
+from tileir.targets import WARP
 
 _PAIR_BIT, _BLOCK_BIT = (1, 1), (1, 3)
 _PAIR, _BLOCK = 2, 8
@@ -23,7 +23,7 @@ def writes_half_sectors(access: Access) -> bool:
 
 
 def trade_pairs(access: Access, registers: Registers) -> tuple[Access, Registers]:
-    """Neighbouring lanes swap a pair. The even one then has four cells of one block of 8, the odd one of the next."""
+    """Neighbouring lanes swap a pair. The even one then has half of one block of 8, and the odd one of the next."""
     thread, swap = access.thread, {_PAIR_BIT: _BLOCK_BIT}
     layout = access.layout.moved(access.layout.shape, lambda bit: swap.get(bit, bit))
     is_odd, traded = (thread.role.thread & 1).equals(1), Registers()
@@ -32,6 +32,6 @@ def trade_pairs(access: Access, registers: Registers) -> tuple[Access, Registers
             left, right = (Int(pack([registers[row, column + i], registers[row, column + i + 1]])) for i in (0, _BLOCK))
             got = Int(gpu.shuffle(right.unless(is_odd, left).value, i32(1), i32(WARP), gpu.ShuffleMode.XOR)[0])
             words = left.unless(is_odd, got), got.unless(is_odd, right)
-            cells = (cell for word in words for cell in unpack(word.value, access.cell))
-            traded.update(((row, column + i), cell) for i, cell in enumerate(cells))
+            elements = (element for word in words for element in unpack(word.value, access.stored_type))
+            traded.update(((row, column + i), element) for i, element in enumerate(elements))
     return Access(thread, access.op, layout), traded

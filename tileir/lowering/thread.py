@@ -13,8 +13,10 @@ from mlir.dialects import arith, func, gpu, llvm, memref, nvvm, scf
 from tileir.algebra.expr import Expr, Var, less, product
 from tileir.algebra.linear import LinearMap
 from tileir.algebra.register_layout import RegisterLayout
+from tileir.analysis.indices import Indices, Parameter, at, is_index, source_coords
 from tileir.dialect import functions
 from tileir.dialect.declaration import error
+from tileir.dialect.structure import is_elementwise
 from tileir.dialect.tile_ops import DivisionOp, IotaOp, RearrangeOp
 from tileir.dialect.types import Shape, element_of, is_tile, layout_of
 from tileir.errors import TileError
@@ -22,9 +24,7 @@ from tileir.lowering import numbers
 from tileir.lowering.index_code import IndexCode, apply_map
 from tileir.lowering.launch import Launch
 from tileir.lowering.scalars import GLOBAL, SHARED, Int, advance, i32, integer, pointer, resize
-from tileir.passes.support.indices import Indices, Parameter, at, is_index, source_coords
-from tileir.passes.support.structure import is_elementwise
-from tileir.target import WARP
+from tileir.targets import WARP
 
 ARENA = "shared_arena"
 Registers = dict[Shape, ir.Value]
@@ -76,7 +76,7 @@ class Thread:
 
     def __init__(self, kernel: func.FuncOp, entry: ir.Block) -> None:
         self.kernel, self.schedule, self.indices = kernel, functions.schedule_of(kernel), Indices(kernel)
-        self.is_hopper = functions.target_of(kernel).is_hopper
+        self.target = functions.target_of(kernel)
         self.launch, self._entry = Launch(kernel, entry), entry
         self.code = IndexCode(self.launch, self._resolve)
         self.values: dict[ir.Value, Any] = {}

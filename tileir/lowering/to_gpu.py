@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from mlir import ir
 from mlir.dialects import func, gpu, memref, nvvm, scf
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.dialect import functions
+from tileir.dialect.builders import inside
 from tileir.dialect.declaration import Effect, error
+from tileir.dialect.structure import effect_of, ops_of
 from tileir.dialect.types import dtype_of, is_view
+from tileir.dialect.upstream import run_upstream
 from tileir.launch_plan import LaunchPlan
 from tileir.lowering import numbers, rules  # noqa: F401 (importing the rules registers them)
 from tileir.lowering.rules.control import finish_block
 from tileir.lowering.scalars import bitcast, integer, resize
 from tileir.lowering.thread import ARENA, Thread, arena_type
 from tileir.passes.base import Pass
-from tileir.passes.support.builder import inside
-from tileir.passes.support.structure import effect_of, ops_of
-from tileir.passes.support.upstream import run_upstream
 
 PLAN, TARGET = "tile.launch_plan", "tile.target"
 _ARENA_ALIGNMENT = 1024
@@ -78,7 +78,7 @@ def _lower(kernel: func.FuncOp) -> LaunchPlan:
         first_access = next(number for number, op in enumerate(kernel.entry_block) if not _only_prepares(op))
         prefetching = scf.IfOp(thread.role.thread.equals(thread.role.threads - 1))
         thread.lower(kernel.entry_block, end=first_access)
-        if starts_early := functions.target_of(kernel) == target.HOPPER:
+        if starts_early := thread.target.has_dependent_launch:
             nvvm.griddepcontrol(nvvm.GridDepActionKind.wait)
             nvvm.griddepcontrol(nvvm.GridDepActionKind.launch_dependents)
         thread.lower(kernel.entry_block, start=first_access)
@@ -92,7 +92,7 @@ def _lower(kernel: func.FuncOp) -> LaunchPlan:
     plan = replace(thread.launch.finish(name, thread.schedule), starts_early=starts_early)
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(list(entry.arguments.types), []))
     function.attributes["known_block_size"] = ir.DenseI32ArrayAttr.get([plan.threads, 1, 1])
-    if thread.schedule.producer_warps and plan.threads > 2 * target.WARPGROUP_WARPS * target.WARP:
+    if thread.schedule.producer_warps and plan.threads > 2 * targets.WARPGROUP_WARPS * targets.WARP:
         function.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(integer(32), 1)  # setmaxnreg is ignored without it
     return plan
 

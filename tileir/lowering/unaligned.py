@@ -10,15 +10,15 @@ from mlir.dialects import gpu, llvm, vector
 
 from tileir.algebra.expr import Axis, Expr, less, negation, product
 from tileir.algebra.linear import ceil_log2
+from tileir.analysis.bounds import is_linear_along, tests_of, within
+from tileir.analysis.indices import at
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape
 from tileir.lowering.access import Access, Run
 from tileir.lowering.scalars import Int, advance, constant, i32, integer, negate, pack, packed_type, unpack, words_of
 from tileir.lowering.thread import Registers
-from tileir.passes.support.bounds import is_linear_along, tests_of, within
-from tileir.passes.support.indices import at
-from tileir.passes.support.memory import LEAST_SHIFTED_ROW
-from tileir.target import VECTOR_BYTES, WARP
+from tileir.passes.memory.accesses import LEAST_SHIFTED_ROW
+from tileir.targets import VECTOR_BYTES, WARP
 
 
 def load_shifted(access: Access) -> Registers:
@@ -55,16 +55,21 @@ def load_ragged(access: Access) -> Registers:
 def store_ragged(access: Access, registers: Registers) -> None:
     thread = access.thread
     for run in access.vectors(once=True):
-        cells, address = [access.to_cell(registers[offset]) for offset in run.offsets], access.addresses.at(run.coords)
-        StoreIfOp(thread.code.condition(_is_whole(access, run)), address, pack(cells))
+        elements, address = (
+            [access.to_stored(registers[offset]) for offset in run.offsets],
+            access.addresses.at(run.coords),
+        )
+        StoreIfOp(thread.code.condition(_is_whole(access, run)), address, pack(elements))
         with thread.only_if(thread.code.condition(_is_cut(access, run))):
-            for place, (offset, cell) in enumerate(zip(run.offsets, cells)):
+            for place, (offset, cell) in enumerate(zip(run.offsets, elements)):
                 accepted = thread.code.condition(_is_accepted(access, run, offset))
                 StoreIfOp(accepted, advance(address, place * access.dtype.itemsize), pack([cell]))
 
 
 def _cells(access: Access, run: Run, words: Sequence[ir.Value]) -> Registers:
-    return dict(zip(run.offsets, (access.from_cell(cell) for word in words for cell in unpack(word, access.cell))))
+    return dict(
+        zip(run.offsets, (access.from_stored(cell) for word in words for cell in unpack(word, access.stored_type)))
+    )
 
 
 def _is_accepted(access: Access, run: Run, offset: Shape) -> Expr:
@@ -76,7 +81,7 @@ def _is_whole(access: Access, run: Run) -> Expr:
 
 
 def _is_touched(access: Access, run: Run) -> Expr:
-    """Whether any cell of the run may be accepted: no one test refuses both of its ends."""
+    """Whether any element of the run may be accepted: no one test refuses both of its ends."""
     ends = [access.thread.coords(access.layout, offset) for offset in (run.offsets[0], run.offsets[-1])]
     return run.accepted * product(less(0, at(test, ends[0]) + at(test, ends[1])) for test in tests_of(access.mask))
 
@@ -111,17 +116,17 @@ def _shifted_down(words: list[Int], skew: Int) -> list[ir.Value]:
 
 
 def _singly(access: Access, run: Run, needed: Expr) -> Sequence[ir.Value]:
-    """The run's words: from a load for each cell where that is `needed`, and elsewhere its fill."""
+    """The run's words: from a load for each element where that is `needed`, and elsewhere its fill."""
     thread, op = access.thread, access.op
 
     def fill(offset: Shape) -> ir.Value:
         coords = thread.coords(access.layout, offset)
-        return constant(access.cell, 0) if op.fill is None else access.to_cell(thread.element(op.fill, coords))
+        return constant(access.stored_type, 0) if op.fill is None else access.to_stored(thread.element(op.fill, coords))
 
     def load(offset: Shape) -> ir.Value:
         accepted = thread.code.condition(_is_accepted(access, run, offset))
         address = access.addresses.at(thread.coords(access.layout, offset))
-        return LoadIfOp(packed_type(access.cell, 1), accepted, address, pack([fill(offset)])).result
+        return LoadIfOp(packed_type(access.stored_type, 1), accepted, address, pack([fill(offset)])).result
 
     branches = (lambda cell=cell: words_of(pack([*map(cell, run.offsets)])) for cell in (load, fill))
     return thread.choose(thread.code.condition(needed), [integer(32)] * 4, *branches)
@@ -144,17 +149,17 @@ def store_shifted(access: Access, registers: Registers) -> None:
         return Int(gpu.shuffle(word.value, (other & WARP - 1).value, i32(WARP), gpu.ShuffleMode.IDX)[0])
 
     for run in access.vectors(once=True):
-        cells = [access.to_cell(registers[offset]) for offset in run.offsets]
+        elements = [access.to_stored(registers[offset]) for offset in run.offsets]
         accepted = [_is_accepted(access, run, offset) for offset in run.offsets]
         whole, address = Int(thread.code.condition(_is_whole(access, run))), access.addresses.at(run.coords)
         head = Int(llvm.ptrtoint(integer(32), address)) * -1 & VECTOR_BYTES - 1  # bytes before the boundary
         next_whole, last_whole = (from_lane(whole.resized(32), lane + step).resized(1) for step in (1, -1))
         stores_tail = whole & (next_whole & (lane < WARP - 1) | head.equals(0))
         head_is_stored = whole & (last_whole & (lane > 0) | head.equals(0))
-        words = [Int(word) for word in words_of(pack(cells))]
+        words = [Int(word) for word in words_of(pack(elements))]
         joined = pack(_shifted_down([*words, *(from_lane(word, lane + 1) for word in words)], head))
         StoreIfOp(stores_tail.value, advance(address, head.value), joined)
         with thread.only_if(negate((stores_tail & head_is_stored).value)):
-            for place, (cell, exists) in enumerate(zip(cells, accepted)):
+            for place, (cell, exists) in enumerate(zip(elements, accepted)):
                 is_left = stores_tail.unless(head > place * itemsize, head_is_stored) ^ 1
                 StoreIfOp((is_left & thread.code.condition(exists)).value, advance(address, place * itemsize), cell)

@@ -8,9 +8,9 @@ import numbers
 from typing import Any
 
 import tileir as ti
-from tileir.ops import replay
+from tileir.frameworks import replay
+from tileir.frameworks.operands import Call, Operand, Shape, overlaps
 from tileir.ops.copy import apart
-from tileir.ops.operands import Call, Operand, Shape, overlaps
 from tileir.ops.tiling import cdiv, common_type, covering, unravel
 
 _MANY_KEYS = 2048
@@ -84,15 +84,15 @@ def choose_tile(
     value_dim: int,
     dtype: ti.DType,
     sm_count: int,
-    is_hopper: bool,
+    has_wgmma: bool,
 ) -> Shape:
     """The queries and keys of a step, and the padded head dimensions. `heads` counts those of the whole batch."""
     dim, value_dim = covering(dim, _HEAD_DIMS), covering(value_dim, _HEAD_DIMS)
     is_wide = max(dim, value_dim) > 128
     if dtype == ti.f32:
-        return 32 if is_wide else 64, 16 if is_wide and not is_hopper else 32, dim, value_dim
+        return 32 if is_wide else 64, 16 if is_wide and not has_wgmma else 32, dim, value_dim
     fills_the_card = queries > 64 and 2 * heads * cdiv(queries, 128) > sm_count
-    if not is_hopper:  # a thread has fewer registers there, and a block may have only 99 KiB
+    if not has_wgmma:  # a thread has fewer registers there, and a block may have only 99 KiB
         return 128 if fills_the_card and not is_wide else 64, 32 if is_wide else 64, dim, value_dim
     # Longer steps spread each one's waits over more work, but waste more of the last step.
     return 128 if fills_the_card else 64, 64 if is_wide else 160 if has_many_keys else 128, dim, value_dim
@@ -148,7 +148,7 @@ def attention(
         value_dim,
         dtype,
         call.sm_count,
-        call.target.is_hopper,
+        call.target.has_wgmma,
     )
     arguments = q, k, v, outputs[0].value, lse, rest[0] if rest else None, float(scale)
     call.on_stream(attend)[cdiv(queries, tile[0]), batch * heads](

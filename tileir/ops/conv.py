@@ -5,10 +5,10 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from tileir.ops import replay
+from tileir.frameworks import replay
+from tileir.frameworks.operands import Call, Operand
 from tileir.ops.copy import apart
 from tileir.ops.matmul import multiply_into
-from tileir.ops.operands import Call, Operand
 
 _PANEL_BYTES = 128
 

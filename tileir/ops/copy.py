@@ -7,8 +7,8 @@ import math
 from typing import Any
 
 import tileir as ti
-from tileir.ops import replay
-from tileir.ops.operands import Call, Operand, Shape, is_same_array, overlaps
+from tileir.frameworks import replay
+from tileir.frameworks.operands import Call, Operand, Shape, is_same_array, overlaps
 from tileir.ops.tiling import cdiv, covering, unravel
 
 _TILE_ELEMENTS = 4096
@@ -28,11 +28,11 @@ _copy_skewed = copy_tiles.options(warps=8)
 
 @replay.op
 def copy(src: Any, out: Any = None) -> Any:
-    """Every cell of `src`, converted to `out`'s element type as by `astype`."""
+    """Every element of `src`, converted to `out`'s element type as by `astype`."""
     call = Call("copy")
     source = call.input("src", src)
     target = call.output(out, source.shape, source.dtype)
-    copy_cells(call, apart(call, source, target, in_place=True), target)
+    copy_elements(call, apart(call, source, target, in_place=True), target)
     return call.result()
 
 
@@ -48,11 +48,11 @@ def apart(call: Call, read: Operand, out: Operand, *, in_place: bool = False, tm
     shape, dtype = read.shape, read.dtype
     kept = call.scratch(shape, dtype) if tma_axis is None else call.padded_scratch(shape, dtype, tma_axis)
     call.copied_bytes += kept.nbytes
-    copy_cells(call, read, kept)
+    copy_elements(call, read, kept)
     return kept
 
 
-def copy_cells(call: Call, src: Operand, out: Operand) -> None:
+def copy_elements(call: Call, src: Operand, out: Operand) -> None:
     """The operands have one shape, and do not overlap."""
     if not all(src.shape):
         return

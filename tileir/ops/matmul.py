@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 import tileir as ti
-from tileir.dialect.tile_ops import accumulator_dtype
-from tileir.ops import replay
+from tileir.dtypes import accumulator_dtype
+from tileir.frameworks import replay
+from tileir.frameworks.operands import Call, Operand, Shape
 from tileir.ops.copy import apart
 from tileir.ops.matmul_plans import FP8, ON_TENSOR_CORES, Plan, choose_cut, choose_plan
-from tileir.ops.operands import Call, Operand, Shape
 from tileir.ops.repacking import repacked, starts_on_sectors, tma_axis
 from tileir.ops.tiling import cdiv, common_type, unravel
 
@@ -113,7 +113,7 @@ def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: 
     fast_accum = fast_accum and dtype in FP8
     # Only dot's first operand can be decoded in registers, and TMA stores only results that run along the tile's rows.
     prefers_swap = b.is_decoded or (out.unit_axis == -2 and not a.is_decoded)
-    decodes = (b if m < n else a).is_decoded and dtype in (ti.f16, ti.bf16) and call.target.is_hopper
+    decodes = (b if m < n else a).is_decoded and dtype in (ti.f16, ti.bf16) and call.target.has_wgmma
     choices = k, dtype, fast_accum, prefers_swap, call.sm_count
 
     spare_bytes = a.nbytes + b.nbytes - call.copied_bytes
@@ -143,7 +143,7 @@ def _launch(call: Call, a: Operand, b: Operand, out: Operand, plan: Plan, spare_
     constants.update(tile=plan.tile, swapped=plan.swapped)
     (*batch, m, n), sums = out.shape, accumulator_dtype(common_type(a.dtype, b.dtype))
     splits = 1 if batch else min(plan.splits, spare_bytes // (m * n * sums.itemsize))
-    kernel = call.on_stream(_multiply_streaming if plan.streams and call.target.is_hopper else multiply)
+    kernel = call.on_stream(_multiply_streaming if plan.streams and call.target.has_wgmma else multiply)
     if splits > 1:
         partials = call.scratch((splits, m, n), sums)
         kernel[*plan.grid, splits](a.value, b.value, partials.value, split=True, **constants)

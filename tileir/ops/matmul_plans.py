@@ -1,4 +1,4 @@
-"""How a product is tiled, by a model of its time. A cost counts the cells of tiles that one SM works through."""
+"""How a product is tiled, by a model of its time. A cost counts the elements of tiles that one SM works through."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 from typing import NamedTuple
 
 import tileir as ti
-from tileir.ops.operands import Shape
+from tileir.frameworks.operands import Shape
 from tileir.ops.tiling import cdiv, covering
 
 FP8 = (ti.e4m3, ti.e5m2)

@@ -6,7 +6,8 @@ import numbers
 from typing import Any
 
 import tileir as ti
-from tileir.ops import replay, rows
+from tileir.frameworks import replay
+from tileir.ops import rows
 from tileir.ops.row_kernels import RowOp, Summary
 
 

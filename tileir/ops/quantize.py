@@ -7,12 +7,11 @@ import numbers
 from typing import Any
 
 import tileir as ti
-from tileir.dialect.view_ops import PACKED_BITS
-from tileir.ops import replay
+from tileir.dtypes import PACKED_BITS
+from tileir.frameworks import replay
+from tileir.frameworks.operands import Call, overlaps
 from tileir.ops.copy import apart
-from tileir.ops.operands import Call, overlaps
 from tileir.ops.tiling import as_rows, cdiv, covering
-from tileir.runtime.eager import eager
 
 _LARGEST = {"i8": 127.0, "i4": 7.0, "i2": 1.0, "e4m3": 448.0, "e5m2": 57344.0, "e2m1": 6.0}
 _E2M1_MIDPOINTS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0)
@@ -59,7 +58,7 @@ def quantize_blocks(
     as_rows(words).write_checked((row, first * (block // per_word)), packed)
 
 
-@eager
+@replay.eager
 def quantize(
     x: Any,
     format: str,

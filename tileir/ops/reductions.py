@@ -9,9 +9,9 @@ import numbers
 from typing import Any
 
 import tileir as ti
-from tileir.ops import replay
+from tileir.frameworks import replay
+from tileir.frameworks.operands import Call, Operand, Shape
 from tileir.ops.copy import apart
-from tileir.ops.operands import Call, Operand, Shape
 from tileir.ops.tiling import cdiv, covering, working_type
 
 _TILE_ELEMENTS = 4096
@@ -38,7 +38,7 @@ def reduce_rows(
 ) -> None:
     """Reduces the last of three axes, to one column for each block along the grid's second axis.
 
-    argmax writes `out_places`. In its second pass, `places` says where each cell of `x` came from.
+    argmax writes `out_places`. In its second pass, `places` says where each element of `x` came from.
     """
     dtype, (height, width) = _running_type(name, x.dtype), tile
     outer, row, split = ti.block_id(2), ti.block_id(0) * height, ti.block_id(1)
@@ -135,11 +135,11 @@ def sum(x: Any, *, axis: Any = None, out: Any = None) -> Any:
 
 @replay.op
 def max(x: Any, *, axis: Any = None, out: Any = None) -> Any:
-    """The greatest cell along one axis, several, or all; NaN if there is one."""
+    """The greatest element along one axis, several, or all; NaN if there is one."""
     return _reduce("max", x, axis, out)
 
 
 @replay.op
 def argmax(x: Any, *, axis: int | None = None, out: Any = None) -> Any:
-    """The first index of the greatest cell, or of a NaN, as i64. Without `axis`, an index into `x` flattened."""
+    """The first index of the greatest element, or of a NaN, as i64. Without `axis`, an index into `x` flattened."""
     return _reduce("argmax", x, axis, out)

@@ -1,4 +1,4 @@
-"""The kernels that summarise each row of the last axis, and then rescale its cells."""
+"""The kernels that summarise each row of the last axis, and then rescale its elements."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import abc
 from typing import Any, ClassVar
 
 import tileir as ti
-from tileir import target
-from tileir.ops import replay
-from tileir.ops.operands import Shape
+from tileir import targets
+from tileir.frameworks import replay
+from tileir.frameworks.operands import Shape
 from tileir.ops.tiling import as_rows, working_type
 
 Summary = tuple[Any, ...]
@@ -16,12 +16,12 @@ MAX_SPLITS = 128
 
 
 class RowOp(abc.ABC):
-    """The arithmetic of one op. A summary is a tuple of tiles with one column, which stands for some cells of a row."""
+    """The arithmetic of one op. A summary is a tuple of tiles with one column, which stands for a part of a row."""
 
     fill: ClassVar[float]
     """What the lanes past a row's ends hold."""
     nothing: ClassVar[tuple[float, ...]]
-    """The summary of no cells."""
+    """The summary of no elements."""
     by_name: ClassVar[dict[str, RowOp]] = {}
     """Kernels take an op by name, since a string is the cheaper constant to launch with."""
 
@@ -43,7 +43,7 @@ class RowOp(abc.ABC):
 
 
 def _read(op: RowOp, x: ti.View, pos: tuple[Any, Any], tile: Shape, has_holes: bool) -> ti.Tile:
-    """Cells that a view refuses inside its shape read 0, and only lanes past the row's end get the op's fill."""
+    """Elements that a view refuses inside its shape read 0, and only lanes past the row's end get the op's fill."""
     dtype = working_type(x.dtype)
     if op.fill == 0:
         return x.read_checked(pos, tile).astype(dtype)
@@ -83,10 +83,10 @@ def kept_rows(
     tile: Shape,
     width: int,
 ) -> None:
-    """Rows of floats that fit in `width` cells of shared memory are read once, each tile a step ahead of its use.
+    """Rows of floats that fit in `width` elements of shared memory are read once, each tile a step ahead of its use.
 
     With a `length`, `x` and `out` are vectors of rows that long. Such a row starts anywhere, so its tiles start a few
-    cells early, where whole vectors do.
+    elements early, where whole vectors do.
     """
     op, dtype, kept = RowOp.by_name[name], working_type(x.dtype), ti.shared((width,), x.dtype)[None]
     row: Any = ti.block_id(0)
@@ -95,7 +95,7 @@ def kept_rows(
         x, result = as_rows(x), as_rows(out)
     else:
         origin = ti.minimum(ti.maximum(row * length, 0), x.shape[0])  # in a known range, tests are cheaper
-        vector = target.VECTOR_BYTES // x.dtype.itemsize
+        vector = targets.VECTOR_BYTES // x.dtype.itemsize
         x, result = (cells[None].window((0, origin), (1, length)) for cells in (x, out))
         row, first = 0, origin // vector * vector - origin
     summary = tuple(ti.full((1, 1), value, dtype) for value in op.nothing)

@@ -1,4 +1,4 @@
-"""Ops that summarise each row of the last axis, and then rescale its cells: softmax and the norms."""
+"""Ops that summarise each row of the last axis, and then rescale its elements: softmax and the norms."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import math
 from typing import Any, NamedTuple
 
 import tileir as ti
-from tileir import target
+from tileir import targets
+from tileir.frameworks.operands import Call, Operand, Shape
 from tileir.ops.copy import apart
-from tileir.ops.operands import Call, Operand, Shape
 from tileir.ops.row_kernels import MAX_SPLITS, RowOp, kept_rows, long_rows, summarise_parts, whole_rows
 from tileir.ops.tiling import cdiv, covering, working_type
 
@@ -91,19 +91,19 @@ def apply(op: RowOp, x: Any, weight: Any, bias: Any, eps: float | None, out: Any
 def _as_vectors(x: Operand, out: Operand) -> tuple[Operand, Operand] | None:
     """Both as vectors, if their rows start off 16 bytes, and in step with each other."""
     length, size, itemsize = x.shape[-1], math.prod(x.shape), x.dtype.itemsize
-    if out.array is None or itemsize != out.dtype.itemsize or length * itemsize % target.VECTOR_BYTES == 0:
+    if out.array is None or itemsize != out.dtype.itemsize or length * itemsize % targets.VECTOR_BYTES == 0:
         return None
     flat = x.reshaped((size,)), out.reshaped((size,))
     return flat if all(vector.suits_tma(-1) for vector in flat) else None
 
 
-def _kept_width(length: int, dtype: ti.DType, chip: target.Target) -> int | None:
-    """The cells of shared memory for a row and the vector before it, such that the most blocks share an SM."""
+def _kept_width(length: int, dtype: ti.DType, chip: targets.Target) -> int | None:
+    """The elements of shared memory for a row and the vector before it, such that the most blocks share an SM."""
     if length * working_type(dtype).itemsize <= _LONGEST_IN_REGISTERS * 4:
         return None
     for blocks in range(_BLOCKS_PER_SM, 1, -1):  # one block alone is slower than reading the row twice
         width = (chip.shared_bytes // blocks - _RESERVED_BYTES) // dtype.itemsize // 256 * 256
-        if length + target.VECTOR_BYTES // dtype.itemsize <= width:
+        if length + targets.VECTOR_BYTES // dtype.itemsize <= width:
             return width
     return None
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import tileir as ti
-from tileir.ops import replay, rows
+from tileir.frameworks import replay
+from tileir.ops import rows
 from tileir.ops.row_kernels import RowOp, Summary
 
 
 def _weight(cells: ti.Tile, peak: ti.Tile) -> ti.Tile:
-    """`exp(cells - peak)`. A part of a row may hold nothing but -inf, and must then weigh 0 and not NaN."""
+    """`exp(elements - peak)`. A part of a row may hold nothing but -inf, and must then weigh 0 and not NaN."""
     below = cells - ti.where(peak == -ti.inf, 0.0, peak)
     return ti.exp(below) if below.dtype == ti.f64 else ti.fast.exp(below)
 
 
 class Softmax(RowOp):
-    """A summary is the greatest cell, and the sum of the weights under it."""
+    """A summary is the greatest element, and the sum of the weights under it."""
 
     fill = -ti.inf
     nothing = (-ti.inf, 0.0)

@@ -34,7 +34,7 @@ def as_rows(view: ti.View) -> ti.View:
 
 
 def working_type(dtype: ti.DType) -> ti.DType:
-    """The floats in which an op computes on cells of `dtype`."""
+    """The floats in which an op computes on elements of `dtype`."""
     return ti.f64 if dtype == ti.f64 else ti.f32
 
 

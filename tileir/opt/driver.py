@@ -14,7 +14,7 @@ from tileir.dialect import new_context, verify
 from tileir.dialect.parser import ParseError, parse_unchecked
 from tileir.dialect.verifier import walk
 from tileir.errors import SourceLine, TileError, user_line
-from tileir.lowering.to_nvvm import emit_ptx
+from tileir.lowering.ptx.to_nvvm import emit_ptx
 from tileir.opt import command_line, expectations, plugins, progress, source, steps
 from tileir.opt.diagnostics import Diagnostic, Position, describe
 from tileir.opt.supervisor import Activity

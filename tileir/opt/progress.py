@@ -11,10 +11,10 @@ from mlir.dialects import gpu
 from tileir import pipeline
 from tileir.dialect import functions
 from tileir.dialect.declaration import INT, error
+from tileir.dialect.structure import ops_of
 from tileir.dialect.verifier import verify_unlowered
 from tileir.lowering.to_gpu import containers
 from tileir.passes.base import Pass
-from tileir.passes.support.structure import ops_of
 
 PASSES_DONE = "tile.passes_done"
 _TO_NVVM = pipeline.STAGES["nvvm"]

@@ -14,10 +14,10 @@ from mlir.passmanager import PassManager
 
 from tileir import pipeline
 from tileir.dialect import functions
+from tileir.dialect.upstream import run_upstream
 from tileir.opt import progress
 from tileir.opt.diagnostics import COMMAND_LINE, Diagnostic, describe
 from tileir.passes.base import PASSES, Pass
-from tileir.passes.support.upstream import run_upstream
 
 _MODULE, _FUNCTION = "builtin.module", "func.func"
 _NAME = re.compile(r"[\w.-]+")

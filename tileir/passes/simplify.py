@@ -6,9 +6,9 @@ from mlir import ir
 from mlir.dialects import func
 
 from tileir.dialect.declaration import Effect
+from tileir.dialect.structure import effect_of, erase_dead_ops
+from tileir.dialect.upstream import run_upstream
 from tileir.passes.base import Pass
-from tileir.passes.support.structure import effect_of, erase_dead_ops
-from tileir.passes.support.upstream import run_upstream
 
 
 @dataclass(frozen=True)

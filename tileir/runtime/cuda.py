@@ -14,7 +14,7 @@ from tileir.errors import CompileError, LaunchError
 from tileir.launch_plan import STATUS_WORDS, Site
 from tileir.runtime import _native, status
 from tileir.runtime.binary import Binary
-from tileir.target import TARGETS, shared_bytes_of, target_name_for
+from tileir.targets import TARGETS, shared_bytes_of, target_name_for
 
 _OLDEST_DRIVER = 12000
 _LOG_BYTES = 4096

@@ -11,7 +11,7 @@ import numpy as np
 from tileir.arrays import Array, as_array, device_name, device_of
 from tileir.errors import LaunchError
 from tileir.runtime import _native, cuda, streams
-from tileir.target import HOPPER, TARGETS
+from tileir.targets import HOPPER, TARGETS
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class DeviceArray(Array):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """As cells in memory's order and strides, since NumPy's pickle would reorder the axes."""
+        """As elements in memory's order and strides, since NumPy's pickle would reorder the axes."""
         return _restored, (self.numpy().ravel("K"), self.shape, self.strides, self.device)
 
     def numpy(self) -> np.ndarray:

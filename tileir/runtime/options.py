@@ -7,25 +7,25 @@ import numbers
 from collections.abc import Container
 from typing import Any
 
-from tileir import target
+from tileir import targets
 from tileir.errors import LaunchError
 from tileir.facts import Options
 
-_WARPS = tuple(1 << power for power in range(target.MAX_WARPS.bit_length()))
+_WARPS = tuple(1 << power for power in range(targets.MAX_WARPS.bit_length()))
 
 
 def updated(options: Options, warps: object, stages: object, cluster: object, target_name: object) -> Options:
     """`options` with each value that is not `None` checked and put in."""
     changes: dict[str, Any] = {}
     if warps is not None:
-        changes["warps"] = _choice("warps", warps, _WARPS, f"a power of two up to {target.MAX_WARPS}")
+        changes["warps"] = _choice("warps", warps, _WARPS, f"a power of two up to {targets.MAX_WARPS}")
     if stages is not None:
-        changes["stages"] = _choice("stages", stages, range(1, target.MAX_STAGES + 1), f"1 to {target.MAX_STAGES}")
+        changes["stages"] = _choice("stages", stages, range(1, targets.MAX_STAGES + 1), f"1 to {targets.MAX_STAGES}")
     if cluster is not None:
-        changes["cluster"] = _choice("cluster", cluster, target.CLUSTER_SIZES, f"one of {target.CLUSTER_SIZES}")
+        changes["cluster"] = _choice("cluster", cluster, targets.CLUSTER_SIZES, f"one of {targets.CLUSTER_SIZES}")
     if target_name is not None:
-        if not isinstance(target_name, str) or target_name not in target.TARGETS:
-            raise LaunchError(f"target is {target_name!r}, and must be one of: {', '.join(target.TARGETS)}")
+        if not isinstance(target_name, str) or target_name not in targets.TARGETS:
+            raise LaunchError(f"target is {target_name!r}, and must be one of: {', '.join(targets.TARGETS)}")
         changes["target"] = target_name
     return dataclasses.replace(options, **changes)
 

@@ -15,7 +15,7 @@ from tileir.runtime.eager import eager
 from tileir.runtime.locks import new_lock
 from tileir.runtime.options import stream_handle
 from tileir.runtime.signature import Signature
-from tileir.target import TARGETS
+from tileir.targets import TARGETS
 
 _loading = new_lock()
 

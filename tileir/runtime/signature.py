@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.arrays import Array
 from tileir.dtypes import DType
 from tileir.errors import LaunchError
@@ -130,11 +130,11 @@ def _broken_by_array(needed: ArrayFacts, found: ArrayFacts, array: Array) -> Ite
     if align < needed.align:
         yield "align", f"the address and the strides are multiples of {needed.align} bytes"
     if needed.whole_vectors and not found.whole_vectors:
-        yield "whole_vectors", f"axis {needed.unit_axis} spans a multiple of {target.VECTOR_BYTES} bytes"
+        yield "whole_vectors", f"axis {needed.unit_axis} spans a multiple of {targets.VECTOR_BYTES} bytes"
     if needed.forward and not found.forward:
         yield "forward", "every stride is positive, and below 2**40 bytes"
     if needed.small and not found.small:
-        yield "small", f"it has at most {target.TMA_MAX_EXTENT} elements"
+        yield "small", f"it has at most {targets.TMA_MAX_EXTENT} elements"
     for axis in needed.merges:
         # A single row has no second row to be wrong about, though the launcher may give it a padded stride.
         if axis not in found.merges and math.prod(array.shape[: axis + 1]) != 1:

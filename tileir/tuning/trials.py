@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+import tileir as ti
 from tileir.arrays import Array
 from tileir.errors import LaunchError
-from tileir.ops import frameworks
-from tileir.ops.copy import copy_cells
-from tileir.ops.operands import Call, Operand
+from tileir.frameworks import allocation
 from tileir.runtime import cuda
 from tileir.tuning.progress import Progress
 
@@ -57,14 +56,14 @@ def time_trials(
 @contextmanager
 def _kept(outputs: Sequence[Array], gpu: cuda.Gpu | None) -> Iterator[Callable[[], None]]:
     """Gives a function that puts back what the arrays hold now. It waits, since the kernel may have its own stream."""
-    pairs = [(Operand(array), Operand(frameworks.empty(array, array.shape, array.dtype))) for array in outputs]
+    pairs = [(array, allocation.empty(array, array.shape, array.dtype)) for array in outputs]
 
-    def copy(pairs: Sequence[tuple[Operand, Operand]]) -> None:
+    def copy(pairs: Sequence[tuple[object, object]]) -> None:
         if gpu is not None:
             gpu.wait()
             gpu.raise_failure()
         for source, destination in pairs:
-            copy_cells(Call("autotune"), source, destination)
+            ti.ops.copy(source, destination)
         if gpu is not None:
             gpu.wait()
 

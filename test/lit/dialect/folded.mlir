@@ -9,7 +9,7 @@
 // CHECK-SAME: tile.schedule = {warps = 1 : i64}
 // CHECK: "tile.load"{{.*}}path = "scalar"
 // CHECK: "tile.refill"
-// CHECK: "tile.update"{{.*}}kind = "add"
+// CHECK: "tile.atomic_rmw"{{.*}}kind = "add"
 // CHECK: "tile.store"{{.*}}proved = true
 // CHECK: "tile.report"{{.*}}message = "at {}"
 // CHECK: "tile.shared"{{.*}}#tile.panels<[32], [0, 32, 0]>
@@ -25,7 +25,7 @@ func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}
   %mask = arith.constant dense<true> : tensor<32xi1>
   %0 = "tile.load"(%x, %at, %mask) {path = "scalar", operandSegmentSizes = array<i32: 1, 1, 0, 0, 1, 0>} : (!array, tensor<32xi64>, tensor<32xi1>) -> tensor<32xf32>
   %1 = "tile.refill"(%0, %fill, %mask) {operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (tensor<32xf32>, f32, tensor<32xi1>) -> tensor<32xf32>
-  %2 = "tile.update"(%x, %1, %at) {kind = "add", operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!array, tensor<32xf32>, tensor<32xi64>) -> tensor<32xf32>
+  %2 = "tile.atomic_rmw"(%x, %1, %at) {kind = "add", operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!array, tensor<32xf32>, tensor<32xi64>) -> tensor<32xf32>
   "tile.store"(%x, %2, %at) {proved = true, operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>} : (!array, tensor<32xf32>, tensor<32xi64>) -> ()
   "tile.report"(%at, %mask) {message = "at {}", operandSegmentSizes = array<i32: 1, 0, 1, 0>} : (tensor<32xi64>, tensor<32xi1>) -> ()
   %buffer = "tile.shared"() {offset = 0} : () -> !buffer
@@ -88,16 +88,16 @@ func.func @pipeline(%x: !array, %i: i64) {
 !image = !tile.view<tensor<?x?x?x?xf16>, "const">
 
 // CHECK-LABEL: @around_products
-// CHECK: "tile.new_turns"
-// CHECK: "tile.take_turn"
-// CHECK: "tile.pass_turn"
+// CHECK: "tile.new_ping_pong"
+// CHECK: "tile.ping_pong_wait"
+// CHECK: "tile.ping_pong_arrive"
 // CHECK: "tile.field"{{.*}}bits = 4
 // CHECK: "tile.tma_im2col_load"
 // CHECK: "tile.warp_mma"
 func.func private @around_products(%x: !image, %stage: !buffer, %ready: !tile.barrier, %sums: tensor<64x64xf32>, %word: i32, %i: i64) {
-  %turns = "tile.new_turns"() {offset = 0} : () -> !tile.turns
-  "tile.take_turn"(%turns) : (!tile.turns) -> ()
-  "tile.pass_turn"(%turns) : (!tile.turns) -> ()
+  %turns = "tile.new_ping_pong"() {offset = 0} : () -> !tile.ping_pong
+  "tile.ping_pong_wait"(%turns) : (!tile.ping_pong) -> ()
+  "tile.ping_pong_arrive"(%turns) : (!tile.ping_pong) -> ()
   %0 = "tile.field"(%word, %i) {bits = 4} : (i32, i64) -> i16
   "tile.tma_im2col_load"(%x, %stage, %i, %i, %ready) {axes = [0, 1], patches = [[3, 3], [1, 1], [1, 1], [1, 1]]} : (!image, !buffer, i64, i64, !tile.barrier) -> ()
   %1 = "tile.warp_mma"(%sums, %stage, %stage) : (tensor<64x64xf32>, !buffer, !buffer) -> tensor<64x64xf32>

@@ -84,7 +84,7 @@ func.func private @read_only(%row: !row, %t: tensor<8xf32>, %k: tensor<8xi64>) {
 !out = !tile.view<tensor<?xf32>, "mut">
 func.func private @cas_alone(%out: !out, %t: tensor<8xf32>, %k: tensor<8xi64>) {
   // expected-error @below {{`cas`, and no other kind, takes `expected`}}
-  %0 = "tile.update"(%out, %t, %k) {kind = "cas", operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!out, tensor<8xf32>, tensor<8xi64>) -> tensor<8xf32>
+  %0 = "tile.atomic_rmw"(%out, %t, %k) {kind = "cas", operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!out, tensor<8xf32>, tensor<8xi64>) -> tensor<8xf32>
   return
 }
 

@@ -16,7 +16,7 @@
 // CHECK: "tile.load"(%arg0{{.*}}path = "vector"{{.*}}vector = 4
 // CHECK: "tile.store"(%arg1{{.*}}path = "vector"{{.*}}vector = 2
 // CHECK: "tile.store"(%arg2{{.*}}path = "scalar", reason = "{{.+}}"
-// CHECK: "tile.update"(%arg0{{.*}}path = "scalar"
+// CHECK: "tile.atomic_rmw"(%arg0{{.*}}path = "scalar"
 func.func @widths(%x: !view {tile.facts = {align = 16, unit_axis = 0}}, %y: !view {tile.facts = {align = 8, unit_axis = 0}},
                   %strided: !view {tile.facts = {align = 4}}) {
   %c0 = arith.constant 0 : i64

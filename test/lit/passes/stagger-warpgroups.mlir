@@ -4,11 +4,11 @@
 
 // A warpgroup gives up its turn for the arithmetic between two products.
 // CHECK-LABEL: @two_products
-// CHECK: "tile.new_turns"
+// CHECK: "tile.new_ping_pong"
 // CHECK: scf.for
 // CHECK: "tile.mma"
-// CHECK: "tile.pass_turn"
-// CHECK: "tile.take_turn"
+// CHECK: "tile.ping_pong_arrive"
+// CHECK: "tile.ping_pong_wait"
 // CHECK: "tile.mma"
 func.func @two_products(%i: i64, %n: i64) attributes {tile.schedule = {warps = 8}} {
   %pipe = "tile.new_pipe"() {buffers = [!buffer], stages = 2} : () -> !tile.pipe

@@ -7,12 +7,11 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import dialect, dtypes, target
+from tileir import dialect, dtypes, targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SharedLayout
-from tileir.dialect.tile_ops import accumulator_dtype
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
-from tileir.dtypes import DType
+from tileir.dtypes import DType, accumulator_dtype
 from tileir.errors import CompileError
 from tileir.language import tracing
 from tileir.language.experimental.roles import schedule_by_hand
@@ -50,9 +49,9 @@ def _accumulator(start: Any, what: str) -> Accumulator:
     if not isinstance(start, Tile) or start.ndim != 2 or start.dtype not in (dtypes.f32, dtypes.i32):
         raise CompileError(f"{what}: the sums must start as a matrix of f32 or i32, not {describe(start)}")
     rows, columns = start.shape
-    if rows < target.WGMMA_M or not is_pow2(rows) or columns % _COLUMN_STEP:
+    if rows < targets.WGMMA_M or not is_pow2(rows) or columns % _COLUMN_STEP:
         raise CompileError(
-            f"{what}: the sums need a power of two of rows, {target.WGMMA_M} or more, and a multiple of "
+            f"{what}: the sums need a power of two of rows, {targets.WGMMA_M} or more, and a multiple of "
             f"{_COLUMN_STEP} columns; got {start.shape}. ti.dot takes any shape."
         )
     return Accumulator(build(NewAccumulatorOp, start._use()).result, start.dtype, start.shape)
@@ -100,7 +99,7 @@ def dot_async(a: Any, b: Any, acc: Accumulator | Tile | None = None, *, tf32: bo
             f"dot_async: the operands must both be one of {', '.join(map(str, _ELEMENTS))}, or f32 with `tf32=True`; "
             f"got {a.dtype} and {b.dtype}"
         )
-    depth, step = a.shape[1], target.WGMMA_K_BYTES // a.dtype.itemsize
+    depth, step = a.shape[1], targets.WGMMA_K_BYTES // a.dtype.itemsize
     if depth != b.shape[0] or depth % step:
         raise CompileError(
             f"dot_async: cannot multiply {a.shape} by {b.shape}: the summed extents must be equal, and a multiple "
@@ -118,6 +117,6 @@ def dot_async(a: Any, b: Any, acc: Accumulator | Tile | None = None, *, tf32: bo
 def wait_for_dots(pending: int = 0) -> None:
     """Waits for every `dot_async` but the latest `pending`."""
     schedule_by_hand("wait_for_dots")
-    if not 0 <= static_int(pending, "wait_for_dots: `pending`") <= target.MAX_STAGES:
-        raise CompileError(f"wait_for_dots: `pending` must be from 0 to {target.MAX_STAGES}, got {pending}")
+    if not 0 <= static_int(pending, "wait_for_dots: `pending`") <= targets.MAX_STAGES:
+        raise CompileError(f"wait_for_dots: `pending` must be from 0 to {targets.MAX_STAGES}, got {pending}")
     build(MmaWaitOp, int(pending))

@@ -9,7 +9,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import dialect, target
+from tileir import dialect, targets
 from tileir.algebra.shared_layout import SharedLayout
 from tileir.dialect.folded_ops import FillOp
 from tileir.dialect.pipe_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
@@ -100,15 +100,15 @@ class Ring(tracing.Traced):
 
 
 def _facts(room: Buffer) -> ArrayFacts:
-    return ArrayFacts(math.gcd(room.shape[1] * room.dtype.itemsize, target.VECTOR_BYTES), 1, merges=(0,))
+    return ArrayFacts(math.gcd(room.shape[1] * room.dtype.itemsize, targets.VECTOR_BYTES), 1, merges=(0,))
 
 
 def ring(*buffers: Buffer, stages: int) -> Ring:
     """A ring of `stages` stages, each with one of each of `buffers`. Make it before `split_roles`."""
     schedule_by_hand("a ring")
     count = static_int(stages, "ring: `stages`")
-    if not 0 < count <= target.MAX_STAGES:
-        raise CompileError(f"ring: `stages` must be from 1 to {target.MAX_STAGES}, got {count}")
+    if not 0 < count <= targets.MAX_STAGES:
+        raise CompileError(f"ring: `stages` must be from 1 to {targets.MAX_STAGES}, got {count}")
     if not buffers or not all(isinstance(room, Buffer) for room in buffers):
         got = ", ".join(map(describe, buffers)) or "none"
         raise CompileError(f"ring takes one or more of ti.experimental.buffer(shape, dtype), got {got}")

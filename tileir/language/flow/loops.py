@@ -10,7 +10,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import dialect, dtypes, target
+from tileir import dialect, dtypes, targets
 from tileir.errors import CompileError
 from tileir.language import tracing
 from tileir.language.arithmetic import cdiv
@@ -67,9 +67,9 @@ def static_range(*bounds: int) -> range:
     if not 1 <= len(numbers) <= 3 or numbers[2:] == [0]:
         raise CompileError(f"static_range takes (stop) or (start, stop[, step]) with a step other than 0, got {bounds}")
     indices = range(*numbers)
-    if indices[target.MAX_UNROLL :]:
+    if indices[targets.MAX_UNROLL :]:
         raise CompileError(
-            f"static_range unrolls at most {target.MAX_UNROLL} trips, and {indices} has more. Use range."
+            f"static_range unrolls at most {targets.MAX_UNROLL} trips, and {indices} has more. Use range."
         )
     return indices
 
@@ -85,7 +85,7 @@ class _Unrolling:
         self.trips += 1
         self.emitting_trips += self.trips > 1 and op_count != self.op_count
         self.op_count = op_count
-        if self.emitting_trips > target.MAX_UNROLL or self.trips > target.MAX_STATIC_TRIPS:
+        if self.emitting_trips > targets.MAX_UNROLL or self.trips > targets.MAX_STATIC_TRIPS:
             raise CompileError(
                 f"this loop is unrolled, as Python knows its condition, and it has not ended after {self.trips - 1} "
                 "trips. Loop with `for i in range(...)`, which runs in the kernel."

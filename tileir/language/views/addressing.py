@@ -1,4 +1,4 @@
-"""What is known of where a view's cells lie: its vector size, whether TMA serves it, and its contiguous parts."""
+"""What is known of where a view's elements lie: its vector size, whether TMA serves it, and its contiguous parts."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tileir import target
+from tileir import targets
 from tileir.facts import ArrayFacts
 from tileir.language.arithmetic import known_divisor
 from tileir.language.tile import Index, Tile
@@ -30,17 +30,17 @@ def _facts(view: HostArray | Memory) -> ArrayFacts:
     unit_axis = max(adjacent, default=-1 if array.ndim - 1 in moving else array.ndim - 1)
     others = [stride for axis, stride in moving.items() if axis != unit_axis]
     return ArrayFacts(
-        align=math.gcd(array.address, *others, target.VECTOR_BYTES),
+        align=math.gcd(array.address, *others, targets.VECTOR_BYTES),
         unit_axis=unit_axis,
-        whole_vectors=unit_axis >= 0 and array.shape[unit_axis] * array.dtype.itemsize % target.VECTOR_BYTES == 0,
-        forward=all(0 < stride < target.TMA_MAX_STRIDE for stride in moving.values()),
+        whole_vectors=unit_axis >= 0 and array.shape[unit_axis] * array.dtype.itemsize % targets.VECTOR_BYTES == 0,
+        forward=all(0 < stride < targets.TMA_MAX_STRIDE for stride in moving.values()),
         nonempty=all(array.shape),
-        small=math.prod(array.shape) <= target.TMA_MAX_EXTENT,
+        small=math.prod(array.shape) <= targets.TMA_MAX_EXTENT,
     )
 
 
 def _is_transparent(view: View) -> bool:
-    """A layer that neither moves nor changes cells."""
+    """A layer that neither moves nor changes elements."""
     return type(view)._emit is Layer._emit and type(view)._emit_over is Layer._emit_over  # type: ignore[attr-defined]
 
 
@@ -54,7 +54,7 @@ def _run(view: View, axis: int) -> int:
     source, last = view.source, view.source.ndim - 1
     if isinstance(view, Strided) and view.axes[axis] != NO_AXIS and is_same(view.strides[axis], 1):
         return math.gcd(_run(source, view.axes[axis]), known_divisor(view.starts[view.axes[axis]]))
-    if isinstance(view, Window) and view.keeps_cells(axis):
+    if isinstance(view, Window) and view.keeps_elements(axis):
         return math.gcd(_run(source, axis), known_divisor(view.origin[axis]))
     if isinstance(view, Tiled) and axis > last:
         return math.gcd(_run(source, axis - source.ndim), known_divisor(view.shape[axis]))
@@ -79,7 +79,7 @@ def broken_tma_rule(view: View) -> str:
         elif isinstance(view, Tiled):
             axis = max(axis - view.source.ndim, NO_AXIS)
         elif isinstance(view, Window):
-            if not all(map(view.keeps_cells, range(view.ndim))):
+            if not all(map(view.keeps_elements, range(view.ndim))):
                 return f'the boundary of a window is {view.boundary}, and TMA has only "zero"'
         elif not _is_transparent(view):
             return f"a box of this {view._name} is not a box of its array, which TMA needs"
@@ -141,7 +141,7 @@ def _strides(view: View) -> list[_Stride]:
     if isinstance(view, Tiled):
         under = _strides(view.source)
         return [*map(_Stride.times, under, view.tile_shape), *under]
-    if _is_transparent(view) or (isinstance(view, Window) and all(map(view.keeps_cells, range(view.ndim)))):
+    if _is_transparent(view) or (isinstance(view, Window) and all(map(view.keeps_elements, range(view.ndim)))):
         return _strides(view.source)
     raise refusal(
         f"as_linear_slice: the cells of this {view._name} have no fixed stride. Use flat(), which takes any view."

@@ -8,7 +8,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import dialect, dtypes, target
+from tileir import dialect, dtypes, targets
 from tileir.dtypes import DType
 from tileir.language.arithmetic import maximum
 from tileir.language.promotion import Strength, as_number
@@ -25,10 +25,10 @@ class Layer(View):
 
     def __post_init__(self) -> None:
         self._set_shape(self._extents())
-        if self.ndim > target.MAX_RANK:
-            raise refusal(f"{self._name}: a view has at most {target.MAX_RANK} axes, and this one has {self.ndim}")
-        if any(not isinstance(extent, Tile) and extent > target.MAX_EXTENT for extent in self.shape):
-            raise refusal(f"{self._name}: an extent is at most {target.MAX_EXTENT}, and the shape is {self.shape}")
+        if self.ndim > targets.MAX_RANK:
+            raise refusal(f"{self._name}: a view has at most {targets.MAX_RANK} axes, and this one has {self.ndim}")
+        if any(not isinstance(extent, Tile) and extent > targets.MAX_EXTENT for extent in self.shape):
+            raise refusal(f"{self._name}: an extent is at most {targets.MAX_EXTENT}, and the shape is {self.shape}")
 
     def _extents(self) -> Sequence[Index]:
         return self.source.shape
@@ -81,10 +81,10 @@ def as_indices(values: Any, what: str, rank: int | None = None) -> Extents:
 
 def as_extents(values: Any, what: str, rank: int | None = None, least: int = 0) -> Extents:
     extents = as_indices(values, what, rank)
-    if any(not isinstance(extent, Tile) and not least <= extent <= target.MAX_EXTENT for extent in extents):
-        raise refusal(f"{what} must have extents from {least} to {target.MAX_EXTENT}, got {extents}")
-    if len(extents) > target.MAX_RANK:
-        raise refusal(f"{what} has at most {target.MAX_RANK} axes, got {len(extents)}")
+    if any(not isinstance(extent, Tile) and not least <= extent <= targets.MAX_EXTENT for extent in extents):
+        raise refusal(f"{what} must have extents from {least} to {targets.MAX_EXTENT}, got {extents}")
+    if len(extents) > targets.MAX_RANK:
+        raise refusal(f"{what} has at most {targets.MAX_RANK} axes, got {len(extents)}")
     return extents
 
 

@@ -182,14 +182,14 @@ class Sink(Call):
 
 
 def computed(shape: Any, dtype: DType, fn: Callable[..., Any]) -> View:
-    """A read-only view whose cell at `coordinates` is `fn(*coordinates)`."""
+    """A read-only view whose element at `coordinates` is `fn(*coordinates)`."""
     return Computed(
         as_extents(shape, "computed: the shape"), as_dtype(dtype, "computed"), _checked_function("computed", fn)
     )
 
 
 def sink(shape: Any, dtype: DType, fn: Callable[..., Any], *views: Any) -> View:
-    """A write-only view that calls `fn(value, coordinates, *views)` for each cell written in bounds."""
+    """A write-only view that calls `fn(value, coordinates, *views)` for each element written in bounds."""
     extents, arguments = as_extents(shape, "sink: the shape"), tuple(_argument("sink", view) for view in views)
     return Sink(extents, as_dtype(dtype, "sink"), _checked_function("sink", fn), arguments)
 

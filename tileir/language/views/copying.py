@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tileir import dtypes, target
+from tileir import dtypes, targets
 from tileir.language import reductions, tracing
 from tileir.language.arithmetic import where
 from tileir.language.flow.loops import fold, repeat
@@ -19,8 +19,8 @@ from tileir.language.views.requirements import require, require_equal
 from tileir.language.views.sources import as_view
 from tileir.language.views.view import View
 
-_WHOLE_CELLS = target.MAX_TILE_ELEMENTS // 8
-_PIECE_CELLS, _PIECE_ROW = 2**12, 2**7
+_WHOLE_ELEMENTS = targets.MAX_TILE_ELEMENTS // 8
+_PIECE_ELEMENTS, _PIECE_ROW = 2**12, 2**7
 _SPLITMIX_STEP, _SPLITMIX_ROUNDS = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
@@ -32,11 +32,11 @@ def copy(view: View, source: Any) -> None:
     for ours, theirs in zip(view.shape, source.shape):
         require_equal(ours, theirs, *refused)
     shape: Any = [theirs if isinstance(ours, Tile) else ours for ours, theirs in zip(view.shape, source.shape)]
-    if is_static(shape) and 0 < math.prod(shape) <= _WHOLE_CELLS:
+    if is_static(shape) and 0 < math.prod(shape) <= _WHOLE_ELEMENTS:
         return view.write_checked((0,) * view.ndim, source.read_checked((0,) * view.ndim, shape))
     piece: list[int] = []
     for extent in reversed(shape):
-        room = _PIECE_CELLS // math.prod(piece)
+        room = _PIECE_ELEMENTS // math.prod(piece)
         unknown = room if view.ndim == 1 else _PIECE_ROW
         piece.insert(0, min(room, unknown if isinstance(extent, Tile) else max(extent, 1)))
 
@@ -81,13 +81,13 @@ def _copy_and_verify(view: View, source: View, shape: Sequence[Index], piece: Se
         "copy_from: the source overlaps the destination, and cells of it were overwritten before they were read. "
         "A view of shape ",
         tuple(shape),
-        f" goes piece by piece, as its shape is not static or has over {_WHOLE_CELLS} cells. "
+        f" goes piece by piece, as its shape is not static or has over {_WHOLE_ELEMENTS} cells. "
         "Copy through another array, or with ti.ops.copy on the host.",
     )
 
 
 def _digested(digest: Tile, cells: Tile) -> Tile:
-    """A hash of `digest`, and of the value and place of each cell."""
+    """A hash of `digest`, and of the value and place of each element."""
     bits = cells if cells.dtype == dtypes.bool else cells.bitcast(UNSIGNED[cells.dtype.bits])
     if cells.dtype.is_float:  # a function need not give the same NaN twice
         bits = where(cells != cells, 2**cells.dtype.bits - 1, bits)

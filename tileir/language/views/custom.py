@@ -35,11 +35,11 @@ class Layout:
 
     @abc.abstractmethod
     def to_source(self, *coordinates: Any) -> Any:
-        """The source's coordinates for one cell. It is traced, and may read views."""
+        """The source's coordinates for one element. It is traced, and may read views."""
         raise refusal(f"with_layout: {type(self).__name__} must define to_source(self, *coordinates)")
 
     def is_in_bounds(self, *coordinates: Any) -> Any:
-        """A further test, for cells that are inside the shape."""
+        """A further test, for elements that are inside the shape."""
         return True
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import dialect, target
+from tileir import dialect, targets
 from tileir.algebra.shared_layout import SharedLayout
 from tileir.dtypes import DType
 from tileir.errors import CompileError
@@ -49,11 +49,11 @@ def variable_name() -> str:
 
 def allocate(shape: Shape, dtype: DType, purpose: str, layout: SharedLayout | None = None) -> View:
     tracing.require_kernel_level("a shared buffer")
-    if not 0 < len(shape) <= target.MAX_RANK or min(shape) <= 0 or max(shape) > target.MAX_EXTENT:
-        raise CompileError(f"shared: a buffer has 1 to {target.MAX_RANK} positive extents, got {shape}")
+    if not 0 < len(shape) <= targets.MAX_RANK or min(shape) <= 0 or max(shape) > targets.MAX_EXTENT:
+        raise CompileError(f"shared: a buffer has 1 to {targets.MAX_RANK} positive extents, got {shape}")
     value = build(dialect.shared, dialect.ViewType(shape, dtype, "shared", layout).build(), purpose)
     row_bytes = shape[-1] * dtype.itemsize if len(shape) > 1 else 0
-    facts = ArrayFacts(math.gcd(row_bytes, target.VECTOR_BYTES), len(shape) - 1, merges=tuple(range(len(shape) - 1)))
+    facts = ArrayFacts(math.gcd(row_bytes, targets.VECTOR_BYTES), len(shape) - 1, merges=tuple(range(len(shape) - 1)))
     return SharedBuffer(value, dtype, shape, facts)
 
 
@@ -93,8 +93,8 @@ def barrier(arrivals: int = 1) -> Barrier:
     """A barrier whose phase completes after `arrivals` calls of `tensor_map_load` or `arrive`."""
     tracing.require_kernel_level("a barrier")
     count = static_int(arrivals, "barrier: `arrivals`")
-    if not 0 < count <= target.MAX_ARRIVALS:
-        raise CompileError(f"barrier: `arrivals` must be from 1 to {target.MAX_ARRIVALS}, got {count}")
+    if not 0 < count <= targets.MAX_ARRIVALS:
+        raise CompileError(f"barrier: `arrivals` must be from 1 to {targets.MAX_ARRIVALS}, got {count}")
     return Barrier(build(dialect.barrier, count))
 
 

@@ -43,8 +43,8 @@ class Window(Layer):
         whole = self.source.shape
         return [new if is_same(new, old) else maximum(new, 0) for new, old in zip(self.extents, whole)]
 
-    def keeps_cells(self, axis: int) -> bool:
-        """Whether no position on `axis` is sent to another cell of the source."""
+    def keeps_elements(self, axis: int) -> bool:
+        """Whether no position on `axis` is sent to another element of the source."""
         return self.boundary[axis] in ("none", "zero")
 
     def _emit_over(self, result: ir.Type, source: ir.Value) -> ir.Value:
@@ -72,7 +72,7 @@ def _on_overlap(layer: Any) -> View:
         fits = start >= 0 and start + extent <= limit
         is_inside &= fits
         first, end = (min(max(n, 0), limit) for n in (start, start + extent))
-        parts.append(slice(first, end) if fits or layer.keeps_cells(axis) else slice(0, limit))
+        parts.append(slice(first, end) if fits or layer.keeps_elements(axis) else slice(0, limit))
         origin.append(start - parts[-1].start)
     overlap = layer.source[tuple(parts)]
     return overlap if is_inside else Window(overlap, tuple(origin), layer.extents, layer.boundary)

@@ -9,8 +9,7 @@ from typing import Any
 from mlir import ir
 
 from tileir import dialect, dtypes
-from tileir.dialect.view_ops import PACKED_BITS
-from tileir.dtypes import DType
+from tileir.dtypes import PACKED_BITS, DType
 from tileir.language.arithmetic import cdiv
 from tileir.language.promotion import as_dtype, as_number
 from tileir.language.rearrange import normal_axis

@@ -21,7 +21,7 @@ def require(holds: Tile | bool, *message: Any) -> None:
     if not isinstance(holds, Tile):
         if not holds:
             raise tracing.refusal("".join(pieces))
-    elif not tracing.current().region.function:  # there, the cells that do not exist are just out of bounds
+    elif not tracing.current().region.function:  # there, the elements that do not exist are just out of bounds
         shown = [place for place, part in enumerate(parts) if isinstance(part, Tile)][: STATUS_WORDS - 1]
         values = [operand(parts[place], dtypes.i64) for place in shown]
         text = "".join("{}" if place in shown else piece for place, piece in enumerate(pieces))

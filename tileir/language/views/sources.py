@@ -8,7 +8,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import arrays, target
+from tileir import arrays, targets
 from tileir.arrays import Array
 from tileir.dtypes import DType
 from tileir.errors import CompileError
@@ -51,7 +51,7 @@ class HostArray(View):
         )
 
     def reshaped(self, shape: Sequence[Any]) -> HostArray | None:
-        """The same cells under a shape of the same size, if strides can say that."""
+        """The same elements under a shape of the same size, if strides can say that."""
         if not all(shape):
             return self.restrided(0, shape, [self.dtype.itemsize] * len(shape))
         axes = [(extent, stride) for extent, stride in zip(self.array.shape, self.array.strides) if extent != 1]
@@ -124,6 +124,6 @@ def as_view(value: Any, what: str) -> View:
     if tracing.is_tracing():
         raise CompileError(f"{what}: {_OUTSIDE}")
     array = arrays.held(value)
-    if array.ndim > target.MAX_RANK:
-        raise tracing.refusal(f"{what}: a view has at most {target.MAX_RANK} axes, and the array has {array.ndim}")
+    if array.ndim > targets.MAX_RANK:
+        raise tracing.refusal(f"{what}: a view has at most {targets.MAX_RANK} axes, and the array has {array.ndim}")
     return HostArray(array)

@@ -38,7 +38,7 @@ def _not_a_value(what: str) -> Callable[..., Any]:
 
 
 class View:
-    """Cells with a shape and a rule for which are in bounds. As an annotation: an argument that is only read."""
+    """Elements with a shape and a rule for which are in bounds. As an annotation: an argument that is only read."""
 
     shape: Extents
     _name: ClassVar[str] = "view"
@@ -114,35 +114,35 @@ class View:
     # Accesses
 
     def read_checked(self, pos: Position = None, shape: TileShape = None) -> Tile:
-        """The tile of `shape` whose first corner is `pos`. Cells out of bounds read 0."""
+        """The tile of `shape` whose first corner is `pos`. Elements out of bounds read 0."""
         return access.read(self, "read_checked", pos, shape)
 
     def read_masked(self, pos: Position = None, shape: TileShape = None, fill: Any = 0) -> Tile:
-        """Cells out of bounds read `fill`."""
+        """Elements out of bounds read `fill`."""
         return access.read(self, "read_masked", pos, shape, fill)
 
     def read(self, pos: Position = None, shape: TileShape = None) -> Tile:
-        """A cell out of bounds fails the launch with `OutOfBoundsError`."""
+        """An element out of bounds fails the launch with `OutOfBoundsError`."""
         return access.read(self, "read", pos, shape)
 
     def read_unchecked(self, pos: Position = None, shape: TileShape = None) -> Tile:
-        """Nothing is tested: a cell out of bounds is undefined behaviour."""
+        """Nothing is tested: an element out of bounds is undefined behaviour."""
         return access.read(self, "read_unchecked", pos, shape)
 
     def write_checked(self, pos: Position = None, tile: Any = None) -> None:
-        """Stores `tile` with its first corner at `pos`. Cells out of bounds are dropped."""
+        """Stores `tile` with its first corner at `pos`. Elements out of bounds are dropped."""
         access.write(self, "write_checked", pos, tile)
 
     def write(self, pos: Position = None, tile: Any = None) -> None:
-        """A cell out of bounds is skipped, and fails the launch with `OutOfBoundsError`."""
+        """An element out of bounds is skipped, and fails the launch with `OutOfBoundsError`."""
         access.write(self, "write", pos, tile)
 
     def write_unchecked(self, pos: Position = None, tile: Any = None) -> None:
-        """Nothing is tested: a cell out of bounds is undefined behaviour."""
+        """Nothing is tested: an element out of bounds is undefined behaviour."""
         access.write(self, "write_unchecked", pos, tile)
 
     def atomic_add(self, pos: Position, tile: Any, order: str = "relaxed") -> Tile:
-        """Gives the old values. Cells out of bounds are dropped, and give 0."""
+        """Gives the old values. Elements out of bounds are dropped, and give 0."""
         return access.atomic(self, "add", pos, tile, order)
 
     def atomic_max(self, pos: Position, tile: Any, order: str = "relaxed") -> Tile:
@@ -155,7 +155,7 @@ class View:
         return access.atomic(self, "exchange", pos, tile, order)
 
     def atomic_cas(self, pos: Position, expected: Any, tile: Any, order: str = "relaxed") -> Tile:
-        """Stores `tile` where the cell has the bits of `expected`. Gives the old values."""
+        """Stores `tile` where the element has the bits of `expected`. Gives the old values."""
         return access.atomic(self, "cas", pos, tile, order, expected)
 
     def is_in_bounds(self, pos: Position) -> Tile:
@@ -163,7 +163,7 @@ class View:
         return access.is_in_bounds(self, pos)
 
     def copy_from(self, src: Any) -> None:
-        """Writes every cell of `src`, a view of this shape, as `read_checked` gives it."""
+        """Writes every element of `src`, a view of this shape, as `read_checked` gives it."""
         copying.copy(self, src)
 
     # Layouts
@@ -189,7 +189,7 @@ class View:
         return strided.broadcast_to(self, shape)
 
     def reshape(self, *shape: Any) -> View:
-        """The same cells in row-major order, whatever the strides. One extent may be -1."""
+        """The same elements in row-major order, whatever the strides. One extent may be -1."""
         return layers.reshape(self, unpacked(shape))
 
     def flat(self) -> View:
@@ -201,7 +201,7 @@ class View:
         return layers.tiled(self, shape)
 
     def window(self, origin: Any, shape: Any, boundary: str | Sequence[str | None] | None = None) -> View:
-        """Cell `p` is this view's cell `origin + p`. `boundary` is "zero", "clamp", "wrap" or "reflect"."""
+        """Element `p` is this view's element `origin + p`. `boundary` is "zero", "clamp", "wrap" or "reflect"."""
         return layers.window(self, origin, shape, boundary)
 
     def im2col(self, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> View:
@@ -216,7 +216,7 @@ class View:
         return addressing.as_linear_slice(self, pos, shape)
 
     def map(self, fn: Callable[..., Any], *others: Any) -> View:
-        """Reads as `fn(cell, *others)`, with `others` broadcast to this shape."""
+        """Reads as `fn(element, *others)`, with `others` broadcast to this shape."""
         return calls.Mapped(self, *calls.function_and_others("map", self, fn, others))
 
     def on_write(self, fn: Callable[..., Any], *others: Any) -> View:

@@ -1,16 +1,16 @@
 """How each op becomes per-thread code. Importing a module here registers its rules."""
 
-from tileir.lowering.rules import (  # noqa: F401
-    atomics,
-    collectives,
-    control,
-    fields,
-    im2col,
-    memory,
-    mma,
-    notes,
-    pipes,
-    tma,
-    turns,
-    warp_mma,
+from tileir.lowering.rules import (
+    atomics,  # noqa: F401
+    collectives,  # noqa: F401
+    control,  # noqa: F401
+    fields,  # noqa: F401
+    im2col,  # noqa: F401
+    memory,  # noqa: F401
+    mma,  # noqa: F401
+    notes,  # noqa: F401
+    ping_pong,  # noqa: F401
+    pipes,  # noqa: F401
+    tma,  # noqa: F401
+    warp_mma,  # noqa: F401
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, llvm, scf
 
-from tileir.dialect.folded_ops import UpdateOp
+from tileir.dialect.folded_ops import AtomicRmwOp
 from tileir.dialect.types import Shape
 from tileir.lowering import numbers
 from tileir.lowering.access import Access, Run
@@ -20,8 +20,8 @@ from tileir.lowering.scalars import (
 from tileir.lowering.thread import Thread, rule
 
 
-@rule(UpdateOp)
-def _update(thread: Thread, op: UpdateOp) -> None:
+@rule(AtomicRmwOp)
+def _atomic_rmw(thread: Thread, op: AtomicRmwOp) -> None:
     access = Access(thread, op)
     access.record()
     values = thread.registers(op.value, access.layout)
@@ -36,7 +36,9 @@ def _update(thread: Thread, op: UpdateOp) -> None:
             return [_atomic(access, access.addresses.at(run.coords), values[offset], expected.get(offset))]
 
         condition = thread.code.condition(run.accepted)
-        (olds[offset],) = thread.choose(condition, [access.cell], apply, lambda: [constant(access.cell, 0)])
+        (olds[offset],) = thread.choose(
+            condition, [access.stored_type], apply, lambda: [constant(access.stored_type, 0)]
+        )
     if op.acquires:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
     thread.values[op.result] = olds
@@ -49,6 +51,7 @@ def _compare_and_swap(address: ir.Value, expected: ir.Value, value: ir.Value) ->
 
 
 def _atomic(access: Access, address: ir.Value, value: ir.Value, expected: ir.Value | None) -> ir.Value:
+    assert isinstance(access.op, AtomicRmwOp)
     kind, dtype = access.op.kind, access.dtype
     if expected is not None:
         return bitcast(_compare_and_swap(address, bits_of(expected), bits_of(value)), value.type)

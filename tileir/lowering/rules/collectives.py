@@ -8,15 +8,15 @@ from mlir.dialects import arith, func, gpu
 from tileir.algebra.expr import Expr, less
 from tileir.algebra.linear import LinearMap, ceil_log2
 from tileir.dialect import functions
+from tileir.dialect.combining import combine_op
 from tileir.dialect.declaration import error
+from tileir.dialect.structure import is_elementwise
 from tileir.dialect.tile_ops import CombineOp, ReduceOp, ScanOp
 from tileir.dialect.types import Shape, dtype_of
 from tileir.lowering import numbers
 from tileir.lowering.scalars import Int, bitcast, bits_of, i32
 from tileir.lowering.thread import Thread, rule
-from tileir.passes.support.combining import combine_op
-from tileir.passes.support.structure import is_elementwise
-from tileir.target import WARP
+from tileir.targets import WARP
 
 Item = list[ir.Value]
 """The registers, one from each of the op's tiles, at one place."""

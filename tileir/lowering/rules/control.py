@@ -7,19 +7,19 @@ from collections.abc import Iterable
 from mlir import ir
 from mlir.dialects import arith, gpu, llvm, nvvm, scf
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.expr import Expr
 from tileir.dialect import functions
 from tileir.dialect.access_ops import ArriveOp
 from tileir.dialect.folded_ops import SyncOp, TmaStoreOp
 from tileir.dialect.pipe_ops import HardwareIdOp, IsProducerOp, TileIdOp
+from tileir.dialect.structure import ops_of, splits_roles, terminator
 from tileir.dialect.thread_ops import PinOp
 from tileir.dialect.tile_ops import AssumeOp, ConcatenateOp, ExtractOp, PrintOp
 from tileir.dialect.types import is_tile, shape_of
 from tileir.lowering.index_code import fits
 from tileir.lowering.scalars import Int, bitcast, i32, integer, register_type, resize
 from tileir.lowering.thread import Role, Thread, rule
-from tileir.passes.support.structure import ops_of, splits_roles, terminator
 
 
 def _flatten(thread: Thread, values: Iterable[ir.Value], op: ir.OpView) -> list[ir.Value]:
@@ -114,7 +114,11 @@ def _register_budgets(thread: Thread) -> tuple[int, int] | None:
     if (by_hand := functions.hand_schedule_of(thread.kernel)) and by_hand.registers:
         producer, consumer = by_hand.registers
         return (producer, consumer) if schedule.launch_registers < consumer else None
-    gains = thread.is_hopper and schedule.launch_registers < schedule.consumer_registers and schedule.producer_registers
+    gains = (
+        thread.target.has_setmaxnreg
+        and schedule.launch_registers < schedule.consumer_registers
+        and schedule.producer_registers
+    )
     return (schedule.producer_registers, schedule.consumer_registers) if gains else None
 
 
@@ -131,7 +135,7 @@ def _produce(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
         with thread.only_if(warp.equals(0)), thread.only_if(nvvm.elect_sync(integer(1))):
             thread.lower(op.then_block)
     else:
-        thread.role = Role(block.thread - schedule.warps * target.WARP, warp, schedule.producer_warps * target.WARP)
+        thread.role = Role(block.thread - schedule.warps * targets.WARP, warp, schedule.producer_warps * targets.WARP)
         thread.lower(op.then_block)
     if any(arrival.of_copies for arrival in ops_of(op, ArriveOp)):  # a thread must outlive the arrivals that it owes
         nvvm.cp_async_commit_group()
@@ -144,7 +148,7 @@ def _consume(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
     block = thread.role
     if budgets := _register_budgets(thread):
         nvvm.setmaxregister(budgets[1], nvvm.SetMaxRegisterAction.increase)
-    thread.role = Role(block.thread, block.warp, thread.schedule.warps * target.WARP)
+    thread.role = Role(block.thread, block.warp, thread.schedule.warps * targets.WARP)
     thread.lower(op.else_block)
     thread.role = block
     return []

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 
 from tileir.algebra.expr import Expr
+from tileir.analysis.indices import at
 from tileir.dialect.folded_ops import FieldOp
 from tileir.dialect.thread_ops import NibblesOp
 from tileir.dialect.types import Shape, is_tile
 from tileir.lowering import numbers
 from tileir.lowering.scalars import integer, unpack
 from tileir.lowering.thread import Registers, Thread, rule
-from tileir.passes.support.indices import at
 
 
 @rule(FieldOp)

@@ -9,13 +9,13 @@ from mlir.dialects import arith, llvm, nvvm
 
 from tileir.algebra.expr import Expr, maximum, minimum, product
 from tileir.algebra.patches import split_index
+from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.folded_ops import TmaIm2colLoadOp
 from tileir.launch_plan import TensorMapPlan
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.rules.tma import Box, load_boxes
 from tileir.lowering.scalars import Int, advance, i32, pointer
 from tileir.lowering.thread import Thread, rule
-from tileir.passes.support.memory import layout_of_buffer
 
 _CLUSTER_SHARED = 7
 
@@ -63,7 +63,7 @@ def _map_plan(thread: Thread, op: TmaIm2colLoadOp, pixels: int) -> TensorMapPlan
 
 
 def _position(thread: Thread, op: TmaIm2colLoadOp, row: int, column: int) -> tuple[list[Int], list[Int]]:
-    """For a cell of the buffer: its channel, its patch's corner and its image; then its tap's offsets from there."""
+    """For an element of the buffer: its channel, its patch's corner and its image; then its tap's offsets."""
     patches, code = op.patches, thread.code
     images, *sides, channels = _extents(thread, op)
     heights, widths = patches.outputs(sides)

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import builtin, memref, nvgpu, nvvm
 
+from tileir.analysis import arena
 from tileir.dialect.access_ops import ArriveOp, BarrierOp, WaitOp
 from tileir.dialect.warp_ops import PollOp
 from tileir.errors import DeadlockError
 from tileir.lowering.rules.control import fence_proxy
 from tileir.lowering.scalars import Int, advance, i32, integer
 from tileir.lowering.thread import Thread, Variable, rule
-from tileir.passes.support import arena
 
 _SUSPEND_NANOSECONDS = 10_000_000
 
@@ -25,7 +25,7 @@ def shared_memref(thread: Thread, offset: Int, shape: list[int], element: ir.Typ
 
 def fence_initialisations(thread: Thread) -> None:
     """Show new barriers to TMA and to the cluster, where the chip has them."""
-    if thread.is_hopper:
+    if thread.target.has_tma:
         nvvm.fence_mbarrier_init()
 
 
@@ -57,7 +57,7 @@ class Mbarrier:
         nvgpu.mbarrier_arrive_expect_tx(group, Int(i32(size)).as_index(), index)
 
     def wait(self, parity: Int) -> None:
-        if not self.thread.is_hopper:
+        if not self.thread.target.has_tma:
             PollOp(self.address, parity.value)
             return
         group, index = self.operands()
@@ -114,7 +114,7 @@ def _arrive(thread: Thread, op: ArriveOp) -> None:
     if op.of_copies:
         nvvm.cp_async_mbarrier_arrive(barrier.address, noinc=True)
     elif op.each_thread:
-        if thread.is_hopper and not op.readers_fence:
+        if thread.target.has_tma and not op.readers_fence:
             fence_proxy("shared")
         barrier.arrive()
     else:

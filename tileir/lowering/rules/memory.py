@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import arith, llvm, nvvm
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.linear import LinearMap
 from tileir.algebra.register_layout import WGMMA_LANES
+from tileir.analysis import arena
+from tileir.analysis.indices import at
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, Masked, RefillOp, ReportOp, StoreOp
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
@@ -38,8 +40,6 @@ from tileir.lowering.unaligned import (
     store_ragged,
     store_shifted,
 )
-from tileir.passes.support import arena
-from tileir.passes.support.indices import at
 
 
 def _inside_or_edge(thread: Thread, op: Masked, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
@@ -74,13 +74,13 @@ def _shared(thread: Thread, op: SharedOp) -> None:
 @rule(LoadOp)
 def _load(thread: Thread, op: LoadOp) -> None:
     access = Access(thread, op)
-    if op.shifted and access.layout.contiguous(access.axis) * access.dtype.itemsize >= target.VECTOR_BYTES:
+    if op.shifted and access.layout.contiguous(access.axis) * access.dtype.itemsize >= targets.VECTOR_BYTES:
         thread.values[op.result] = load_shifted(access)
         return
     access.record()
 
     def load(run: Run, masked: bool) -> list[ir.Value]:
-        kind, address = packed_type(access.cell, len(run.offsets)), access.addresses.at(run.coords)
+        kind, address = packed_type(access.stored_type, len(run.offsets)), access.addresses.at(run.coords)
 
         def plain() -> ir.Value:
             return llvm.load(kind, address, alignment=access.alignment(run))
@@ -91,13 +91,13 @@ def _load(thread: Thread, op: LoadOp) -> None:
             otherwise = constant(kind, 0)
             if masked and op.fill is not None:
                 fills = (thread.element(op.fill, thread.coords(access.layout, offset)) for offset in run.offsets)
-                otherwise = pack([access.to_cell(fill) for fill in fills])
+                otherwise = pack([access.to_stored(fill) for fill in fills])
             condition = thread.code.condition(run.accepted)
             if access.is_natural(run):
                 packed = LoadIfOp(kind, condition, address, otherwise).result
             else:
                 (packed,) = thread.choose(condition, [kind], lambda: [plain()], lambda: [otherwise])
-        return [access.from_cell(cell) for cell in unpack(packed, access.cell)]
+        return [access.from_stored(cell) for cell in unpack(packed, access.stored_type)]
 
     def emit(masked: bool) -> list[ir.Value]:
         if masked and is_ragged(access):
@@ -105,7 +105,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
         registers: dict[Shape, ir.Value] = {}
         loaded = {}
         for run in access.runs(masked):
-            # Registers that share a cell, as packed values do, share its load.
+            # Registers that share an element, as packed values do, share its load.
             key = (at(access.addresses.offset, run.coords), run.accepted) if op.fill is None else run.offsets[0]
             if key not in loaded:
                 loaded[key] = load(run, masked)
@@ -125,7 +125,7 @@ def _store(thread: Thread, op: StoreOp) -> None:
     if writes_half_sectors(access):
         access, registers = trade_pairs(access, registers)
     access.record()
-    if thread.is_hopper and _suits_stmatrix(access):
+    if thread.target.has_stmatrix and _suits_stmatrix(access):
         _stmatrix(access, registers)
         return
 
@@ -134,7 +134,7 @@ def _store(thread: Thread, op: StoreOp) -> None:
             store_ragged(access, registers)
             return []
         for run in access.runs(masked, once=True):
-            packed = pack([access.to_cell(registers[offset]) for offset in run.offsets])
+            packed = pack([access.to_stored(registers[offset]) for offset in run.offsets])
             address, condition = access.addresses.at(run.coords), thread.predicate(run.accepted)
             if condition is not None and access.is_natural(run):
                 StoreIfOp(condition, address, packed)
@@ -183,7 +183,7 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
     access, destination = Access(thread, op), Addresses(thread, op.buffer, op.to)
     access.record("async")
     size = access.edge_width * access.dtype.itemsize
-    cache = nvvm.LoadCacheModifierKind.CG if size == target.VECTOR_BYTES else nvvm.LoadCacheModifierKind.CA
+    cache = nvvm.LoadCacheModifierKind.CG if size == targets.VECTOR_BYTES else nvvm.LoadCacheModifierKind.CA
 
     def emit(masked: bool) -> list[ir.Value]:
         for run in access.runs(masked=True):

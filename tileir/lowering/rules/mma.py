@@ -1,4 +1,4 @@
-"""wgmma: accumulators, descriptors and the instructions that cover a product."""
+"""wgmma: accumulators, descriptors and the instructions that cover a dot."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import llvm, nvvm
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.expr import Expr
 from tileir.algebra.linear import LinearMap, ceil_pow2, round_up
 from tileir.algebra.register_layout import RegisterLayout
+from tileir.dialect.buffers import layout_of_buffer
+from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import PinOp, WgmmaOp
 from tileir.dialect.types import Shape, ViewType, element_of, is_tile
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
 from tileir.dtypes import DType
 from tileir.lowering.scalars import Int, advance, constant, integer, pack
 from tileir.lowering.thread import Thread, rule
-from tileir.passes.support.memory import layout_of_buffer
-from tileir.passes.support.structure import users
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
 _OTHER_REGISTERS = 32
@@ -41,7 +41,7 @@ class _Accumulator:
     @property
     def instructions(self) -> list[tuple[int, int, int]]:
         """The first row, the first column and the width of each instruction's part of a warpgroup's share."""
-        rows = sorted({row for row, _ in self.layout.offsets if row % target.WGMMA_M == 0})
+        rows = sorted({row for row, _ in self.layout.offsets if row % targets.WGMMA_M == 0})
         columns = round_up(self.layout.offsets[-1][1] + 1, 16 if self.is_integer else 8)
         starts = range(0, columns, self.widest)
         return [(row, column, min(self.widest, columns - column)) for row in rows for column in starts]
@@ -62,13 +62,13 @@ class _Accumulator:
 @rule(NewAccumulatorOp)
 def _new_accumulator(thread: Thread, op: NewAccumulatorOp) -> None:
     layout, element = thread.layout(op.value, op), element_of(op.value.type)
-    # ptxas cannot spill within an instruction, so one's sums and operands must fit a thread's registers.
-    widest = min(ceil_pow2(2 * (thread.schedule.launch_registers - _OTHER_REGISTERS) + 1) // 2, target.WGMMA_MAX_N)
+    # ptxas cannot spill within an instruction, so one's accumulators and operands must fit a thread's registers.
+    widest = min(ceil_pow2(2 * (thread.schedule.launch_registers - _OTHER_REGISTERS) + 1) // 2, targets.WGMMA_MAX_N)
     offsets = _Accumulator(None, layout, element, widest).offsets
     accumulator = thread.values[op.result] = _Accumulator(thread.private_memory(len(offsets)), layout, element, widest)
-    products = [user for user in users(op.result) if isinstance(user, MmaOp)]
-    if products and all(product.overwrite for product in products):
-        # Without this store, the registers would be kept alive for the sums of a loop's last trip.
+    dots = [user for user in users(op.result) if isinstance(user, MmaOp)]
+    if dots and all(product.overwrite for product in dots):
+        # Without this store, the registers would be kept alive for the accumulators of a loop's last trip.
         unset = llvm.mlir_undef(llvm.StructType.get_literal([element] * len(offsets)))
         llvm.store(unset, accumulator.address)
         return
@@ -116,7 +116,7 @@ class _Fragments:
     def __init__(self, thread: Thread, op: MmaOp) -> None:
         layout = thread.layout(op.a, op)
         registers, padding = thread.registers(op.a, layout), constant(integer(16), 0)
-        corners = [(row, k) for row, k in layout.offsets if row % target.WGMMA_M == 0 and k % 16 == 0]
+        corners = [(row, k) for row, k in layout.offsets if row % targets.WGMMA_M == 0 and k % 16 == 0]
         memory = thread.private_memory(4 * len(corners))
         self._addresses = {corner: advance(memory, 16 * number) for number, corner in enumerate(corners)}
         for (row, k), address in self._addresses.items():
@@ -153,12 +153,12 @@ def _mma(thread: Thread, op: MmaOp) -> None:
     a = fragments_of(thread, op) if is_tile(op.a.type) else _Operand(thread, op.a, op.k_axes[0], first_row)
     b = _Operand(thread, op.b, op.k_axes[1], first_column, part * op.k[1])
     nvvm.wgmma_fence_aligned()
-    for k in range(op.k[0], op.k[1], target.WGMMA_K_BYTES // dtype.itemsize):
-        sums, overwrite = accumulator.address, op.overwrite and k == op.k[0]
+    for k in range(op.k[0], op.k[1], targets.WGMMA_K_BYTES // dtype.itemsize):
+        acc, overwrite = accumulator.address, op.overwrite and k == op.k[0]
         for row, column, n in accumulator.instructions:
             factors = a.at(row, k), b.at(column, k + row // part_rows * op.k[1])
-            WgmmaOp(sums, *factors, n, element, a.transposed, b.transposed, overwrite)
-            sums = advance(sums, 4 * n // 2)
+            WgmmaOp(acc, *factors, n, element, a.transposed, b.transposed, overwrite)
+            acc = advance(acc, 4 * n // 2)
     nvvm.wgmma_commit_group_sync_aligned()
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from mlir.dialects import arith
 
 from tileir.algebra.shared_layout import SharedLayout
+from tileir.analysis.arena import MBARRIER_BYTES
+from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.checker_ops import CheckMultipleOp, NoteBlockOp, NoteBufferOp, TellOp
 from tileir.dialect.types import ViewType
 from tileir.errors import TileError
@@ -12,8 +14,6 @@ from tileir.launch_plan import SharedBuffer
 from tileir.lowering.launch import number_of
 from tileir.lowering.scalars import Int, constant, integer, like, negate
 from tileir.lowering.thread import Thread, rule
-from tileir.passes.support.arena import MBARRIER_BYTES
-from tileir.passes.support.memory import layout_of_buffer
 
 _MBARRIER = SharedLayout((1,), MBARRIER_BYTES, inner=0, panel=1, swizzle=0)
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, gpu
 
+from tileir.analysis import arena
 from tileir.dialect.access_ops import ArriveOp
 from tileir.dialect.pipe_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
+from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.lowering.rules.control import fence_proxy, sync_cluster, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier, fence_initialisations
 from tileir.lowering.scalars import Int, i32, integer
 from tileir.lowering.thread import Thread, Variable, rule
-from tileir.passes.support import arena
-from tileir.passes.support.structure import users
-from tileir.target import WARP
+from tileir.targets import WARP
 
 
 def cluster_size() -> Int:

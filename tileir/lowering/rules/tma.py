@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import arith, builtin, gpu, nvgpu, nvvm
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.expr import maximum
+from tileir.analysis.arena import is_by_warps
 from tileir.dialect.access_ops import StoreWaitOp
+from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.folded_ops import TmaLoadOp, TmaOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.launch_plan import TensorMapPlan
@@ -19,9 +21,7 @@ from tileir.lowering.rules.mbarriers import Mbarrier, shared_memref
 from tileir.lowering.rules.pipes import cluster_size
 from tileir.lowering.scalars import Int, integer
 from tileir.lowering.thread import Thread, rule
-from tileir.passes.support.arena import is_by_warps
-from tileir.passes.support.epilogue import WARP_ROWS
-from tileir.passes.support.memory import layout_of_buffer
+from tileir.targets import WARP_ROWS
 
 Box = tuple[Shape, Shape]
 
@@ -39,7 +39,7 @@ def _operands(
     sizes = tuple(extents[along[axis]] if axis in along else 1 for axis in order)
     limits = [indices.extent(op.array, axis) for axis in order]
     if isinstance(op, TmaStoreOp) and not indices.facts(op.array).whole_vectors:
-        step = target.TMA_ALIGN // layout.itemsize
+        step = targets.TMA_ALIGN // layout.itemsize
         limits[0] = maximum(limits[0] // step * step, 1)
     plan = TensorMapPlan(
         layout.itemsize,
@@ -56,7 +56,7 @@ def _operands(
     kind = f"!nvgpu.tensormap.descriptor<{fields}>"
     descriptor = builtin.unrealized_conversion_cast([ir.Type.parse(kind)], [launch.tensor_map(plan)])
     # Clamping to 32 bits keeps a box that lies wholly outside wholly outside.
-    corner = (thread.code.saturated(indices[op.origin[axis]], target.TMA_MAX_EXTENT) for axis in order)
+    corner = (thread.code.saturated(indices[op.origin[axis]], targets.TMA_MAX_EXTENT) for axis in order)
     moved = [coord + (start[along[axis]] if axis in along else 0) for coord, axis in zip(corner, order)]
     if rows is not None:
         moved[order.index(op.axes[0])] += rows
@@ -123,7 +123,7 @@ def _tma_store(thread: Thread, op: TmaStoreOp) -> None:
 
 @rule(StoreWaitOp)
 def _store_wait(thread: Thread, op: StoreWaitOp) -> None:
-    if not thread.is_hopper:  # ordinary stores did the work
+    if not thread.target.has_tma:  # ordinary stores did the work
         return
     with thread.only_if(thread.is_leader):
         nvvm.cp_async_bulk_wait_group(0)

@@ -1,4 +1,4 @@
-"""Products by mma.sync, whose fragments come from shared memory by ldmatrix."""
+"""Dots by mma.sync, whose fragments come from shared memory by ldmatrix."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import llvm, nvvm, vector
 
-from tileir import target
+from tileir import targets
 from tileir.algebra.expr import minimum
 from tileir.algebra.linear import LinearMap
 from tileir.algebra.register_layout import LANE_BITS
+from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.types import ViewType, element_of, is_tile
 from tileir.dialect.warp_ops import MmaSyncOp, WarpMmaOp
 from tileir.lowering.addresses import shared_address
 from tileir.lowering.rules.mma import element_name
 from tileir.lowering.scalars import constant, integer, pack, words_of
 from tileir.lowering.thread import Registers, Thread, rule
-from tileir.passes.support.memory import layout_of_buffer
 
 Fragments = Callable[[int, int], list[ir.Value]]
 """Four words of the block that is 16 across and one instruction deep, from its corner in the first warp."""
@@ -34,7 +34,7 @@ def _from_buffer(
     layout, extent = layout_of_buffer(buffer), ViewType.of(buffer).static_shape[1 - k_axis]
     transposed = layout.inner != k_axis
     # Lane `8m + r` points at row `r` of matrix `m`.
-    rows, no_rows, half = (1, 2, 4), (0, 0, 0), target.VECTOR_BYTES // layout.itemsize
+    rows, no_rows, half = (1, 2, 4), (0, 0, 0), targets.VECTOR_BYTES // layout.itemsize
     across_lanes = (*(no_rows if transposed else rows), *(_MATRIX * matrices[m][0] for m in (1, 2)))
     k_lanes = (*(rows if transposed else no_rows), *(half * matrices[m][1] for m in (1, 2)))
     own_across = thread.thread_part(LinearMap(across_lanes + from_thread.images[LANE_BITS:]))
@@ -78,18 +78,18 @@ def _warp_mma(thread: Thread, op: WarpMmaOp) -> None:
         a = functools.cache(_from_buffer(thread, op.a, op.k_axes[0], by_rows, _A_MATRICES))
     b = functools.cache(_from_buffer(thread, op.b, op.k_axes[1], by_columns, _B_MATRICES))
 
-    registers, padding = thread.registers(op.sums, layout), constant(element_of(op.result_type), 0)
-    cells = {
+    registers, padding = thread.registers(op.acc, layout), constant(element_of(op.result_type), 0)
+    elements = {
         (row, column): [(row + i // 2 * _MATRIX, column + i % 2) for i in range(4)]
         for row, column in layout.offsets
-        if row % target.MMA_M == column % target.MMA_N == 0
+        if row % targets.MMA_M == column % targets.MMA_N == 0
     }
-    sums = {corner: _vector([registers.get(cell, padding) for cell in own]) for corner, own in cells.items()}
-    for k in range(0, op.depth, target.MMA_K_BYTES // dtype.itemsize):
+    acc = {corner: _vector([registers.get(cell, padding) for cell in own]) for corner, own in elements.items()}
+    for k in range(0, op.depth, targets.MMA_K_BYTES // dtype.itemsize):
         # Column by column, so that only one block of `b` takes registers at a time.
-        for row, column in sorted(cells, key=lambda corner: corner[::-1]):
-            first = column % _BLOCK // target.MMA_N * 2
+        for row, column in sorted(elements, key=lambda corner: corner[::-1]):
+            first = column % _BLOCK // targets.MMA_N * 2
             factors = _vector(a(row, k)), _vector(b(column - column % _BLOCK, k)[first : first + 2])
-            sums[row, column] = MmaSyncOp(sums[row, column].type, sums[row, column], *factors, element).result
-    made: Registers = {cell: word for corner, own in cells.items() for cell, word in zip(own, words_of(sums[corner]))}
+            acc[row, column] = MmaSyncOp(acc[row, column].type, acc[row, column], *factors, element).result
+    made: Registers = {cell: word for corner, own in elements.items() for cell, word in zip(own, words_of(acc[corner]))}
     thread.values[op.result] = {offset: made[offset] for offset in layout.offsets}

@@ -22,7 +22,7 @@ Value field(nb::handle object, const char* name) {
 }
 
 void import_limits() {
-  const nb::module_ target = nb::module_::import_("tileir.target");
+  const nb::module_ target = nb::module_::import_("tileir.targets");
   limits = {field<int>(target, "MAX_RANK"),
             field<int64_t>(target, "MAX_EXTENT"),
             field<int64_t>(target, "MAX_BLOCKS"),

@@ -1,4 +1,4 @@
-// The launcher's copy of the limits in tileir/target.py and tileir/launch_plan.py. It is filled in at import.
+// The launcher's copy of the limits in tileir/targets/limits.py and tileir/launch_plan.py. It is filled in at import.
 #pragma once
 
 #include <array>

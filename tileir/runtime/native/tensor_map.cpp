@@ -6,7 +6,7 @@
 
 namespace tileir {
 
-// These are the chip's own limits, kept apart from tileir/target.py so that a mistake there cannot hide itself.
+// These are the chip's own limits, kept apart from tileir/targets/limits.py so that a mistake there cannot hide itself.
 void TensorMap::validate() const {
   const int64_t size = itemsize(), row_bytes = box[0] * size;
   if (size != 1 && size != 2 && size != 4 && size != 8)

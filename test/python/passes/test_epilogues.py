@@ -1,0 +1,124 @@
+"""A product's result on its way out: under the next tile's products, or by lines where TMA cannot store it."""
+
+import re
+
+import numpy as np
+import pytest
+from matmul import grid, matmul
+
+import tileir as ti
+
+from support.chips import needs_hopper
+from support.matmuls import bf16, multiply, operands
+
+# More tiles than a card has SMs, so that blocks go on from one to the next.
+ROWS, COLUMNS = 2200, 2104
+
+
+def is_deferred(kernel, *args, **constants):
+    """Whether a TMA store lies between the products and the wait for their end."""
+    text = kernel.compile(*args, target="sm_90a", **constants).ir("gpu")
+    return "tma.async.store" in text[text.index("thread_wgmma") : text.index("wgmma.wait.group.sync.aligned 0")]
+
+
+@pytest.mark.parametrize("depth", [0, 8, 904])
+@pytest.mark.parametrize(("bn", "out"), [(256, bf16), (256, np.float32), (128, np.float16), (208, bf16), (160, bf16)])
+def test_every_tile_is_stored(device, depth, bn, out):
+    a, b, c = operands(ROWS, COLUMNS, depth, out=out)
+    multiply(device, a, b, c, bn=bn)
+    assert is_deferred(matmul, a, b, c, bn=bn)
+
+
+def scaled_and_shifted(value, by_row, by_column, residual):
+    return value * by_row + by_column - residual
+
+
+def test_an_earlier_tile_reads_its_own_operands(device):
+    a, b, c = operands(ROWS, COLUMNS, 136)
+    random = np.random.default_rng(1)
+    others = [random.integers(-3, 4, shape).astype(np.float32) for shape in ((ROWS, 1), (COLUMNS,), c.shape)]
+
+    def launch(a, b, c, *others):
+        matmul[grid(ROWS, COLUMNS)](a, b, ti.view(c).on_write(scaled_and_shifted, *others))
+
+    device.run(launch, a, b, c, *others)
+    np.testing.assert_array_equal(c, scaled_and_shifted(a.astype(np.float32) @ b.astype(np.float32), *others))
+    assert is_deferred(matmul, a, b, ti.view(c).on_write(scaled_and_shifted, *others))
+
+
+@ti.kernel
+def lower_triangle(a: ti.View, b: ti.View, c: ti.ViewMut, *, centred: bool):
+    """The loop's length depends on the tile, and with `centred` each cell of the result on its whole row."""
+    i, j = ti.block_id(0) * 128, ti.block_id(1) * 128
+    acc = ti.zeros((128, 128), ti.f32)
+    for k in range(ti.block_id(1) % 3 * 64, ti.block_id(0) % 11 * 64, 64):
+        acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, j), (64, 128)), acc)
+    c.write_checked((i, j), acc - ti.max(acc, axis=1, keepdims=True) if centred else acc + i)
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_loops_of_any_length(device, centred):
+    a, b, c = operands(13 * 128, 12 * 128, 640)
+    device.run(lower_triangle[13, 12], a, b, c, centred=centred)
+    for row, column in np.ndindex(13, 12):
+        i, j, k = (
+            slice(row * 128, row * 128 + 128),
+            slice(column * 128, column * 128 + 128),
+            slice(column % 3 * 64, row % 11 * 64),
+        )
+        sums = a[i, k].astype(np.float32) @ b[k, j].astype(np.float32)
+        np.testing.assert_array_equal(c[i, j], sums - sums.max(1, keepdims=True) if centred else sums + i.start)
+    assert is_deferred(lower_triangle, a, b, c, centred=centred) == (not centred)
+
+
+@pytest.mark.parametrize(("order", "rows", "columns"), [("C", 300, 515), ("F", 304, 520), ("F", 301, 520)])
+@pytest.mark.parametrize("tile", [(128, 256), (64, 72)])
+def test_results_that_wgmma_would_scatter(device, order, rows, columns, tile):
+    a, b, _ = operands(rows, columns, 72, orders="CFC")
+    memory = np.full((rows + 8, columns + 8), 7, bf16, order=order)
+    c, constants = memory[:rows, :columns], dict(zip(("bm", "bn"), tile))
+    with ti.checking():
+        multiply(device, a, b, c, **constants)
+    assert (memory[rows:] == 7).all() and (memory[:, columns:] == 7).all()
+    ptx = matmul.compile(a, b, c, target="sm_90a", **constants).ptx
+    assert re.search(r"st\.shared|stmatrix", ptx)
+
+
+def test_a_fixed_ring_keeps_its_room():
+    a, b, c = operands(304, 515, 72, orders="CFC", out=bf16)
+    assert not re.search(r"st\.shared|stmatrix", matmul.options(stages=4).compile(a, b, c, target="sm_90a").ptx)
+
+
+@ti.kernel
+def two_results(a: ti.View, b: ti.View, c: ti.ViewMut, d: ti.ViewMut):
+    i, j = ti.block_id(0) * 128, ti.block_id(1) * 256
+    acc = ti.zeros((128, 256), ti.f32)
+    for k in range(0, a.shape[1], 64):
+        acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, j), (64, 256)), acc)
+    c.write_checked((i, j), acc)
+    d.write_checked((i, j), acc)
+
+
+def test_a_staged_result_keeps_its_room(device):
+    a, b, c = operands(304, 520, 72, out=bf16)
+    d = np.zeros((304, 515), bf16)
+    device.run(two_results.options(stages=3)[grid(304, 520)], a, b, c, d)
+    np.testing.assert_array_equal(c, (a.astype(np.float32) @ b.astype(np.float32)).astype(bf16))
+    np.testing.assert_array_equal(d, c[:, :515])
+
+
+@needs_hopper("the shared memory for this ring, and TMA to stage for")
+def test_a_fixed_ring_leaves_fewer_staging_buffers(device):
+    multiply(device, *operands(304, 400, 72), kernel=matmul.options(stages=5), bn=176)
+
+
+def test_lines_of_a_tile_whose_columns_warpgroups_share(device):
+    multiply(device, *operands(304, 515, 264, orders="CFC", out=bf16), kernel=matmul.options(stages=1), bm=64, bk=256)
+
+
+@pytest.mark.parametrize("bn", [256, 208])
+def test_the_checker_finds_no_race(bn):
+    with ti.checking():
+        a, b, c = operands(640, 520, 904, out=bf16)
+        matmul[grid(640, 520, bn=bn)](a, b, c, bn=bn)
+    np.testing.assert_array_equal(c, (a.astype(np.float32) @ b.astype(np.float32)).astype(bf16))

@@ -1,0 +1,40 @@
+"""Runs every example on each device. Each checks its own result against NumPy."""
+
+import importlib
+import re
+
+import numpy as np
+import pytest
+
+import tileir as ti
+
+from support.chips import HAS_TMA
+from support.paths import ROOT
+
+EXAMPLES = ROOT / "examples"
+WITH_MAIN = {path.stem for path in EXAMPLES.glob("*.py") if re.search(r"^def main\(", path.read_text(), re.M)}
+NEED_PYTORCH = {"gpt2", "tensor_parallel"}
+"""test_gpt2.py and test_distributed.py run these."""
+
+
+@pytest.fixture
+def load(device, checker, monkeypatch):
+    """Imports an example, which then runs on `device`: on the CPU, under the checker."""
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(ti, "has_gpu", lambda: device.name == "cuda")
+    return importlib.import_module
+
+
+@pytest.mark.parametrize("name", sorted(WITH_MAIN - NEED_PYTORCH))
+def test_example(load, capsys, name):
+    if name.startswith("experimental") and not HAS_TMA:
+        pytest.skip("only Hopper has ti.experimental")
+    load(name).main()
+    assert "NumPy" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("wrong", [1.001, np.nan])
+def test_the_examples_check_refuses_a_wrong_result(load, wrong):
+    matmul = load("matmul")
+    with pytest.raises(SystemExit, match="the error is over"):
+        matmul.check("wrong", matmul.on_device(np.full(4, wrong)), np.ones(4))

@@ -1,0 +1,90 @@
+"""The bytes that buffers, barriers and pipes take in shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir.algebra.linear import round_up
+from tileir.dialect import functions
+from tileir.dialect.access_ops import BarrierOp, SharedOp
+from tileir.dialect.buffers import layout_of_buffer
+from tileir.dialect.declaration import error, source_line
+from tileir.dialect.pipe_ops import NewPipeOp
+from tileir.dialect.structure import ops_of
+from tileir.dialect.types import ViewType
+
+MBARRIER_BYTES = 8
+Owner = SharedOp | BarrierOp | NewPipeOp
+
+
+@dataclass(frozen=True)
+class PipeLayout:
+    """The stages come first, then a full barrier for each, then an empty barrier for each."""
+
+    buffers: tuple[int, ...]
+    """Each buffer's offset in its stage."""
+    stage_bytes: int
+    alignment: int
+
+    @staticmethod
+    def of(pipe: NewPipeOp) -> PipeLayout:
+        layouts = [layout_of_buffer(kind) for kind in pipe.buffers]
+        offsets, end = [], 0
+        for layout in layouts:
+            offsets.append(round_up(end, layout.alignment))
+            end = offsets[-1] + layout.size
+        alignment = max(layout.alignment for layout in layouts)
+        return PipeLayout(tuple(offsets), round_up(end, alignment), alignment)
+
+
+def footprint(op: Owner) -> tuple[int, int]:
+    """Size and alignment."""
+    if isinstance(op, BarrierOp):
+        return MBARRIER_BYTES, MBARRIER_BYTES
+    if isinstance(op, NewPipeOp):
+        pipe = PipeLayout.of(op)
+        return op.stages * (pipe.stage_bytes + 2 * MBARRIER_BYTES), pipe.alignment
+    layout = layout_of_buffer(op.result)
+    return layout.size, layout.alignment
+
+
+def too_large(owners: Iterable[Owner], size: int, limit: int) -> str:
+    def describe(kind: ir.Type) -> str:
+        view = ViewType.of(kind)
+        return f"{view.dtype}{list(view.shape)}"
+
+    lines = [
+        f"the kernel needs {size} bytes of shared memory, and the limit is {limit}. "
+        "Use smaller tiles or fewer stages, or free buffers sooner."
+    ]
+    for op in owners:
+        if isinstance(op, SharedOp):
+            what = f"{op.purpose} {describe(op.result_type)}"
+        elif isinstance(op, NewPipeOp):
+            what = f"{op.stages} stages of {' and '.join(map(describe, op.buffers))}"
+        else:
+            what = "barrier"
+        lines.append(f"  {source_line(op) or 'unknown line'}: {what}, {footprint(op)[0]} bytes")
+    return "\n".join(lines)
+
+
+def is_by_warps(buffer: ir.Value) -> bool:
+    return isinstance(buffer.owner, SharedOp) and buffer.owner.by_warps
+
+
+def offset_of(op: Owner) -> int:
+    if op.offset is None:
+        raise error(op, "shared memory is not laid out yet. Run tile-allocate-shared first.")
+    return op.offset
+
+
+def spare_bytes(kernel: func.FuncOp, stages: int = 3) -> int:
+    """What is left if pipes keep no more than `stages`, less some room for barriers and padding."""
+    buffers = [op.result_type for op in ops_of(kernel, SharedOp)]
+    for pipe in ops_of(kernel, NewPipeOp):
+        buffers += pipe.buffers * (pipe.stages if pipe.fixed else min(pipe.stages, stages))
+    return functions.target_of(kernel).shared_bytes - sum(layout_of_buffer(buffer).size for buffer in buffers) - 2048

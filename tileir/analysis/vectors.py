@@ -1,0 +1,91 @@
+"""How an access's elements lie in memory, and so how wide its instructions can be."""
+
+from __future__ import annotations
+
+import math
+
+from mlir import ir
+
+from tileir import targets
+from tileir.algebra.expr import Axis, Expr, axes_of
+from tileir.analysis.indices import Indices, lanes_of
+from tileir.dialect.folded_ops import LoadOp, MemoryOp
+from tileir.dialect.types import ViewType, dtype_of, shape_of
+
+_WORTH_TRANSPOSING = range(2 * 1024, 64 * 1024 + 1)
+"""Bytes. A smaller tile costs less than the barriers; a larger one may not fit."""
+
+
+def offset_of(op: MemoryOp, indices: Indices) -> Expr:
+    return indices.offset(op.array, [indices[coord] for coord in op.coords])
+
+
+def base_alignment(array: ir.Value, indices: Indices) -> int:
+    return indices.facts(array).align if indices.is_argument(array) else targets.VECTOR_BYTES
+
+
+def closest_axis(op: MemoryOp, indices: Indices) -> int:
+    """The tile's axis along which neighbours are nearest in memory, as far as the facts tell."""
+    layout = ViewType.of(op.array).layout
+    unit_axis = layout.inner if layout else indices.facts(op.array).unit_axis
+    offset = offset_of(op, indices)
+    candidates = indices[op.coords[unit_axis]].axes if op.coords else []
+
+    def distance(axis: Axis) -> tuple[float, int]:
+        slope = offset.slope(axis)
+        return abs(slope.constant) if slope is not None and slope.constant else float("inf"), -axis.axis
+
+    return min(candidates or offset.axes, key=distance).axis if offset.axes else len(shape_of(op.lane_type)) - 1
+
+
+def vector_width(op: MemoryOp, indices: Indices, axis: int) -> tuple[int, str]:
+    """The most elements along `axis` that are adjacent and aligned, and why not 16 bytes' worth."""
+    itemsize, extent = ViewType.of(op.array).dtype.itemsize, shape_of(op.lane_type)[axis]
+    offset, alignment = offset_of(op, indices), base_alignment(op.array, indices)
+    width, reason = targets.VECTOR_BYTES // itemsize, ""
+    while width > 1:
+        runs, lane = lanes_of(Axis(axis, extent), width)
+        first = offset.substitute(runs) - lane.expr * itemsize
+        if extent % width:
+            reason = f"the tile's extent {extent} is not a multiple of {width}"
+        elif lane in first.variables:
+            reason = f"runs of {width} elements are not known to be adjacent"
+        elif alignment % (width * itemsize):
+            reason = f"the array's base and strides are multiples of only {alignment} bytes"
+        elif first.divisor % (width * itemsize):
+            reason = f"the position is not known to be a multiple of {width}; ti.assume can say so"
+        else:
+            break
+        width //= 2
+    return width, reason
+
+
+def _is_uniform(expr: Expr, axis: Axis, width: int) -> bool:
+    """Whether `expr` is the same throughout each aligned run of `width` along `axis`."""
+    runs, lane = lanes_of(axis, width)
+    return width == 1 or lane not in expr.substitute(runs).variables
+
+
+def uniform_run(expr: Expr, axis: Axis, most: int) -> int:
+    """The widest such run, from the power of two `most` down."""
+    while not _is_uniform(expr, axis, most):
+        most //= 2
+    return most
+
+
+def is_worth_transposing(op: MemoryOp, indices: Indices) -> bool:
+    """Whether an access that a layout scatters gains from a trip through shared memory, to lanes that lie along it."""
+    shape, itemsize = shape_of(op.lane_type), dtype_of(op.lane_type).itemsize
+    axis = Axis(op.axis % len(shape), shape[op.axis])
+    is_adjacent = op.vector > 1 or offset_of(op, indices).slope(axis) == itemsize
+    return is_adjacent and math.prod(shape) * itemsize in _WORTH_TRANSPOSING
+
+
+def whole_buffer_under(value: ir.Value, indices: Indices) -> ir.Value | None:
+    """The shared buffer that `value` is a plain read of, all of it."""
+    op = value.owner
+    if not isinstance(op, LoadOp) or op.mask is not None or indices.is_argument(op.array):
+        return None
+    shape = shape_of(value.type)
+    whole = ViewType.of(op.array).shape == shape and tuple(indices[coord] for coord in op.coords) == axes_of(shape)
+    return op.array if whole else None

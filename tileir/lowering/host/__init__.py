@@ -1,0 +1,1 @@
+"""From per-thread code to calls into the CPU model and the checker."""

@@ -1,0 +1,1 @@
+"""From per-thread code to PTX."""

@@ -1,0 +1,213 @@
+"""The named per-thread ops, spelled for the GPU. All of tileir's inline PTX is here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mlir import ir
+from mlir.dialects import arith, llvm, nvvm, vector
+
+from tileir import dtypes, targets
+from tileir.dialect.thread_ops import (
+    ArriveIfOp,
+    LoadIfOp,
+    NarrowOp,
+    NibblesOp,
+    PairOp,
+    PinOp,
+    StoreIfOp,
+    WgmmaOp,
+    WidenOp,
+)
+from tileir.dialect.tile_ops import ApproximateOp
+from tileir.dialect.warp_ops import MmaSyncOp, PollOp
+from tileir.lowering import host_floats
+from tileir.lowering.scalars import SHARED, Int, advance, bitcast, element_width, integer, like, resize, words_of
+
+_CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f"}
+_SIGNS = 0x80008000
+_MMA_ITEM_BYTES = {"f16": 2, "bf16": 2, "tf32": 4}
+_POLL_NANOSECONDS = 300
+
+
+def _asm(
+    text: str,
+    results: Sequence[ir.Type],
+    inputs: Sequence[ir.Value],
+    tied: Sequence[ir.Value] = (),
+    memory: bool = False,
+) -> list[ir.Value]:
+    """Operands are numbered results first. Each of `tied` is the starting value of a result."""
+    constraints = [f"={_CONSTRAINTS[str(kind)]}" for kind in results]
+    constraints += [_CONSTRAINTS[str(value.type)] for value in inputs] + [str(number) for number in range(len(tied))]
+    kind = llvm.StructType.get_literal(list(results)) if len(results) > 1 else results[0] if results else None
+    op = llvm.InlineAsmOp(
+        kind, [*inputs, *tied], text, ",".join(constraints + ["~{memory}"] * memory), has_side_effects=memory
+    )
+    if len(results) > 1:
+        return [llvm.extractvalue(part, op.result, [number]) for number, part in enumerate(results)]
+    return list(op.results)
+
+
+def _memory_operands(address: ir.Value, value: ir.Value, first: int) -> tuple[str, str, ir.Value, list[ir.Value]]:
+    """An instruction's suffixes, the list of its registers numbered from `first`, the address, and the registers."""
+    shared, width = address.type.address_space == SHARED, element_width(value.type)
+    words = [resize(word, max(width, 16)) for word in words_of(value)]
+    suffix = f"{'shared' if shared else 'global'}{f'.v{len(words)}' * (len(words) > 1)}.b{width}"
+    registers = ", ".join(f"${first + number}" for number in range(len(words)))
+    return suffix, f"{{{registers}}}", llvm.ptrtoint(integer(32 if shared else 64), address), words
+
+
+def _load_if(op: LoadIfOp) -> list[ir.Value]:
+    """A branch around each load would make the thread wait for one before it starts the next."""
+    suffix, registers, address, words = _memory_operands(op.address, op.otherwise, 0)
+    text = f"@${len(words)} ld.{suffix} {registers}, [${len(words) + 1}];"
+    loaded = _asm(text, [word.type for word in words], [op.condition, address], words, memory=True)
+    return [
+        vector.from_elements(op.result_type, loaded) if len(loaded) > 1 else resize(loaded[0], op.result_type.width)
+    ]
+
+
+def _store_if(op: StoreIfOp) -> list[ir.Value]:
+    suffix, registers, address, words = _memory_operands(op.address, op.value, 2)
+    return _asm(f"@$0 st.{suffix} [$1], {registers};", [], [op.condition, address, *words], memory=True)
+
+
+def _narrow(op: NarrowOp) -> list[ir.Value]:
+    saturate = ".satfinite" if op.format in ("e4m3", "e5m2") else ""
+    return _asm(f"cvt.rn{saturate}.{op.format}x2.f32 $0, $2, $1;", [op.result_type], op.values)
+
+
+def _pair(op: PairOp) -> list[ir.Value]:
+    """As an fma, since only Hopper has the others for bf16. Multiplying by 1 and adding -0 change nothing."""
+    one = 0x3C003C00 if op.format == dtypes.f16.name else 0x3F803F80
+    factor, addend = {"add": (one, op.lhs), "sub": (one | _SIGNS, op.lhs), "mul": (op.lhs, _SIGNS)}[op.kind]
+    inputs = [op.rhs, like(op.rhs, factor), like(op.rhs, addend)]
+    return _asm(f"fma.rn.{op.format}x2 $0, $1, $2, $3;", [op.result_type], inputs)
+
+
+def _nibbles(op: NibblesOp) -> list[ir.Value]:
+    """Each product copies one byte 12 bits up, which puts its high nibble at bit 16. 0x6a is `a & b ^ c`."""
+    text = (
+        "{ .reg .b32 both, x, y; prmt.b32 both, $2, $3, $4; "
+        "dp2a.lo.u32.u32 x, 0x1001, both, 0; dp2a.lo.u32.u32 y, 0x10010000, both, 0; "
+        "lop3.b32 $0, x, 0x000f000f, $5, 0x6a; lop3.b32 $1, y, 0x000f000f, $5, 0x6a; }"
+    )
+    selector, flips = Int(op.byte) * 0x11 + 0x40, like(op.first, op.flip * 0x10001)
+    return _asm(text, [integer(32)] * 2, [op.first, op.second, selector.value, flips])
+
+
+def _widen(op: WidenOp) -> list[ir.Value]:
+    bits = op.bits
+    if op.format != dtypes.f16.name:
+        bits = resize(_asm(f"cvt.rn.f16x2.{op.format}x2 $0, $1;", [integer(32)], [resize(bits, 16)])[0], 16)
+    return [arith.extf(op.result_type, bitcast(bits, ir.F16Type.get()))]
+
+
+def _approximate(op: ApproximateOp) -> list[ir.Value]:
+    name = {"exp2": "ex2", "log2": "lg2"}.get(op.function, op.function)
+    return _asm(f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1;", [op.result_type], [op.value])
+
+
+def _wgmma(op: WgmmaOp) -> list[ir.Value]:
+    is_integer = op.element in ("s8", "u8")
+    registers = llvm.StructType.get_literal([integer(32) if is_integer else ir.F32Type.get()] * (op.n // 2))
+    k = targets.WGMMA_K_BYTES // _MMA_ITEM_BYTES.get(op.element, 1)
+    if op.a_in_registers:
+        return _wgmma_from_registers(op, k)
+    element, row, column = nvvm.WGMMATypes[op.element], nvvm.MMALayout.row, nvvm.MMALayout.col
+    sums = nvvm.wgmma_mma_async(
+        registers,
+        llvm.load(registers, op.accumulator),
+        op.a,
+        op.b,
+        ir.Attribute.parse(f"#nvvm.shape<m = {targets.WGMMA_M}, n = {op.n}, k = {k}>"),
+        element,
+        element,
+        nvvm.WGMMATypes.s32 if is_integer else nvvm.WGMMATypes.f32,
+        nvvm.WGMMAScaleOut.zero if op.overwrite else nvvm.WGMMAScaleOut.one,
+        nvvm.WGMMAScaleIn.one,
+        nvvm.WGMMAScaleIn.one,
+        column if op.transpose_a else row,
+        row if op.transpose_b else column,
+    )
+    llvm.store(sums, op.accumulator)
+    return []
+
+
+def _wgmma_from_registers(op: WgmmaOp, k: int) -> list[ir.Value]:
+    """Upstream's op takes only descriptors."""
+    count, f32 = op.n // 2, ir.F32Type.get()
+    elements = [advance(op.accumulator, 4 * number) for number in range(count)]
+    words = [llvm.load(integer(32), advance(op.a, 4 * number)) for number in range(4)]
+    sums, a = (", ".join(f"${number}" for number in numbers) for numbers in (range(count), range(count, count + 4)))
+    text = (
+        f"{{ .reg .pred keep; setp.ne.b32 keep, {int(not op.overwrite)}, 0; "
+        f"wgmma.mma_async.sync.aligned.m{targets.WGMMA_M}n{op.n}k{k}.f32.{op.element}.{op.element} "
+        f"{{{sums}}}, {{{a}}}, ${count + 4}, keep, 1, 1, {int(op.transpose_b)}; }}"
+    )
+    tied = [llvm.load(f32, cell) for cell in elements]
+    for value, cell in zip(_asm(text, [f32] * count, [*words, op.b], tied, memory=True), elements):
+        llvm.store(value, cell)
+    return []
+
+
+def _pin(op: PinOp) -> list[ir.Value]:
+    kind = integer(32) if op.integer else ir.F32Type.get()
+    addresses = [advance(op.accumulator, 4 * number) for number in range(op.count)]
+    pinned = _asm("", [kind] * op.count, [], [llvm.load(kind, address) for address in addresses], memory=True)
+    for value, address in zip(pinned, addresses):
+        llvm.store(value, address)
+    return []
+
+
+def _arrive_if(op: ArriveIfOp) -> list[ir.Value]:
+    inputs = [op.condition, llvm.ptrtoint(integer(32), op.address)]
+    if op.rank is None:
+        return _asm("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", [], inputs, memory=True)
+    text = "{ .reg .b32 at; @$0 mapa.shared::cluster.u32 at, $1, $2; @$0 mbarrier.arrive.shared::cluster.b64 _, [at]; }"
+    return _asm(text, [], [*inputs, op.rank], memory=True)
+
+
+def _mma_sync(op: MmaSyncOp) -> list[ir.Value]:
+    """Marked as having effects, so that LLVM cannot sink it into a branch that only some lanes take."""
+    sums, k = words_of(op.acc), targets.MMA_K_BYTES // _MMA_ITEM_BYTES.get(op.element, 1)
+    total = "s32" if op.element in ("s8", "u8") else "f32"
+    text = (
+        f"mma.sync.aligned.m{targets.MMA_M}n{targets.MMA_N}k{k}.row.col.{total}.{op.element}.{op.element}.{total} "
+        "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"
+    )
+    made = _asm(text, [word.type for word in sums], [*words_of(op.a), *words_of(op.b), *sums], memory=True)
+    return [vector.from_elements(op.result_type, made)]
+
+
+def _poll(op: PollOp) -> list[ir.Value]:
+    """The nap leaves the scheduler and shared memory to the warps that have work."""
+    text = (
+        "{ .reg .pred ended; again: mbarrier.test_wait.parity.shared.b64 ended, [$0], $1; "
+        f"@!ended nanosleep.u32 {_POLL_NANOSECONDS}; @!ended bra again; }}"
+    )
+    return _asm(text, [], [llvm.ptrtoint(integer(32), op.address), op.parity], memory=True)
+
+
+SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
+    LoadIfOp: _load_if,
+    StoreIfOp: _store_if,
+    NarrowOp: _narrow,
+    PairOp: _pair,
+    NibblesOp: _nibbles,
+    WidenOp: _widen,
+    ApproximateOp: _approximate,
+    WgmmaOp: _wgmma,
+    PinOp: _pin,
+    ArriveIfOp: _arrive_if,
+    MmaSyncOp: _mma_sync,
+    PollOp: _poll,
+}
+SM80_SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
+    **SPELLINGS,
+    # It has no instructions for fp8.
+    NarrowOp: lambda op: (host_floats.narrow if op.format in ("e4m3", "e5m2") else _narrow)(op),
+    WidenOp: lambda op: (host_floats.widen if op.format in ("e4m3", "e5m2") else _widen)(op),
+}

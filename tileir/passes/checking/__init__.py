@@ -1,0 +1,1 @@
+"""What a kernel gains when it is compiled for the checker."""

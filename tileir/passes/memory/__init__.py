@@ -1,0 +1,1 @@
+"""How data moves: each access's path, the shared arena, and the barriers around both."""

@@ -1,0 +1,106 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir.dialects import func
+
+from tileir import targets
+from tileir.analysis import arena
+from tileir.analysis.indices import Indices
+from tileir.analysis.tensor_maps import is_explicit, is_refused, plan_tma
+from tileir.analysis.vectors import whole_buffer_under
+from tileir.dialect import functions
+from tileir.dialect.buffers import buffer_type, layout_of_buffer
+from tileir.dialect.declaration import error
+from tileir.dialect.folded_ops import FillOp, LoadOp, MemoryOp, StoreOp
+from tileir.dialect.structure import ops_of, users
+from tileir.dialect.types import element_of
+from tileir.passes.base import Pass
+from tileir.passes.memory.accesses import choose_vector, try_async
+from tileir.passes.memory.epilogue import is_in_wgmma_layout, staging_shape
+
+
+@dataclass(frozen=True)
+class ChoosePaths(Pass, name="tile-choose-paths"):
+    """Mark each access with the fastest path that serves it (TMA, cp.async, vector or scalar), and why no faster."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        indices = Indices(kernel)
+        accesses = ops_of(kernel, MemoryOp)
+        for op in accesses:
+            op.reason = choose_vector(op, indices)
+        for op in accesses:
+            if isinstance(op, LoadOp):
+                _choose_load(op, indices)
+            elif isinstance(op, StoreOp):
+                _choose_store(op, indices, accesses)
+            else:
+                op.path, op.vector, op.reason = "scalar", 1, "an atomic works on one element"
+
+
+def _settle(op: LoadOp | StoreOp, obstacle: object, indices: Indices) -> None:
+    """TMA's rules bind explicit calls on every chip, so that a kernel that compiles for one compiles for all."""
+    chip = functions.target_of(indices.kernel)
+    if is_refused(op, obstacle):
+        plain = "read_checked" if isinstance(op, LoadOp) else "write_checked"
+        raise error(op, f"{op.access.partition(' ')[2]}: {obstacle}. Use {plain}, which takes any view.")
+    if not chip.has_tma:
+        op.reason = op.reason or f"{chip.name} has no TMA"
+    elif isinstance(obstacle, str):
+        op.reason = obstacle
+    else:
+        op.path, op.reason = "tma", ""
+
+
+def _choose_load(op: LoadOp, indices: Indices) -> None:
+    fill, *others = users(op.result)
+    if not isinstance(fill, FillOp) or others:
+        if is_explicit(op):
+            op.reason = "TMA fills whole shared buffers, and this is a part of one"
+        elif not op.reason and indices.is_argument(op.array):
+            op.reason = "the tile is used in registers; TMA and cp.async serve the operands of dot"
+        return
+    layout = layout_of_buffer(fill.buffer)
+    if not is_explicit(op) and not indices.is_constant_memory(op.array, until=fill):
+        follows_atomic = (
+            indices.is_argument(op.array) and indices.facts(op.array).alias_group not in indices.written_groups
+        )
+        cause = "it follows an acquire or a release" if follows_atomic else "the kernel may write this memory"
+        op.reason = f"{cause}, so it cannot be read ahead"
+    elif fill.zero_axis is not None:
+        op.reason = f"the summed axis is not a multiple of {targets.WGMMA_K_BYTES} bytes"
+    else:
+        _settle(op, plan_tma(op, layout, indices), indices)
+        if op.path != "tma":
+            try_async(op, fill.buffer, indices)
+
+
+def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> None:
+    if is_explicit(op):
+        if (buffer := whole_buffer_under(op.value, indices)) is None:
+            op.reason = "TMA stores whole shared buffers, and this is a part of one"
+        else:
+            _settle(op, plan_tma(op, layout_of_buffer(buffer), indices), indices)
+    elif indices.is_argument(op.array) and is_in_wgmma_layout(op.value):
+        _settle(op, _plan_epilogue(op, indices, accesses), indices)
+
+
+def _plan_epilogue(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> object:
+    """wgmma leaves a thread two neighbours of a row, so its results are best stored through shared memory."""
+    facts, kernel = indices.facts(op.array), indices.kernel
+    chunk = staging_shape(op, functions.schedule_of(kernel).warps)
+    if chunk is None:
+        return "for TMA, each warp needs whole groups of 16 rows, and the rows a multiple of 32 bytes"
+    layout = layout_of_buffer(buffer_type(chunk, element_of(op.value.type)))
+    plan = plan_tma(op, layout, indices)
+    if isinstance(plan, str):
+        return plan
+    if not facts.whole_vectors:
+        return f"the array's rows do not end on {targets.TMA_ALIGN} bytes, and TMA would write past them"
+    neighbours = (other.array for other in accesses if other != op and indices.is_argument(other.array))
+    if any(indices.facts(array).alias_group == facts.alias_group for array in neighbours):
+        return "the kernel has other accesses to this memory, which would have to wait for TMA"
+    staged = [other for other in accesses if isinstance(other, StoreOp) and other.path == "tma"]
+    if 2 * layout.size * (len(staged) + 1) > arena.spare_bytes(kernel, stages=2):
+        return "shared memory has no room to stage the tile"
+    return plan

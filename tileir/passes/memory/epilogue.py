@@ -1,0 +1,153 @@
+"""Stores from shared memory: of a user's buffer by TMA, and of a dot's result by TMA or by lines."""
+
+from __future__ import annotations
+
+import math
+
+from mlir import ir
+from mlir.dialects import scf
+
+from tileir import dialect as tile
+from tileir import targets
+from tileir.algebra.expr import Expr, axes_of, less
+from tileir.algebra.linear import largest_divisor
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.algebra.shared_layout import SWIZZLES
+from tileir.analysis import arena, bounds
+from tileir.analysis.indices import Indices, at
+from tileir.analysis.tensor_maps import TmaPlan
+from tileir.analysis.vectors import is_worth_transposing
+from tileir.dialect import functions
+from tileir.dialect.buffers import buffer_type, layout_of_buffer
+from tileir.dialect.builders import clone_with, index, inside
+from tileir.dialect.folded_ops import LoadOp, StoreOp, SyncOp, TmaStoreOp, WarpStoreWaitOp
+from tileir.dialect.structure import LOOPS, before, carried, in_loop, is_elementwise, ops_of
+from tileir.dialect.tile_ops import ConvertOp
+from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
+from tileir.dialect.wgmma_ops import AccumulatedOp
+from tileir.passes.index_builder import Builder
+from tileir.passes.memory.accesses import choose_vector, load_shared, spill, store_shared
+from tileir.targets import WARP_ROWS
+
+STAGING_BYTES = 32 * 1024
+_LINE_ELEMENTS, _SPILLED_COLUMNS = 8192, 64
+
+
+def is_in_wgmma_layout(value: ir.Value) -> bool:
+    pending, seen = [value], set()
+    while pending:
+        if (current := pending.pop()) in seen:
+            continue
+        seen.add(current)
+        op = current.owner
+        if isinstance(op, AccumulatedOp):
+            return True
+        if isinstance(op, LOOPS) or (isinstance(op, ir.Block) and isinstance(op.owner, LOOPS)):
+            loop = op.owner if isinstance(op, ir.Block) else op
+            pending += [user.operands[i] for held, feeds in carried(loop) if current in held for user, i in feeds]
+        elif is_elementwise(op):
+            pending += op.operands
+    return False
+
+
+def staging_shape(op: StoreOp, warps: int) -> Shape | None:
+    """Of one chunk, if the tile falls into whole rows for each warp and into whole chunks."""
+    (rows, columns), itemsize = shape_of(op.value.type), dtype_of(op.value.type).itemsize
+    widths = [width for width in SWIZZLES if columns * itemsize % width == 0 and width // itemsize >= 8]
+    fitting = [width for width in widths if 2 * rows * width <= STAGING_BYTES] or widths[-1:]
+    return (rows, fitting[0] // itemsize) if fitting and rows % (WARP_ROWS * warps) == 0 else None
+
+
+def store_in_chunks(op: StoreOp, chunk: Shape, plan: TmaPlan, indices: Indices) -> None:
+    """While TMA reads one buffer, a warp writes its next chunk into another. No warp waits for the others."""
+    element, starts = element_of(op.value.type), range(0, shape_of(op.value.type)[1], chunk[1])
+    kind = buffer_type(chunk, element)
+    size, staged = layout_of_buffer(kind).size, sum(s.path == "tma" for s in ops_of(indices.kernel, StoreOp))
+    share = max(arena.spare_bytes(indices.kernel, stages=1) // staged, 2 * size)  # a fixed ring may leave little
+    count = min(max(min(STAGING_BYTES, share) // size, 1), len(starts))
+    with before(indices.kernel.entry_block.operations[0]), op.location:
+        buffers = [tile.shared(kind, "staged result", by_warps=True) for _ in range(count)]
+    if in_loop(op):  # two trips may write the same elements
+        WarpStoreWaitOp(written=True)
+    for number, start in enumerate(starts):
+        buffer, origin = buffers[number % count], list(plan.origin)
+        origin[plan.axes[1]] += start
+        # The stores since this buffer's last one may go on. In the first lap, that was the tile before's.
+        last = number - count if number >= count else max(range(number, len(starts), count)) - len(starts)
+        WarpStoreWaitOp(pending=number - last - 1)
+        store_shared(indices, buffer, tile.slice(tile_type(chunk, element), op.value, (0, start), (1, 1)))
+        TmaStoreOp(op.array, buffer, [*map(Builder(indices).integer, origin)], plan.axes, **op.trace)
+
+
+def is_scattered(op: StoreOp, indices: Indices) -> bool:
+    """Whether wgmma's layout would write a result as narrow elements with gaps, and there is room to avoid that."""
+    shape, itemsize = shape_of(op.value.type), dtype_of(op.value.type).itemsize
+    if len(shape) != 2 or itemsize > 2 or (op.axis == 1 and op.vector > 1):
+        return False
+    if not (indices.is_argument(op.array) and is_in_wgmma_layout(op.value) and is_worth_transposing(op, indices)):
+        return False
+    places = [indices[value] for value in (*op.coords, op.mask) if value is not None]
+    is_plain = not any(variable.args for place in places for variable in place.variables)
+    return is_plain and math.prod(shape) * itemsize <= arena.spare_bytes(indices.kernel)
+
+
+def store_by_lines(op: StoreOp, indices: Indices) -> None:
+    """Through shared memory, from which a loop takes a few of the array's lines at a time, with lanes along them."""
+    whole, across = shape_of(op.value.type), 1 - op.axis
+    count = largest_divisor(whole[across], _LINE_ELEMENTS // whole[op.axis])
+    shape = (count, whole[1]) if op.axis else (whole[0], count)
+    buffer = _spill_in_chunks(op.value, indices)
+    loop = scf.ForOp(index(0), index(whole[across]), index(count))
+    with inside(loop.body):
+        build, in_tile = Builder(indices, 2), list(axes_of(shape))
+        in_tile[across] += indices[loop.induction_variable]
+        coords = build.tiles([at(indices[coord], in_tile) for coord in op.coords], shape)
+        mask = None if op.mask is None else build.mask(at(indices[op.mask], in_tile), shape)
+        lines = load_shared(indices, buffer, shape, in_tile)
+        inside_test = None if mask is None else op.inside
+        choose_vector(StoreOp(op.array, lines, coords, mask=mask, inside=inside_test, **op.trace), indices)
+    SyncOp()  # if it came before the next tile's store, that tile would wait in registers beside its accumulators
+    tile.free(buffer)
+
+
+def _spill_in_chunks(value: ir.Value, indices: Indices) -> ir.Value:
+    """Each chunk is narrowed just before its store: an accumulator keeps all its registers until the last is read."""
+    (rows, columns), element, narrowing = shape_of(value.type), element_of(value.type), value.owner
+    layout = RegisterLayout.wgmma((rows, columns), functions.schedule_of(indices.kernel).warps)
+    # Where warpgroups share out the columns, taking a chunk would move all the accumulators through shared memory.
+    if not isinstance(narrowing, ConvertOp) or columns % _SPILLED_COLUMNS or layout.thread_mask(1) >= _SPILLED_COLUMNS:
+        return spill(indices, value, "staged result")
+    buffer, shape = tile.shared(buffer_type((rows, columns), element), "staged result"), (rows, _SPILLED_COLUMNS)
+    down, along = axes_of(shape)
+    for start in range(0, columns, _SPILLED_COLUMNS):
+        wide = tile.slice(tile_type(shape, element_of(narrowing.value.type)), narrowing.value, (0, start), (1, 1))
+        chunk = clone_with(narrowing, [wide], [tile_type(shape, element)]).result
+        store_shared(indices, buffer, chunk, [down, along + start])
+    return buffer
+
+
+def store_buffer(op: StoreOp, buffer: ir.Value, plan: TmaPlan, indices: Indices) -> None:
+    """TMA stores the rows up to their last 16-byte boundary, and ordinary stores the rest."""
+    origin = [*map(Builder(indices).integer, plan.origin)]
+    facts, view = indices.facts(op.array), ViewType.of(op.array)
+    if facts.whole_vectors:
+        TmaStoreOp(op.array, buffer, origin, plan.axes, **op.trace)
+        return
+    step, inner = targets.TMA_ALIGN // view.dtype.itemsize, layout_of_buffer(buffer).inner
+    tail_start = indices.extent(op.array, facts.unit_axis) // step * step
+    with inside(scf.IfOp(Builder(indices).condition(less(0, tail_start))).then_block):
+        TmaStoreOp(op.array, buffer, origin, plan.axes, **op.trace)
+
+    box = shape_of(op.value.type)
+    shape = (*box[:inner], step, *box[inner + 1 :])
+    build, in_box = Builder(indices, len(shape)), list(axes_of(shape))
+    in_box[inner] += tail_start - plan.origin[facts.unit_axis]
+    in_array = list(plan.origin)
+    for coord, axis in zip(in_box, plan.axes):
+        if axis >= 0:
+            in_array[axis] += coord
+    extents = [indices.extent(op.array, axis) for axis in range(view.rank)]
+    mask = build.mask(bounds.within(in_box, [*map(Expr.of, box)]) * bounds.within(in_array, extents), shape)
+    tail = LoadOp(tile_type(shape, view.dtype), buffer, build.tiles(in_box, shape), mask=mask)
+    for made in (tail, StoreOp(op.array, tail.result, build.tiles(in_array, shape), mask=mask, **op.trace)):
+        choose_vector(made, indices)

@@ -1,0 +1,177 @@
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mlir import ir
+from mlir.dialects import func, scf
+
+from tileir.analysis import arena
+from tileir.analysis.indices import Indices
+from tileir.dialect.access_ops import ArriveOp, BarrierOp, SharedOp, StoreWaitOp, WaitOp
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, StoreOp, SyncOp, TmaLoadOp, TmaStoreOp, WarpStoreWaitOp
+from tileir.dialect.pipe_ops import NewPipeOp, ReleaseOp, StageOp
+from tileir.dialect.structure import LOOPS, before, ops_of, users
+from tileir.dialect.warp_ops import WarpMmaOp
+from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
+from tileir.passes.base import Pass
+
+
+class Use(enum.Flag):
+    READ = enum.auto()
+    WRITE = enum.auto()
+    UNFENCED = enum.auto()
+    """An ordinary write that TMA and wgmma cannot see yet. A barrier alone does not settle it."""
+    UNFENCED_READ = enum.auto()
+    """An ordinary read that may still be in flight when TMA writes. It too takes a fence."""
+    MULTIPLYING = enum.auto()
+    """wgmma may still be reading. It becomes a read when it is waited for."""
+    STORING = enum.auto()
+    """TMA may still be writing. Only the wait for the store settles it."""
+
+
+class Region(NamedTuple):
+    """Bytes of shared memory, or an alias group of global memory."""
+
+    is_shared: bool
+    start: int
+    end: int
+
+    def meets(self, other: Region) -> bool:
+        return self.is_shared == other.is_shared and self.start < other.end and other.start < self.end
+
+
+class Touch(NamedTuple):
+    region: Region
+    conflicts: Use
+    leaves: Use
+
+
+Pending = frozenset[tuple[Region, Use]]
+"""What some threads may have done since the last barrier, and others not."""
+_NOTHING, _ANY = Use(0), Use.READ | Use.WRITE
+_ASYNCHRONOUS, _UNFENCED = Use.MULTIPLYING | Use.STORING, Use.UNFENCED | Use.UNFENCED_READ
+
+
+@dataclass(frozen=True)
+class InsertBarriers(Pass, name="tile-insert-barriers"):
+    """Add the barriers and proxy fences that keep a block's accesses to overlapping memory in program order."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        _Inserter(kernel).visit_block(kernel.entry_block, frozenset())
+        for pipe in ops_of(kernel, NewPipeOp):
+            _fence_releases(pipe)
+
+
+def _fence_releases(pipe: NewPipeOp) -> None:
+    """An arrival does not wait for the loads before it, so TMA could refill a stage that threads are still reading."""
+    stages = [user for user in users(pipe.result) if isinstance(user, StageOp)]
+    by_tma = {stage.index for stage in stages if any(isinstance(user, TmaLoadOp) for user in users(stage.result))}
+    readers = [user for stage in stages if stage.index in by_tma for user in users(stage.result)]
+    for release in users(pipe.result):
+        if isinstance(release, ReleaseOp):
+            release.fence = any(isinstance(reader, (LoadOp, WarpMmaOp)) for reader in readers)
+
+
+class _Inserter:
+    def __init__(self, kernel: func.FuncOp) -> None:
+        self.indices = Indices(kernel)
+        self.tma_stores = ops_of(kernel, TmaStoreOp)
+
+    def visit_block(self, block: ir.Block, pending: Pending) -> Pending:
+        for op in list(block):
+            if isinstance(op, scf.IfOp):
+                branches = [self.visit_block(inner, pending) for region in op.regions for inner in region.blocks]
+                pending = branches[0] | (branches[1] if len(branches) > 1 else pending)
+            elif isinstance(op, LOOPS):
+                pending = self.visit_loop(op, pending)
+            else:
+                pending = self.visit_op(op, pending)
+        return pending
+
+    def visit_loop(self, loop: ir.OpView, entering: Pending) -> Pending:
+        while True:
+            state = leaving = entering
+            for region in loop.regions:
+                state = self.visit_block(region.blocks[0], state)
+                leaving |= state
+            if state <= entering:
+                return leaving
+            entering |= state
+
+    def visit_op(self, op: ir.OpView, pending: Pending) -> Pending:
+        if isinstance(op, SyncOp):
+            fenced = {"shared": (True,), "all": (True, False), None: ()}[op.fence]
+            return frozenset(
+                (region, use)
+                for region, use in pending
+                if use in _ASYNCHRONOUS or (use in _UNFENCED and region.is_shared not in fenced)
+            )
+        if isinstance(op, MmaWaitOp) and not op.pending:
+            return frozenset((region, Use.READ if use == Use.MULTIPLYING else use) for region, use in pending)
+        if isinstance(op, MmaWaitOp):  # any of the dots may be among those that have ended
+            return pending | {(region, Use.READ) for region, use in pending if use == Use.MULTIPLYING}
+        if isinstance(op, AtomicRmwOp) and op.releases and any(use == Use.STORING for _, use in pending):
+            with before(op):
+                pending = self.visit_op(WarpStoreWaitOp(written=True), pending)
+        if isinstance(op, WarpStoreWaitOp) and op.written:
+            pending = frozenset((region, use) for region, use in pending if use != Use.STORING)
+        touches = list(self.touches(op))
+        clashes = [
+            (r, use) for r, use in pending for touch in touches if use in touch.conflicts and r.meets(touch.region)
+        ]
+        if clashes:
+            unfenced = {region.is_shared for region, use in clashes if use in _UNFENCED}
+            with before(op):
+                sync = SyncOp(None if not unfenced else "all" if False in unfenced else "shared")
+            pending = self.visit_op(sync, pending)
+        return pending | {(touch.region, use) for touch in touches for use in touch.leaves}
+
+    def touches(self, op: ir.OpView) -> Iterator[Touch]:
+        def touch(value: ir.Value, conflicts: Use, leaves: Use = _NOTHING) -> Iterator[Touch]:
+            if region := self.region(value):
+                yield Touch(region, conflicts, leaves)
+
+        if isinstance(op, LoadOp):
+            yield from touch(op.array, Use.WRITE, Use.READ | Use.UNFENCED_READ)
+        elif isinstance(op, (StoreOp, AtomicRmwOp)):
+            yield from touch(op.array, _ANY, Use.WRITE | Use.UNFENCED)
+            if isinstance(op, AtomicRmwOp) and op.order != "relaxed":
+                # One thread's release or acquire covers the block's other accesses through a barrier.
+                everything = Region(False, -(2**63), 2**63)
+                leaves = Use.WRITE | Use.UNFENCED if op.acquires else _NOTHING
+                yield Touch(everything, _ANY if op.releases else _NOTHING, leaves)
+        elif isinstance(op, MmaOp):
+            for buffer in (op.a, op.b):
+                yield from touch(buffer, Use.WRITE | Use.UNFENCED, Use.MULTIPLYING)
+        elif isinstance(op, WarpMmaOp):
+            for buffer in (op.a, op.b):
+                yield from touch(buffer, Use.WRITE, Use.READ | Use.UNFENCED_READ)
+        elif isinstance(op, (TmaLoadOp, TmaStoreOp)):
+            source, destination = (op.array, op.buffer) if isinstance(op, TmaLoadOp) else (op.buffer, op.array)
+            yield from touch(source, Use.WRITE | Use.UNFENCED)
+            yield from touch(destination, _ANY | _UNFENCED, Use.STORING if isinstance(op, TmaStoreOp) else _NOTHING)
+        elif isinstance(op, StoreWaitOp) or (isinstance(op, WarpStoreWaitOp) and op.written):
+            # Only the thread that started a store can wait for it.
+            for store in self.tma_stores:
+                yield from touch(store.buffer, _NOTHING, Use.READ)
+                yield from touch(store.array, _NOTHING, Use.WRITE)
+        elif isinstance(op, BarrierOp):
+            yield from touch(op.result, Use.READ, Use.WRITE)
+        elif isinstance(op, WaitOp):
+            yield from touch(op.barrier, Use.WRITE, Use.READ)
+        if isinstance(op, (ArriveOp, TmaLoadOp)):
+            # A thread that is slow to see one phase end would miss it if the next one ended too.
+            yield from touch(op.barrier, Use.READ)
+
+    def region(self, value: ir.Value) -> Region | None:
+        """`None` for memory that needs no barrier: what nothing writes, a warp's own, and a pipe's."""
+        if isinstance(owner := value.owner, (SharedOp, BarrierOp)) and not arena.is_by_warps(value):
+            start = arena.offset_of(owner)
+            return Region(True, start, start + arena.footprint(owner)[0])
+        if self.indices.is_argument(value) and not self.indices.is_constant_memory(value):
+            group = self.indices.facts(value).alias_group
+            return Region(False, group, group + 1)
+        return None

@@ -1,0 +1,1 @@
+"""Which thread holds each element."""

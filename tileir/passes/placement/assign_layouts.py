@@ -1,0 +1,232 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir import dialect as tile
+from tileir import targets
+from tileir.algebra.expr import Expr, axes_of
+from tileir.algebra.linear import ceil_log2
+from tileir.algebra.register_layout import WGMMA_LANES, RegisterLayout
+from tileir.analysis import arena
+from tileir.analysis.indices import Indices, source_coords
+from tileir.analysis.vectors import is_worth_transposing
+from tileir.dialect import functions
+from tileir.dialect.buffers import buffer_type
+from tileir.dialect.declaration import error
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, PlaceOp, StoreOp
+from tileir.dialect.structure import CONTROL, after, before, carried, erase_dead_ops, in_producer, is_elementwise, users
+from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, RearrangeOp, ReduceOp, ScanOp
+from tileir.dialect.types import dtype_of, element_of, is_tile, layout_of, placed_type, shape_of, tile_type
+from tileir.dialect.verifier import walk
+from tileir.dialect.warp_ops import WarpMmaOp
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp
+from tileir.passes.base import Pass
+from tileir.passes.memory.accesses import load_shared, store_shared
+from tileir.passes.placement.layout_choice import LayoutChoice, produced_layout, wanted_layout
+
+
+@dataclass(frozen=True)
+class AssignLayouts(Pass, name="tile-assign-layouts"):
+    """Give each tile a register layout, and move data through shared memory where two layouts meet.
+
+    A tile that depends on coordinates and scalars alone gets none: `tile.place` computes it where it is used.
+    """
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        warps = functions.schedule_of(kernel).warps
+        if not warps:
+            raise error(kernel, "the kernel's warps are not chosen yet. Run tile-choose-warps first.")
+        indices = Indices(kernel)
+        placer = _Placer(indices, LayoutChoice(kernel, indices, warps))
+        ops = list(walk(kernel))
+        for op in ops:
+            placer.set_types(op)
+        for op in ops:
+            placer.settle(op)
+        erase_dead_ops(kernel)
+
+
+class _Placer:
+    def __init__(self, indices: Indices, choice: LayoutChoice) -> None:
+        self.indices, self.choice = indices, choice
+
+    def set_types(self, op: ir.OpView) -> None:
+        arguments = [value for region in op.regions for block in region.blocks for value in block.arguments]
+        for value in (*op.results, *arguments):
+            if is_tile(value.type) and not self.choice.is_free(value):
+                layout = self.choice[value]
+                if len(layout.offsets) > targets.MAX_THREAD_ELEMENTS:
+                    raise error(
+                        op,
+                        f"a tile of shape {layout.shape} gives each thread {len(layout.offsets)} elements, and the "
+                        f"limit is {targets.MAX_THREAD_ELEMENTS}. Use a smaller tile, or more warps.",
+                    )
+                _set_layout(value, layout)
+
+    def settle(self, op: ir.OpView) -> None:
+        """Make the op's operands and results agree with the layout that it works in."""
+        if len(op.results) and self.choice.is_free(op.results[0]):
+            return
+        if isinstance(op, CONTROL):
+            for values, feeds in carried(op):
+                for user, number in feeds if is_tile(values[0].type) else []:
+                    self.require(user, number, self.choice[values[0]])
+        elif isinstance(op, ReduceOp):
+            self.reduce(op)
+        elif isinstance(op, BroadcastOp):
+            self.require(op, 0, self.choice[op.result].resized(op.shapes[0]))
+        elif isinstance(op, RearrangeOp):
+            self.rearrange(op)
+        elif isinstance(op, ConcatenateOp):
+            self.concatenate(op)
+        elif isinstance(op, NewAccumulatorOp):
+            self.require(op, 0, self.choice.wgmma(op.value))
+        elif isinstance(op, MmaOp) and is_tile(op.a.type):
+            self.work_in(op, self.choice.wgmma_operand(op))
+        elif isinstance(op, AccumulatedOp):
+            self.work_in(op, self.choice.wgmma(op.result))
+        elif isinstance(op, WarpMmaOp):
+            self.warp_mma(op)
+        elif isinstance(op, ExtractOp):
+            self.require(op, 0, RegisterLayout.blocked(shape_of(op.value.type), self.choice.warps(op)))
+        elif isinstance(op, ScanOp):
+            self.work_in(op, self.choice.scan(op))
+        elif isinstance(op, Masked):
+            self.work_in(op, self.access_layout(op))
+        elif is_elementwise(op) and is_tile(op.results[0].type):
+            self.work_in(op, self.choice[op.results[0]])
+
+    def access_layout(self, op: Masked) -> RegisterLayout:
+        """Any layout can do any access, but one whose lanes run across the rows wastes most of the bandwidth."""
+        layout = self.choice[op]
+        if isinstance(op, StoreOp) and arena.is_by_warps(op.array):
+            return self.choice.wgmma(op.value)
+        if not isinstance(op, (LoadOp, StoreOp)) or not self.indices.is_argument(op.array) or in_producer(op):
+            return layout
+        axis, itemsize = op.axis % len(layout.shape), dtype_of(op.lane_type).itemsize
+        run = min(layout.contiguous(axis), targets.VECTOR_BYTES // itemsize if op.shifted else op.vector)
+        while (axis, ceil_log2(run)) in layout.lanes:
+            run *= 2
+        scattered = run < min(layout.shape[axis], targets.SECTOR_BYTES // itemsize) and layout.lanes != WGMMA_LANES
+        if not scattered or not is_worth_transposing(op, self.indices):
+            return layout
+        coalesced = self.choice.coalesced(layout.shape, op, [op])
+        if op.vector > 1:
+            return coalesced
+        has_room = math.prod(layout.shape) * itemsize <= arena.spare_bytes(self.indices.kernel)
+        return coalesced.with_warps_apart(axis) if has_room else layout
+
+    def work_in(self, op: ir.OpView, layout: RegisterLayout) -> None:
+        for number, value in enumerate(op.operands):
+            if is_tile(value.type):
+                self.require(op, number, layout)
+        for value in op.results:
+            if is_tile(value.type):
+                self.produce(value, layout, spread=isinstance(op, AtomicRmwOp) and bool(layout.copy_mask))
+
+    def require(self, op: ir.OpView, number: int, layout: RegisterLayout) -> None:
+        with before(op):
+            op.operands[number] = self.converted(op.operands[number], layout)
+
+    def produce(self, value: ir.Value, layout: RegisterLayout, spread: bool = False) -> None:
+        """`value` comes in `layout`, whatever its users expect. With `spread`, only one copy of it is right."""
+        expected, uses = layout_of(value.type), [(use.owner, use.operand_number) for use in value.uses]
+        assert expected
+        _set_layout(value, layout)
+        if uses and (spread or expected != layout):
+            with after(value.owner):
+                moved = self.through_shared(value, expected)
+            for user, number in uses:
+                user.operands[number] = moved
+
+    def converted(self, value: ir.Value, layout: RegisterLayout) -> ir.Value:
+        current = layout_of(value.type)
+        if current is None:
+            return PlaceOp(placed_type(value.type, layout), value).result
+        return value if current == layout else self.through_shared(value, layout)
+
+    def through_shared(self, value: ir.Value, layout: RegisterLayout, coords: Sequence[Expr] | None = None) -> ir.Value:
+        source = layout_of(value.type)
+        assert source
+        inner = max(
+            reversed(range(len(source.shape))), key=lambda axis: (source.contiguous(axis), source.shape[axis] > 1)
+        )
+        buffer = tile.shared(buffer_type(source.shape, element_of(value.type), inner), "change of layout")
+        self.store(buffer, value)
+        return self.load_and_free(buffer, layout, coords)
+
+    def store(self, buffer: ir.Value, value: ir.Value, coords: Sequence[Expr] | None = None) -> None:
+        op = store_shared(self.indices, buffer, value, coords)
+        self.work_in(op, layout_of(value.type) or RegisterLayout.blocked(shape_of(value.type), self.choice.warps(op)))
+
+    def load_and_free(self, buffer: ir.Value, layout: RegisterLayout, coords: Sequence[Expr] | None = None) -> ir.Value:
+        value = load_shared(self.indices, buffer, layout.shape, coords)
+        _set_layout(value, layout)
+        self.work_in(value.owner, layout)
+        tile.free(buffer)
+        return value
+
+    def warp_mma(self, op: WarpMmaOp) -> None:
+        layout = self.choice.warp_mma(op)
+        self.require(op, 0, layout)
+        if is_tile(op.a.type):
+            self.require(op, 1, layout.wgmma_operand(op.depth))
+        self.produce(op.result, layout)
+
+    def rearrange(self, op: RearrangeOp) -> None:
+        layout, source = self.choice[op.result], layout_of(op.value.type)
+        if source is None or produced_layout(op, source) == layout:
+            return
+        with before(op):
+            coords = source_coords(op, axes_of(layout.shape))
+            op.result.replace_all_uses_with(self.through_shared(op.value, layout, coords))
+
+    def concatenate(self, op: ConcatenateOp) -> None:
+        layout = self.choice[op.result]
+        wanted = [wanted_layout(op, part, layout) for part in (op.head, op.tail)]
+        if wanted[0] and wanted[1]:
+            self.require(op, 0, wanted[0])
+            self.require(op, 1, wanted[1])
+            return
+        with before(op):
+            buffer = tile.shared(buffer_type(layout.shape, element_of(op.result_type)), "concatenation")
+            for part, start in ((op.head, 0), (op.tail, shape_of(op.head.type)[op.axis])):
+                coords = list(axes_of(shape_of(part.type)))
+                coords[op.axis] += start
+                self.store(buffer, part, coords)
+            op.result.replace_all_uses_with(self.load_and_free(buffer, layout))
+
+    def reduce(self, op: ReduceOp) -> None:
+        """Within warps first; their partial results then meet in shared memory."""
+        layout, axis = self.choice[op], op.axis
+        with before(op):
+            values = [self.converted(value, layout) for value in op.values]
+            while True:
+                layout = layout.reduced_in_warps(axis)
+                kind = placed_type(tile_type(layout.shape, element_of(values[0].type)), layout)
+                values = list(ReduceOp([kind] * len(values), values, axis, op.kind, op.function).results)
+                if layout.shape[axis] == 1:
+                    break
+                layout = _gathered(layout, axis)
+                values = [self.through_shared(value, layout) for value in values]
+            for old, new in zip(op.results, values):
+                if users(old):
+                    old.replace_all_uses_with(self.converted(new, self.choice[old]))
+
+
+def _set_layout(value: ir.Value, layout: RegisterLayout) -> None:
+    value.set_type(placed_type(value.type, layout))
+
+
+def _gathered(layout: RegisterLayout, axis: int) -> RegisterLayout:
+    """A layout with all of `axis` in each warp: in registers if it is short, else in the lanes that held copies."""
+    bits = [bit for bit in layout.warps if bit and bit[0] == axis]
+    spread = bits if layout.shape[axis] > 8 else []
+    spare = iter(sorted(spread))
+    lanes = [bit or next(spare, None) for bit in layout.lanes]
+    return RegisterLayout.of_threads(layout.shape, [*lanes, *(None if bit in bits else bit for bit in layout.warps)])

@@ -1,0 +1,221 @@
+"""Chooses a register layout for every tile that needs one, by anchors and propagation. It never backtracks."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from mlir import ir
+from mlir.dialects import arith, func
+
+from tileir import targets
+from tileir.algebra.expr import Axis
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.analysis.indices import Indices
+from tileir.analysis.vectors import offset_of, uniform_run
+from tileir.dialect.folded_ops import LoadOp, Masked, MemoryOp, RefillOp, StoreOp
+from tileir.dialect.structure import CONTROL, carried, in_producer, is_elementwise
+from tileir.dialect.tile_ops import (
+    BroadcastOp,
+    ConcatenateOp,
+    IotaOp,
+    PermuteOp,
+    RearrangeOp,
+    ReduceOp,
+    ReshapeOp,
+    ScanOp,
+    SliceOp,
+)
+from tileir.dialect.types import Shape, dtype_of, is_tile, shape_of
+from tileir.dialect.verifier import walk
+from tileir.dialect.warp_ops import WarpMmaOp
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp
+
+_MAX_FREE_DEPTH = 48
+_MAX_RUN = 16
+
+
+def produced_layout(op: ir.OpView, source: RegisterLayout) -> RegisterLayout | None:
+    """The layout in which `op` can give its result without moving data, from an operand in `source`."""
+    shape = shape_of(op.results[0].type)
+    if isinstance(op, PermuteOp):
+        return source.permuted(op.axes)
+    if isinstance(op, ReshapeOp):
+        return source.reshaped(shape)
+    if isinstance(op, SliceOp):
+        whole = all(source.splits_at(axis, start, shape[axis]) for axis, start in enumerate(op.starts))
+        return source.resized(shape) if whole and set(op.steps) == {1} else None
+    return source.resized(shape) if isinstance(op, (ReduceOp, ConcatenateOp)) else None
+
+
+def wanted_layout(op: ir.OpView, operand: ir.Value, result: RegisterLayout) -> RegisterLayout | None:
+    """The layout that `operand` must have for `op` to give `result` without moving data."""
+    shape = shape_of(operand.type)
+    if isinstance(op, PermuteOp):
+        return result.permuted([op.axes.index(axis) for axis in range(len(shape))])
+    if isinstance(op, ReshapeOp):
+        return result.reshaped(shape)
+    if isinstance(op, ConcatenateOp):
+        head, tail = (shape_of(part.type)[op.axis] for part in (op.head, op.tail))
+        splits = result.splits_at(op.axis, 0, head) and result.splits_at(op.axis, head, tail)
+        return result.resized(shape) if splits else None
+    return result.resized(shape) if isinstance(op, BroadcastOp) else None
+
+
+class LayoutChoice:
+    """Tiles that an elementwise op, an access or control flow ties together share one layout."""
+
+    def __init__(self, kernel: func.FuncOp, indices: Indices, warps: int) -> None:
+        self._indices, self._warps = indices, warps
+        self._free: dict[ir.Value, int] = {}
+        self._numbers: dict[ir.Value | ir.OpView, int] = {}
+        self._leaders: dict[int, int] = {}
+        self._layouts: dict[int, RegisterLayout] = {}
+        ops = list(walk(kernel))
+        for op in ops:
+            self._note_if_free(op)
+        for op in ops:
+            self._tie(op)
+        self._edges: dict[int, list[ir.OpView]] = defaultdict(list)
+        accesses: dict[int, list[MemoryOp]] = defaultdict(list)
+        needing: dict[int, tuple[Shape, ir.OpView]] = {}
+        for op in ops:
+            arguments = (value for region in op.regions for block in region.blocks for value in block.arguments)
+            for value in (*self._tiles(op), *filter(self._is_placed, arguments)):
+                needing.setdefault(self._leader(value), (shape_of(value.type), op))
+                if isinstance(op, (RearrangeOp, ReduceOp, ConcatenateOp)):
+                    self._edges[self._leader(value)].append(op)
+            if isinstance(op, (Masked, ReduceOp)):
+                tile = op.lane_type if isinstance(op, Masked) else op.values[0].type
+                needing.setdefault(self._leader(op), (shape_of(tile), op))
+            if isinstance(op, ReduceOp):
+                self._edges[self._leader(op)].append(op)
+            if isinstance(op, MemoryOp):
+                accesses[self._leader(op)].append(op)
+
+        for op in ops:
+            if isinstance(op, (AccumulatedOp, NewAccumulatorOp)):
+                tile = op.result if isinstance(op, AccumulatedOp) else op.value
+                if not self.is_free(tile):
+                    self._anchor(self._leader(tile), self.wgmma(tile))
+            elif isinstance(op, WarpMmaOp):
+                self._anchor(self._leader(op.result), self.warp_mma(op))
+        for op in ops:
+            if isinstance(op, MmaOp) and self._is_placed(op.a):
+                self._anchor(self._leader(op.a), self.wgmma_operand(op))
+            elif isinstance(op, WarpMmaOp) and self._is_placed(op.a):
+                self._anchor(self._leader(op.a), self.warp_mma(op).wgmma_operand(op.depth))
+            elif isinstance(op, ScanOp):
+                self._anchor(self._leader(op), self.scan(op))
+        for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
+            shape, op = needing[leader]
+            self._anchor(leader, self.coalesced(shape, op, accesses[leader]))
+
+    def is_free(self, value: ir.Value) -> bool:
+        """Whether a tile depends on coordinates and scalars alone, so that any layout can compute it in place."""
+        return value in self._free
+
+    def __getitem__(self, key: ir.Value | Masked | ReduceOp) -> RegisterLayout:
+        """The layout of a tile, or the one that an op works in."""
+        return self._layouts[self._leader(key)]
+
+    def warps(self, op: ir.OpView) -> int:
+        return targets.WARPGROUP_WARPS if in_producer(op) else self._warps
+
+    def wgmma(self, acc: ir.Value) -> RegisterLayout:
+        return RegisterLayout.wgmma(shape_of(acc.type), self._warps)
+
+    def wgmma_operand(self, op: MmaOp) -> RegisterLayout:
+        return self.wgmma(op.accumulator.owner.value).wgmma_operand(shape_of(op.a.type)[1])
+
+    def warp_mma(self, op: WarpMmaOp) -> RegisterLayout:
+        return RegisterLayout.warp_mma(shape_of(op.result_type), self._warps, op.column_warps)
+
+    def scan(self, op: ScanOp) -> RegisterLayout:
+        shape = shape_of(op.values[0].type)
+        return RegisterLayout.warp_local(shape, self._warps, op.axis, op.segment or shape[op.axis])
+
+    def coalesced(self, shape: Shape, op: ir.OpView, accesses: list[MemoryOp]) -> RegisterLayout:
+        """The layout that suits the first access to global memory, with runs as long as any access can use."""
+        warps = self.warps(op)
+        if not accesses:
+            return RegisterLayout.blocked(shape, warps)
+        axis = min(accesses, key=lambda access: not self._indices.is_argument(access.array)).axis
+        run = max(self._run(access) for access in accesses if access.axis == axis)
+        for store in accesses:  # L1 serves loads that skip about, but such stores write parts of sectors
+            if isinstance(store, StoreOp) and store.axis == axis and self._indices.is_argument(store.array):
+                is_narrow = store.vector * dtype_of(store.lane_type).itemsize < targets.VECTOR_BYTES
+                # Only a plain copy has the time to shift both ways. Beside arithmetic, single elements are faster.
+                is_copy = isinstance(store.value.owner, (LoadOp, RefillOp))
+                shifts = store.shifted and (is_copy or sum(access.shifted for access in accesses) == 1)
+                run = min(run, store.vector) if is_narrow and not shifts else run
+        while run > 1 and run * warps * targets.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
+            run //= 2
+        across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
+        if across and (crossed := RegisterLayout.crossed(shape, warps, {axis: run, across[0].axis: across[0].vector})):
+            return crossed
+        least = max((access.vector for access in accesses if access.path == "async"), default=1)
+        return RegisterLayout.blocked(shape, warps, axis, max(run, least))
+
+    def _run(self, access: MemoryOp) -> int:
+        """How many neighbours one instruction serves: a vector, or the values packed in one word."""
+        offset = offset_of(access, self._indices)
+        axis = Axis(access.axis % len(shape := shape_of(access.lane_type)), shape[access.axis])
+        run = uniform_run(offset, axis, _MAX_RUN) if axis in offset.variables else 1
+        shifted = access.shifted * targets.VECTOR_BYTES // dtype_of(access.lane_type).itemsize
+        return max(run, access.vector, shifted)
+
+    def _tiles(self, op: ir.OpView) -> Iterator[ir.Value]:
+        return filter(self._is_placed, (*op.operands, *op.results))
+
+    def _is_placed(self, value: ir.Value) -> bool:
+        return is_tile(value.type) and value not in self._free
+
+    def _leader(self, key: ir.Value | ir.OpView) -> int:
+        number = self._numbers.setdefault(key, len(self._numbers))
+        while (parent := self._leaders.get(number)) is not None:
+            self._leaders[number] = number = self._leaders.get(parent, parent)
+        return number
+
+    def _join(self, *keys: ir.Value | ir.OpView) -> None:
+        for key in keys[1:]:
+            first, other = self._leader(keys[0]), self._leader(key)
+            if first != other:
+                self._leaders[other] = first
+
+    def _note_if_free(self, op: ir.OpView) -> None:
+        pure = isinstance(op, (arith.ConstantOp, IotaOp, RearrangeOp)) or is_elementwise(op)
+        if pure and is_tile(op.results[0].type):
+            depths = [self._free.get(value, _MAX_FREE_DEPTH) for value in op.operands if is_tile(value.type)]
+            if (depth := max(depths, default=0) + 1) <= _MAX_FREE_DEPTH:
+                self._free.update(dict.fromkeys(op.results, depth))
+
+    def _tie(self, op: ir.OpView) -> None:
+        if isinstance(op, CONTROL):
+            for values, feeds in carried(op):
+                if is_tile(values[0].type):
+                    fed = (user.operands[i] for user, i in feeds)
+                    self._join(*values, *(value for value in fed if value not in self._free))
+        elif isinstance(op, ReduceOp):
+            self._join(op, *(value for value in op.values if value not in self._free))
+            self._join(*op.results)
+        elif isinstance(op, WarpMmaOp):
+            self._join(*filter(self._is_placed, (op.result, op.acc)))
+        elif isinstance(op, (Masked, ScanOp)) or is_elementwise(op):
+            self._join(op, *self._tiles(op))
+
+    def _anchor(self, first: int, layout: RegisterLayout) -> None:
+        pending = deque([(first, layout)])
+        while pending:
+            leader, layout = pending.popleft()
+            if leader in self._layouts:
+                continue
+            self._layouts[leader] = layout
+            for op in self._edges[leader]:
+                result = self._leader(op.results[0])
+                for key in [op] if isinstance(op, ReduceOp) else filter(self._is_placed, op.operands):
+                    if self._leader(key) == leader and (found := produced_layout(op, layout)):
+                        pending.appendleft((result, found))
+                    if result == leader and key is not op and (found := wanted_layout(op, key, layout)):
+                        pending.append((self._leader(key), found))

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from mlir.dialects import func
+
+from tileir import targets
+from tileir.algebra.linear import ceil_pow2
+from tileir.analysis.indices import Indices
+from tileir.analysis.vectors import closest_axis
+from tileir.dialect import functions
+from tileir.dialect.folded_ops import MemoryOp
+from tileir.dialect.structure import ops_of
+from tileir.dialect.tile_ops import DotOp
+from tileir.dialect.types import shape_of
+from tileir.dialect.verifier import walk
+from tileir.dialect.wgmma_ops import NewAccumulatorOp
+from tileir.passes.base import Pass
+from tileir.passes.products.dots import has_room, k_parts
+
+_ELEMENTS_PER_THREAD = 32
+_SQUARE = 32
+_ACCUMULATORS_PER_THREAD, _ACCUMULATORS_OF_TWO_WARPGROUPS = 128, 192
+_WARPS_THAT_SHARE_K = (16, 8)
+
+
+@dataclass(frozen=True)
+class ChooseWarps(Pass, name="tile-choose-warps"):
+    """Size the block by the kernel's largest dot or tile, unless the `warps` option does."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        if functions.schedule_of(kernel).producer_warps:  # roles that were split by hand have their sizes
+            return
+        functions.update_schedule(kernel, warps=functions.options_of(kernel).warps or _default_warps(kernel))
+
+
+def _transposes(kernel: func.FuncOp) -> bool:
+    """Then a thread needs a square of elements, to move whole vectors both ways."""
+    indices = Indices(kernel)
+    accesses = [op for op in ops_of(kernel, MemoryOp) if indices.is_argument(op.array)]
+    matrices = [op for op in accesses if sum(extent >= _SQUARE for extent in shape_of(op.lane_type)) > 1]
+    return len({closest_axis(op, indices) for op in matrices}) > 1
+
+
+def _default_warps(kernel: func.FuncOp) -> int:
+    def warps_for(elements: int, per_thread: int) -> int:
+        return ceil_pow2(-(-elements // (per_thread * targets.WARP)))
+
+    largest = max((math.prod(shape_of(value.type)) for op in walk(kernel) for value in op.results), default=1)
+    by_hand = [shape_of(op.value.type) for op in ops_of(kernel, NewAccumulatorOp)]
+    dots = ops_of(kernel, DotOp)
+    if dots and functions.target_of(kernel).has_wgmma:
+        for warps in _WARPS_THAT_SHARE_K:
+            if all(k_parts(dot, warps) > 1 for dot in dots) and has_room(kernel, warps, Indices(kernel)):
+                return warps
+    if products := by_hand + [shape_of(op.result_type) for op in dots]:
+        # A second warpgroup keeps the tensor cores busy while the first waits, if there are rows for it.
+        groups = 2 if max(rows for rows, _ in products) > targets.WGMMA_M else 1
+        # Beside a producer, 16 warps have under half the registers each that 8 have.
+        is_alone = groups == 2 and len(products) == 1 and functions.target_of(kernel).has_wgmma
+        wanted = warps_for(largest, _ACCUMULATORS_OF_TWO_WARPGROUPS if is_alone else _ACCUMULATORS_PER_THREAD)
+        return min(max(groups * targets.WARPGROUP_WARPS, wanted), targets.MAX_WARPS // 2)
+    if _transposes(kernel):
+        return min(warps_for(largest, 2 * _ELEMENTS_PER_THREAD), targets.MAX_WARPS // 2)
+    small = min(warps_for(largest, 4), targets.WARPGROUP_WARPS)
+    return min(max(small, warps_for(largest, _ELEMENTS_PER_THREAD)), targets.MAX_WARPS)

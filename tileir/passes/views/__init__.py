@@ -1,0 +1,1 @@
+"""What each access touches: views fold into coordinates and masks."""

@@ -1,0 +1,125 @@
+"""Reads a decoded view: finds each value's bits in its words, and applies the table, the zeros and the scales."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mlir import ir
+from mlir.dialects import arith
+
+from tileir import dialect as tile
+from tileir import dtypes
+from tileir.algebra.expr import Expr
+from tileir.dialect.builders import aligned
+from tileir.dialect.folded_ops import FieldOp
+from tileir.dialect.structure import zero
+from tileir.dialect.types import ViewType, dtype_of, scalar_type, shape_of, tile_type
+from tileir.dialect.view_ops import DecodedOp
+from tileir.dtypes import PACKED_BITS, DType
+from tileir.passes.views.layers import Exprs
+from tileir.passes.views.stacks import TRUE, View
+
+_FLOATS = {dtype.name: dtype for dtype in dtypes.ALL if dtype.is_float}
+# The power of two in whose mantissa an integer needs no conversion instruction, and that number's bits.
+_INTEGER_ANCHORS = {dtypes.f32: (2**23, 0x4B000000), dtypes.f16: (2**10, 0x6400), dtypes.bf16: (2**7, 0x4300)}
+Read = Callable[[View, Exprs, ir.Value | None], tuple[ir.Value, Expr]]
+"""A checked read of a view at coordinates, with a fill. It also gives which lanes are in bounds."""
+
+
+def word_coords(op: DecodedOp, coords: Exprs) -> list[Exprs]:
+    """The coordinates of the word that holds a value, or of the several that it spans."""
+    bits, word_bits, along = PACKED_BITS[op.format], op.under.dtype.bits, coords[op.axis]
+    places = [along * (bits // word_bits) + i for i in range(bits // word_bits)] or [along // (word_bits // bits)]
+    return [[*coords[: op.axis], place, *coords[op.axis + 1 :]] for place in places]
+
+
+def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
+    """The values, and which of them have their words in bounds."""
+    op, frame = view.op, view.frame
+    assert isinstance(op, DecodedOp)
+
+    working = _working_type(op)
+
+    def level(source: ir.Value, coords: Exprs) -> ir.Value:
+        dtype = ViewType.of(source).dtype
+        return _convert(read(frame.view(source), coords, zero(scalar_type(dtype)))[0], dtype, working)
+
+    (word, valid), bits = _words(op, frame.view(op.source), coords, read), PACKED_BITS[op.format]
+    shift = frame.builder.integer(coords[op.axis] % max(op.under.dtype.bits // bits, 1) * bits)
+    code = arith.shrui(*aligned(word, _convert(shift, dtypes.i64, dtypes.i32)))
+    if op.table is not None:
+        value = level(op.table, [frame.builder.expr(_convert(_low_bits(code, bits), dtypes.u32, dtypes.i64))])
+    elif op.format[0] in "iu":
+        value = _integer(word, shift, code, op.format, working)
+    else:
+        value = _float(code, op.format)
+    blocks = [coord // extent for coord, extent in zip(coords, op.block)]
+    if op.zeros is not None:
+        value = arith.subf(*aligned(value, level(op.zeros, blocks)))
+    if op.scales is not None:
+        value = arith.mulf(*aligned(value, level(op.scales, blocks)))
+    if op.global_scale is not None:
+        value = arith.mulf(*aligned(value, frame.value(op.global_scale)))
+    return _convert(value, working, op.made.dtype), valid
+
+
+def _working_type(op: DecodedOp) -> DType:
+    """The result's own 16 bits, which go two to an instruction, if only the last step rounds. Otherwise f32."""
+    dtype = op.made.dtype
+    small_integers = op.format in ("i4", "i2", "u4", "u2") and op.table is None
+    exact_zeros = op.zeros is None or ViewType.of(op.zeros).dtype in (dtypes.i8, dtypes.u8)
+    exact_scales = op.global_scale is None and (op.scales is None or ViewType.of(op.scales).dtype == dtype)
+    exact = small_integers and exact_zeros and exact_scales and (op.zeros is None or op.format[0] == "u")
+    return dtype if exact and dtype in _INTEGER_ANCHORS else dtypes.f32
+
+
+def _words(op: DecodedOp, words: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
+    """The i32 that holds each value's bits."""
+    joined, valid = None, TRUE
+    for place, word in enumerate(word_coords(op, coords)):
+        part, exists = read(words, word, None)
+        part, valid = _convert(part, dtypes.u8, dtypes.u32), valid * exists
+        joined = part if joined is None else arith.ori(*aligned(joined, arith.shli(*aligned(part, _word(8 * place)))))
+    return joined, valid
+
+
+def _convert(value: ir.Value, source: DType, dtype: DType) -> ir.Value:
+    if dtype_of(value.type).name == dtype_of(scalar_type(dtype)).name:
+        return value
+    kind = tile_type(shape_of(value.type), dtype)
+    return tile.convert(kind, value, source.kind == "unsigned", dtype.kind == "unsigned")
+
+
+def _word(value: int) -> ir.Value:
+    return arith.constant(scalar_type(dtypes.i32), value)
+
+
+def _as_float(bits: ir.Value, dtype: DType) -> ir.Value:
+    narrow = _convert(bits, dtypes.u32, {1: dtypes.u8, 2: dtypes.u16, 4: dtypes.u32}[dtype.itemsize])
+    return _convert(arith.bitcast(tile_type(shape_of(bits.type), dtype), narrow), dtype, dtypes.f32)
+
+
+def _low_bits(code: ir.Value, bits: int) -> ir.Value:
+    return code if bits == 32 else arith.andi(*aligned(code, _word(2**bits - 1)))
+
+
+def _float(code: ir.Value, format: str) -> ir.Value:
+    if format in _FLOATS:
+        return _as_float(code, _FLOATS[format])
+    # Moved into an f16's fields, an e2m1 code is its value times 2**-14, subnormals included.
+    magnitude = arith.shli(*aligned(arith.andi(*aligned(code, _word(7))), _word(9)))
+    sign = arith.shli(*aligned(arith.andi(*aligned(code, _word(8))), _word(12)))
+    scaled = _as_float(arith.ori(magnitude, sign), dtypes.f16)
+    return arith.mulf(*aligned(scaled, arith.constant(scalar_type(dtypes.f32), 2.0**14)))
+
+
+def _integer(word: ir.Value, shift: ir.Value, code: ir.Value, format: str, dtype: DType) -> ir.Value:
+    bits, (anchor, anchor_bits) = PACKED_BITS[format], _INTEGER_ANCHORS[dtype]
+    bias = 2 ** (bits - 1) if format.startswith("i") else 0  # flipping the sign bit adds this
+    if dtype == dtypes.f32:
+        biased = arith.xori(*aligned(_low_bits(code, bits), _word(anchor_bits | bias)))
+    else:
+        word, shift = aligned(word, shift)
+        biased = FieldOp(tile_type(shape_of(code.type), dtypes.i16), word, shift, bits, anchor_bits | bias).result
+    number = arith.bitcast(tile_type(shape_of(code.type), dtype), biased)
+    return arith.subf(*aligned(number, arith.constant(scalar_type(dtype), float(anchor + bias))))

@@ -1,0 +1,64 @@
+"""The chips that kernels are compiled for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """A chip that kernels are compiled for. The CPU runs a model of the same chip."""
+
+    name: str
+    ptx_feature: str
+    shared_bytes: int
+    has_tma: bool = False
+    """With it come proxy fences, and mbarriers that count bytes and suspend the threads that wait."""
+    has_clusters: bool = False
+    has_wgmma: bool = False
+    has_setmaxnreg: bool = False
+    has_stmatrix: bool = False
+    has_fp8_casts: bool = False
+    has_dependent_launch: bool = False
+
+    def runs_on(self, chip: str) -> bool:
+        """Whether the driver can assemble its PTX for `chip`. A name that ends in `a` is for that chip alone."""
+        theirs, own = capability(chip), capability(self.name)
+        return theirs == own if self.name.endswith("a") else theirs >= own
+
+
+# The shared memory that one block may have, by compute capability. Chips that are not listed get the least.
+_SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
+
+
+def capability(chip: str) -> int:
+    return int(chip.removeprefix("sm_").removesuffix("a"))
+
+
+def shared_bytes_of(chip: str) -> int:
+    return _SHARED_KIB.get(capability(chip), min(_SHARED_KIB.values())) * 1024
+
+
+HOPPER = Target(
+    "sm_90a",
+    "+ptx80",
+    shared_bytes_of("sm_90a"),
+    has_tma=True,
+    has_clusters=True,
+    has_wgmma=True,
+    has_setmaxnreg=True,
+    has_stmatrix=True,
+    has_fp8_casts=True,
+    has_dependent_launch=True,
+)
+TARGETS = {chip: Target(chip, "+ptx80", shared_bytes_of(chip)) for chip in ("sm_80", "sm_86", "sm_87", "sm_89")}
+TARGETS[HOPPER.name] = HOPPER
+
+
+def target_name_for(major: int, minor: int) -> str:
+    """The target of a card. A newer chip takes an older one's PTX, and one that is too old keeps its own name."""
+    chip = f"sm_{major}{minor}"
+    if own := next((name for name in TARGETS if capability(name) == capability(chip)), None):
+        return own
+    fitting = (name for name, to in TARGETS.items() if to.runs_on(chip) and to.shared_bytes <= shared_bytes_of(chip))
+    return next(fitting, chip)
