@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import func
+from mlir.dialects import func, gpu
 from mlir.execution_engine import ExecutionEngine
 
 from tileir.dialect import functions, new_context, verify
+from tileir.dialect.declaration import error
 from tileir.dialect.screening import screen
+from tileir.dialect.structure import ops_of
 from tileir.dialect.types import ViewType, dtype_of, is_view
 from tileir.dialect.verifier import from_mlir, verify_unlowered
 from tileir.dtypes import DType
@@ -25,6 +27,7 @@ from tileir.lowering.host.instrument import Instrument
 from tileir.lowering.host.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
 from tileir.lowering.ptx.to_nvvm import ConvertGpuToNvvm, emit_ptx
 from tileir.lowering.to_gpu import PLAN, ConvertTileToGpu, containers, plan_of
+from tileir.passes import stages
 from tileir.passes.base import Pass
 from tileir.passes.checking.add_checks import AddChecks
 from tileir.passes.checking.add_notes import AddNotes
@@ -123,6 +126,17 @@ def _only_kernel(module: ir.Operation) -> func.FuncOp:
     if len(kernels) != 1:
         raise CompileError(f"the module must have one public function, its kernel, and it has {len(kernels)}")
     return kernels[0]
+
+
+def remaining(module: ir.Operation) -> tuple[Pass, ...]:
+    """The passes that take a module at any stage to the NVVM stage."""
+    if functions.kernels(module):
+        if not (done := stages.passes_done(module, TILE_PASSES)):
+            verify_unlowered(module)
+        return STAGES["nvvm"][done:]
+    if not containers(module):
+        raise error(module, "there is no kernel to emit: the module has no public func.func and no gpu.module")
+    return STAGES["nvvm"][len(TO_GPU) :] if ops_of(module, gpu.GPUFuncOp) else ()
 
 
 def _run(passes: Sequence[Pass], module: ir.Operation) -> None:

@@ -7,14 +7,17 @@ import re
 from mlir import ir
 
 from tileir import targets
-from tileir.dialect.verifier import first_complaint, walk
+from tileir.dialect.verifier import COUNTED_PASSES, first_complaint, walk
 from tileir.errors import CompileError, SourceLine
 
 _UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
 _MAX_DEPTH = 2 * targets.MAX_NESTING
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
-_TOKENS = re.compile(r'(?P<string>"(?:[^"\\\n]|\\.)*"?)|//.*|->|>=|<=|(?P<open>[(\[{<])|(?P<close>[)\]}>])')
+_TOKENS = re.compile(
+    r'(?P<string>"(?:[^"\\\n]|\\.)*"?)|//.*|->|>=|<=|(?P<open>[(\[{<])|(?P<close>[)\]}>])'
+    r"|(?P<counted>tile\.passes_done *= *[1-9])"
+)
 
 
 class ParseError(CompileError):
@@ -51,6 +54,8 @@ def _check_tokens(text: str, file: str) -> None:
             problem = f"brackets nest more than {_MAX_DEPTH} deep"
         elif token.lastgroup == "string" and not _spells_text(token[0]):
             problem = "the escapes in this string do not spell UTF-8 text"
+        elif token.lastgroup == "counted":  # its ops may no longer parse
+            problem = COUNTED_PASSES
         else:
             continue
         lines = text[: token.start() + 1].split("\n")

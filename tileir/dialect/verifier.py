@@ -17,6 +17,8 @@ from tileir.errors import CompileError, SourceLine
 from tileir.facts import ArrayFacts
 from tileir.launch_plan import STATUS_WORDS
 
+START_AGAIN = 'Start from its tile IR: the text that the passes were given, or `.ir("tile")`.'
+COUNTED_PASSES = f"an earlier release partly lowered this IR (it has `tile.passes_done`). {START_AGAIN}"
 _WARP_COUNTS = [2**n for n in range(targets.MAX_WARPS.bit_length())]
 _PROGRAM_OPS = (access_ops.__name__, tile_ops.__name__, view_ops.__name__)
 _MOST_SHARED_BYTES = max(chip.shared_bytes for chip in targets.TARGETS.values())
@@ -62,6 +64,8 @@ def verify(module: ir.Module | ir.Operation) -> None:
     root = module.operation
     if root.name != "builtin.module":
         raise error(root, f"expected a builtin.module, got {root.name}")
+    if "tile.passes_done" in root.attributes and not str(root.attributes["tile.passes_done"]).startswith("0"):
+        raise error(root, COUNTED_PASSES)
     ops = list(walk(root))
     _check_selects(ops)
     try:

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from mlir import ir
 
+from tileir import pipeline
 from tileir.dialect import new_context, verify
 from tileir.dialect.parser import ParseError, parse_unchecked
 from tileir.dialect.verifier import walk
 from tileir.errors import SourceLine, TileError, user_line
 from tileir.lowering.ptx.to_nvvm import emit_ptx
-from tileir.opt import command_line, expectations, plugins, progress, source, steps
+from tileir.opt import command_line, expectations, plugins, source, steps
 from tileir.opt.diagnostics import Diagnostic, Position, describe
 from tileir.opt.supervisor import Activity
 
@@ -92,7 +93,7 @@ class _Job:
             with self._reporting("printing the output"):
                 return self._text_of(module)
         with self._reporting("choosing the passes that remain"):
-            remaining = progress.remaining(module)
+            remaining = pipeline.remaining(module)
         for instance in remaining:
             self._run_step(steps.OwnStep(instance), module)
         with self._reporting("emitting PTX"):

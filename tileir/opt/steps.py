@@ -15,8 +15,8 @@ from mlir.passmanager import PassManager
 from tileir import pipeline
 from tileir.dialect import functions
 from tileir.dialect.upstream import run_upstream
-from tileir.opt import progress
 from tileir.opt.diagnostics import COMMAND_LINE, Diagnostic, describe
+from tileir.passes import stages
 from tileir.passes.base import PASSES, Pass
 
 _MODULE, _FUNCTION = "builtin.module", "func.func"
@@ -46,7 +46,7 @@ class OwnStep:
                     self.instance.run_on_kernel(kernel)
         else:
             self.instance.run(module)
-        progress.record(module, self.instance)
+        stages.record(module, self.instance, pipeline.TILE_PASSES)
 
 
 @dataclass(frozen=True)
