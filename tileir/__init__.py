@@ -5,7 +5,15 @@ import typing as _typing
 from math import inf, nan
 
 from tileir.dtypes import DType, bf16, bool, e4m3, e5m2, e8m0, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
-from tileir.errors import CompileError, DeadlockError, LaunchError, OutOfBoundsError, RaceError, TileError
+from tileir.errors import (
+    CompileError,
+    DeadlockError,
+    KernelAssertionError,
+    LaunchError,
+    OutOfBoundsError,
+    RaceError,
+    TileError,
+)
 
 if _typing.TYPE_CHECKING:
     from tileir import experimental, ops
@@ -25,7 +33,8 @@ _RUNTIME = ("Kernel", "checking", "compile", "device", "has_gpu", "kernel", "syn
 __all__ = [  # noqa: F405
     "Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device",
     "draw", "load", "torch_op",
-    "CompileError", "DeadlockError", "LaunchError", "OutOfBoundsError", "RaceError", "TileError",
+    "CompileError", "DeadlockError", "KernelAssertionError", "LaunchError", "OutOfBoundsError", "RaceError",
+    "TileError",
     "DType", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "e4m3", "e5m2",
     "e8m0", "inf", "nan",
     "Tile", "function", "static_range", "block_id", "grid_size", "assume", "cdiv", "print",

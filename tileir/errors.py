@@ -50,6 +50,10 @@ class OutOfBoundsError(TileError):
     """A reporting access left its view, or a tensor map got a position that the hardware faults on."""
 
 
+class KernelAssertionError(TileError, AssertionError):
+    """An `assert` on a run-time condition failed."""
+
+
 class RaceError(TileError):
     """Two accesses touch the same memory with nothing to order them."""
 

@@ -6,10 +6,12 @@ The ops that only passes make are in the modules that the first import names, wh
 from tileir.dialect import checker_ops, folded_ops, pipe_ops, thread_ops, warp_ops, wgmma_ops  # noqa: F401
 from tileir.dialect.access_ops import (
     ArriveOp,
+    AssertOp,
     AtomicOp,
     BarrierOp,
     FreeOp,
     InBoundsOp,
+    MaskedViewOp,
     ReadMaskedOp,
     ReadOp,
     SharedOp,
@@ -61,6 +63,7 @@ from tileir.dialect.view_ops import (
 
 approximate = _builder(ApproximateOp)
 arrive = _builder(ArriveOp)
+assert_ = _builder(AssertOp)
 assume = _builder(AssumeOp)
 atomic = _builder(AtomicOp)
 barrier = _builder(BarrierOp)
@@ -82,6 +85,7 @@ im2col = _builder(Im2colOp)
 in_bounds = _builder(InBoundsOp)
 iota = _builder(IotaOp)
 map = _builder(MapOp)
+masked = _builder(MaskedViewOp)
 on_write = _builder(OnWriteOp)
 permute = _builder(PermuteOp)
 print = _builder(PrintOp)
@@ -116,4 +120,5 @@ __all__ = [
     "floor_mod", "free", "grid_size", "im2col", "in_bounds", "iota", "map", "on_write", "permute", "print",
     "read_masked", "read", "reduce", "relayout", "reshape", "reshaped", "scan", "shared", "sink", "slice",
     "store_wait", "strided", "tensor_map_load", "tensor_map_store", "tiled", "wait", "window", "write",
+    "AssertOp", "MaskedViewOp", "assert_", "masked",
 ]  # fmt: skip

@@ -14,6 +14,7 @@ from tileir.dialect.declaration import (
     Effect,
     Op,
     attribute,
+    list_of,
     of_subclasses,
     one_of,
     operand,
@@ -35,10 +36,30 @@ from tileir.dialect.types import (
     scalar_type,
     shape_of,
 )
+from tileir.launch_plan import STATUS_WORDS
 
 MODE = one_of("checked", "reporting", "unchecked")
-ATOMIC_KIND = one_of("add", "max", "min", "exchange", "cas")
+BITWISE_ATOMICS = ("and", "or", "xor")
+ATOMIC_KIND = one_of("add", "max", "min", "exchange", "cas", *BITWISE_ATOMICS)
+CACHE_HINTS = ("streaming", "l2", "evict_first", "evict_last")
+CACHE = one_of(*CACHE_HINTS)
 ORDER = one_of("relaxed", "acquire", "release", "acq_rel")
+
+
+class MaskedViewOp(Op, mnemonic="masked"):
+    """`view`, for accesses of the shape of `mask`. Where that is false, they touch nothing and report nothing.
+
+    Reads give their fill there, and atomics 0. A scalar stands for all of an access's elements.
+    """
+
+    result_type: ir.Type = result(VIEW)
+    view: ir.Value = operand(VIEW)
+    mask: ir.Value = operand(MASK)
+
+    def check(self) -> None:
+        self.expect("a result of type", self.view.type, self.result_type)
+        for use in self.result.uses:
+            self.require(isinstance(use.owner, AccessOp), "only a read, a write or an atomic can use the result")
 
 
 class AccessOp(Op):
@@ -50,11 +71,18 @@ class AccessOp(Op):
 
     view = pos = of_subclasses()
 
+    @property
+    def view_and_mask(self) -> tuple[ir.Value, ir.Value | None]:
+        made = self.view.owner
+        return (made.view, made.mask) if isinstance(made, MaskedViewOp) else (self.view, None)
+
     def check_access(self, accessed: ir.Type, *, writes: bool = False) -> None:
         view, shape = ViewType.of(self.view), shape_of(accessed)
         self.expect("the length of `pos` to be", view.rank, len(self.pos))
         self.expect("the element", scalar_type(view.dtype), element_of(accessed))
         self.require(not writes or view.access != "const", "the view is read-only")
+        if (mask := self.view_and_mask[1]) is not None and is_tile(mask.type):
+            self.expect("a mask of shape", shape, shape_of(mask.type))
         if self.pos and is_tile(self.pos[0].type):
             self.expect("positions of shape", shape, shape_of(self.pos[0].type))
         else:
@@ -69,6 +97,7 @@ class ReadOp(AccessOp, mnemonic="read"):
     view: ir.Value = operand(VIEW)
     pos: Sequence[ir.Value] = operands(INDICES)
     mode: str = attribute(MODE, default="checked")
+    cache: str | None = attribute(CACHE, default=None)
 
     def check(self) -> None:
         self.check_access(self.result_type)
@@ -82,6 +111,7 @@ class ReadMaskedOp(AccessOp, mnemonic="read_masked"):
     view: ir.Value = operand(VIEW)
     fill: ir.Value = operand(SCALAR)
     pos: Sequence[ir.Value] = operands(INDICES)
+    cache: str | None = attribute(CACHE, default=None)
 
     def check(self) -> None:
         self.check_access(self.result_type)
@@ -96,6 +126,7 @@ class WriteOp(AccessOp, mnemonic="write"):
     value: ir.Value = operand(VALUE)
     pos: Sequence[ir.Value] = operands(INDICES)
     mode: str = attribute(MODE, default="checked")
+    cache: str | None = attribute(CACHE, default=None)
 
     def check(self) -> None:
         self.check_access(self.value.type, writes=True)
@@ -118,6 +149,7 @@ class AtomicOp(AccessOp, mnemonic="atomic"):
         self.expect("a result of type", self.value.type, self.result_type)
         dtype = ViewType.of(self.view).dtype
         self.require(dtype.is_integer or dtype.bits >= 16, f"there are no atomics on {dtype}")
+        self.require(dtype.is_integer or self.kind not in BITWISE_ATOMICS, f"`{self.kind}` takes integers, got {dtype}")
         given = None if self.expected is None else self.expected.type
         self.expect("`expected` to have the type", self.value.type if self.kind == "cas" else None, given)
 
@@ -133,6 +165,26 @@ class InBoundsOp(Op, mnemonic="in_bounds"):
     def check(self) -> None:
         self.expect("the length of `pos` to be", ViewType.of(self.view).rank, len(self.pos))
         self.expect("a result of shape", shape_of(self.pos[0].type) if self.pos else (), shape_of(self.result_type))
+
+
+class AssertOp(Op, mnemonic="assert"):
+    """Fails the launch if an element of `condition` is false, and goes on.
+
+    The message is `pieces`, with that element of one of `values` between each two. A `float` value holds an f64's bits.
+    """
+
+    effect = Effect.WRITE
+    condition: ir.Value = operand(MASK)
+    values: Sequence[ir.Value] = operands(INDICES)
+    pieces: tuple[str, ...] = attribute(list_of(TEXT))
+    kinds: tuple[str, ...] = attribute(list_of(one_of("signed", "unsigned", "float")), default=())
+
+    def check(self) -> None:
+        self.expect("the length of `kinds` to be", len(self.values), len(self.kinds))
+        self.expect("the length of `pieces` to be", len(self.values) + 1, len(self.pieces))
+        self.require(len(self.values) < STATUS_WORDS, f"it shows at most {STATUS_WORDS - 1} values")
+        for value in self.values:
+            self.expect("values of shape", shape_of(self.condition.type), shape_of(value.type))
 
 
 class SharedOp(Op, mnemonic="shared"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from mlir import ir
 from tileir import targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.patches import Patches
-from tileir.dialect.access_ops import ATOMIC_KIND, ORDER
+from tileir.dialect.access_ops import ATOMIC_KIND, CACHE, ORDER
 from tileir.dialect.declaration import (
     FLAG,
     INT,
@@ -68,11 +69,12 @@ class Traced(Op, kw_only=True):
     """A number that the ops of one access share, a space, and the access's name."""
     reason: str = attribute(TEXT, default="")
     proved: bool = attribute(FLAG, default=False)
+    cache: str | None = attribute(CACHE, default=None)
     array = of_subclasses()
 
     @property
     def trace(self) -> dict[str, Any]:
-        return {"access": self.access, "reason": self.reason, "proved": self.proved}
+        return {"access": self.access, "reason": self.reason, "proved": self.proved, "cache": self.cache}
 
 
 class Masked(Traced, kw_only=True):
@@ -233,6 +235,8 @@ class ReportOp(Masked, mnemonic="report"):
     coords: Sequence[ir.Value] = operands(INDICES)
     values: Sequence[ir.Value] = operands(INDEX)
     message: str = attribute(TEXT)
+    is_assertion: bool = attribute(FLAG, default=False)
+    """The error is then a `KernelAssertionError`, and not an `OutOfBoundsError`."""
 
     @property
     def lane_type(self) -> ir.Type:
@@ -240,9 +244,8 @@ class ReportOp(Masked, mnemonic="report"):
 
     def check(self) -> None:
         super().check()
-        self.expect(
-            "the number of {} in `message` to be", len(self.coords) + len(self.values), self.message.count("{}")
-        )
+        fields = [part for part in re.findall(r"\{\{|\{(?::\w+)?\}", self.message) if part != "{{"]
+        self.expect("the number of {} in `message` to be", len(self.coords) + len(self.values), len(fields))
 
 
 class FillOp(Op, mnemonic="fill"):

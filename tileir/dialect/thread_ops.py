@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from tileir import dtypes, targets
+from tileir.dialect.access_ops import CACHE
 from tileir.dialect.declaration import FLAG, INT, Effect, Op, attribute, one_of, operand, operands, result, results
 from tileir.dialect.types import ANY, BOOL, I32, INDEX, POINTER, Constraint, exactly
 
@@ -26,6 +27,7 @@ class LoadIfOp(Op, mnemonic="thread_load_if"):
     condition: ir.Value = operand(BOOL)
     address: ir.Value = operand(_ADDRESS)
     otherwise: ir.Value = operand(_WORDS)
+    cache: str | None = attribute(CACHE, default=None)
 
     def check(self) -> None:
         self.expect("a result of type", self.otherwise.type, self.result_type)
@@ -38,6 +40,7 @@ class StoreIfOp(Op, mnemonic="thread_store_if"):
     condition: ir.Value = operand(BOOL)
     address: ir.Value = operand(_ADDRESS)
     value: ir.Value = operand(_WORDS)
+    cache: str | None = attribute(CACHE, default=None)
 
 
 class NarrowOp(Op, mnemonic="thread_narrow"):

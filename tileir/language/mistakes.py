@@ -50,6 +50,7 @@ _OF_VIEWS = {
 _KEYWORDS = {
     "dim": "axis", "dims": "axis", "keepdim": "keepdims", "keep_dims": "keepdims", "sem": "order", "value": "tile",
     "allow_tf32": "tf32", "input_precision": "tf32", "other": "fill", "padding_option": "fill", "size": "shape",
+    "cache_modifier": "cache", "eviction_policy": "cache",
 }  # fmt: skip
 
 
@@ -116,9 +117,9 @@ def _for_keyword(function: object, name: str, keyword: str) -> str | None:
         return f"ti.load takes no `{keyword}`, as it opens a saved kernel: to read memory, use a view's read_checked."
     if _KEYWORDS.get(keyword) in known:
         remedy = f"use `{_KEYWORDS[keyword]}`"
-    elif "pos" in known and keyword in ("mask", "boundary_check"):
+    elif "pos" in known and keyword == "boundary_check":
         checked = name if name.startswith("atomic_") else "write_checked" if "tile" in known else "read_checked"
-        remedy = f"{checked} tests the view's own edges, so for other bounds slice the view, or use ti.where"
+        remedy = f"{checked} tests the view's own edges, so for other bounds slice the view, or pass `mask=`"
     elif name.startswith("read") and _KEYWORDS.get(keyword, keyword) == "fill":
         remedy = "use read_masked(pos, shape, fill=...)"
     else:

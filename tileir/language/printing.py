@@ -13,7 +13,7 @@ from tileir.language.flow.loops import repeat
 from tileir.language.tile import Tile, broadcast, broadcast_shapes, convert, spelled
 from tileir.language.views.hardware import allocate
 
-_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
+CONVERSIONS: dict[str, Callable[[Any], Any]] = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,27 @@ class _Interpolated:
     parts: list[Any]
 
 
-def _holds_tile(value: Any) -> bool:
-    return isinstance(value, Tile) or (type(value) in (tuple, list) and any(map(_holds_tile, value)))
+def holds_tile(value: Any) -> bool:
+    return isinstance(value, Tile) or (type(value) in (tuple, list) and any(map(holds_tile, value)))
 
 
 def f_string(callee: Any, *fields: tuple[Any, str, str]) -> Any:
     """An f-string that is an argument of `callee`, from the value, conversion and format spec of each field."""
     parts = []
     for value, conversion, spec in fields:
-        if callee is not print or not _holds_tile(value):
-            parts.append(format(_CONVERSIONS[conversion](value), spec))
+        if callee is not print or not holds_tile(value):
+            parts.append(format(CONVERSIONS[conversion](value), spec))
         elif spec:
             raise CompileError(f"ti.print cannot apply the format `:{spec}` to a run-time value. Leave it out.")
         else:
             parts += spelled(value)
     return _Interpolated(parts) if callee is print else "".join(parts)
+
+
+def as_word(value: Tile) -> tuple[Tile, str]:
+    """A value as 64 bits, and the kind of number that they hold."""
+    bits = convert(value, dtypes.f64).bitcast(dtypes.i64) if value.dtype.is_float else convert(value, dtypes.i64)
+    return bits, "unsigned" if value.dtype == dtypes.bool else value.dtype.kind
 
 
 def _parts_of(item: Any) -> list[Any]:
@@ -54,9 +60,9 @@ def _print_line(parts: Sequence[Any]) -> None:
     pieces, values, kinds = [""], [], []
     for part in parts:
         if isinstance(part, Tile):
-            bits = convert(part, dtypes.f64).bitcast(dtypes.i64) if part.dtype.is_float else convert(part, dtypes.i64)
+            bits, kind = as_word(part)
             values.append(bits._use())
-            kinds.append("unsigned" if part.dtype == dtypes.bool else part.dtype.kind)
+            kinds.append(kind)
             pieces.append("")
         else:
             pieces[-1] += tracing.printable(part)

@@ -10,7 +10,7 @@ from types import FrameType
 from tileir.language import tracing
 
 _TRUTH = "It can steer `if` and `while` in a kernel, or in a helper marked @ti.function; elsewhere, use ti.where."
-_ASSERT = "`assert` runs at compile time. To report from a running kernel, call ti.print under an `if`."
+_ASSERT = "`assert` can test it in a kernel, or in a helper marked @ti.function."
 _INTEGER = "Make it a keyword-only parameter, or the index of a ti.static_range loop."
 _FLOAT = "Use astype and the functions of tileir."
 _RANGE = (
@@ -56,7 +56,7 @@ def _no_source() -> str | None:
 def for_truth() -> str:
     frame = tracing.user_frame()
     if b"".join(_source_at(frame, frame.f_lasti)).lstrip().startswith((b"assert ", b"assert(")):
-        return _ASSERT
+        return _no_source() or _ASSERT
     return _no_source() or _TRUTH
 
 

@@ -19,7 +19,15 @@ def writes_half_sectors(access: Access) -> bool:
     layout = access.layout
     in_pairs = layout.lanes == WGMMA_LANES and len(layout.shape) == 2 and _BLOCK_BIT in layout.registers
     is_wide = access.axis == 1 and access.op.vector >= 2 * _PAIR and not ViewType.of(access.op.array).layout
-    return in_pairs and is_wide and access.dtype.itemsize == 2 and layout.shape[1] % (2 * _BLOCK) == 0
+    # A mask that lies in registers would have to be traded too.
+    has_column_mask = any(axis.axis == 1 for tile in access.mask.variables if tile.args for axis in tile.expr.axes)
+    return (
+        in_pairs
+        and is_wide
+        and not has_column_mask
+        and access.dtype.itemsize == 2
+        and layout.shape[1] % (2 * _BLOCK) == 0
+    )
 
 
 def trade_pairs(access: Access, registers: Registers) -> tuple[Access, Registers]:

@@ -26,7 +26,7 @@ def load_shifted(access: Access) -> Registers:
     thread, registers = access.thread, Registers()
     thread.launch.record(access.op, "vector", "scalar", "the rows start unaligned, so each vector takes two loads")
     runs = [(run, thread.code.condition(_is_clear(access, run))) for run in access.vectors()]
-    wide = [_cut(access.addresses.at(run.coords), is_clear) for run, is_clear in runs]
+    wide = [_cut(access.addresses.at(run.coords), is_clear, access.op.cache) for run, is_clear in runs]
     for (run, is_clear), words in zip(runs, wide):
         branches = (lambda words=words: words), (lambda run=run: _singly(access, run, _is_touched(access, run)))
         registers.update(_cells(access, run, thread.choose(is_clear, [integer(32)] * len(words), *branches)))
@@ -47,7 +47,9 @@ def load_ragged(access: Access) -> Registers:
     cut = [_singly(access, run, _is_cut(access, run)) for run in runs]
     for run, words in zip(runs, cut):
         is_whole = access.thread.code.condition(_is_whole(access, run))
-        loaded = LoadIfOp(kind, is_whole, access.addresses.at(run.coords), vector.from_elements(kind, words))
+        loaded = LoadIfOp(
+            kind, is_whole, access.addresses.at(run.coords), vector.from_elements(kind, words), access.op.cache
+        )
         registers.update(_cells(access, run, words_of(loaded.result)))
     return {offset: registers[offset] for offset in access.layout.offsets}
 
@@ -59,7 +61,7 @@ def store_ragged(access: Access, registers: Registers) -> None:
             [access.to_stored(registers[offset]) for offset in run.offsets],
             access.addresses.at(run.coords),
         )
-        StoreIfOp(thread.code.condition(_is_whole(access, run)), address, pack(elements))
+        StoreIfOp(thread.code.condition(_is_whole(access, run)), address, pack(elements), access.op.cache)
         with thread.only_if(thread.code.condition(_is_cut(access, run))):
             for place, (offset, cell) in enumerate(zip(run.offsets, elements)):
                 accepted = thread.code.condition(_is_accepted(access, run, offset))
@@ -99,10 +101,12 @@ def _is_clear(access: Access, run: Run) -> Expr:
     return _is_whole(access, run) * room
 
 
-def _cut(address: ir.Value, condition: ir.Value) -> list[ir.Value]:
+def _cut(address: ir.Value, condition: ir.Value, cache: str | None) -> list[ir.Value]:
     kind, skew = packed_type(integer(32), 4), Int(llvm.ptrtoint(integer(32), address)) & VECTOR_BYTES - 1
     aligned = advance(address, (skew * -1).value)
-    vectors = (LoadIfOp(kind, condition, advance(aligned, step), constant(kind, 0)) for step in (0, VECTOR_BYTES))
+    vectors = (
+        LoadIfOp(kind, condition, advance(aligned, step), constant(kind, 0), cache) for step in (0, VECTOR_BYTES)
+    )
     return _shifted_down([Int(word) for vector in vectors for word in words_of(vector.result)], skew)
 
 
@@ -158,7 +162,7 @@ def store_shifted(access: Access, registers: Registers) -> None:
         head_is_stored = whole & (last_whole & (lane > 0) | head.equals(0))
         words = [Int(word) for word in words_of(pack(elements))]
         joined = pack(_shifted_down([*words, *(from_lane(word, lane + 1) for word in words)], head))
-        StoreIfOp(stores_tail.value, advance(address, head.value), joined)
+        StoreIfOp(stores_tail.value, advance(address, head.value), joined, access.op.cache)
         with thread.only_if(negate((stores_tail & head_is_stored).value)):
             for place, (cell, exists) in enumerate(zip(elements, accepted)):
                 is_left = stores_tail.unless(head > place * itemsize, head_is_stored) ^ 1

@@ -47,3 +47,18 @@ func.func @hardware(%x: !view {tile.facts = #dense}, %i: i64) attributes {tile.o
   "tile.free"(%stage) : (!buffer) -> ()
   return
 }
+
+// -----
+
+!view = !tile.view<tensor<?xi32>, "mut">
+
+// CHECK-LABEL: @masks
+// CHECK: "tile.masked"
+// CHECK: "tile.read"{{.*}}cache = "streaming"
+// CHECK: "tile.assert"{{.*}}pieces = ["at ", ""]
+func.func @masks(%x: !view, %i: i64, %keep: i1) {
+  %kept = "tile.masked"(%x, %keep) : (!view, i1) -> !view
+  %0 = "tile.read"(%kept, %i) {cache = "streaming"} : (!view, i64) -> tensor<8xi32>
+  "tile.assert"(%keep, %i) {pieces = ["at ", ""], kinds = ["signed"]} : (i1, i64) -> ()
+  return
+}

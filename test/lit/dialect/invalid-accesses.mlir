@@ -172,3 +172,23 @@ func.func private @copy_destination(%row: !row, %buffer: !buffer, %i: i64) {
   "tile.tensor_map_store"(%row, %buffer, %i) : (!row, !buffer, i64) -> ()
   return
 }
+
+// -----
+
+!row = !tile.view<tensor<?xf32>, "const">
+func.func private @mask_shape(%row: !row, %mask: tensor<4xi1>, %i: i64) {
+  %kept = "tile.masked"(%row, %mask) : (!row, tensor<4xi1>) -> !row
+  // expected-error @below {{expected a mask of shape (8,), got (4,)}}
+  %0 = "tile.read"(%kept, %i) : (!row, i64) -> tensor<8xf32>
+  return
+}
+
+// -----
+
+!row = !tile.view<tensor<?xf32>, "const">
+func.func private @mask_user(%row: !row, %mask: i1) {
+  // expected-error @below {{only a read, a write or an atomic can use the result}}
+  %kept = "tile.masked"(%row, %mask) : (!row, i1) -> !row
+  %0 = "tile.dim"(%kept) {axis = 0} : (!row) -> i64
+  return
+}

@@ -112,11 +112,7 @@ def test_assertions():
     def compile_time(x, n):
         assert x.ndim == 2, f"rank {x.ndim}, n {n:d}"  # here
 
-    def run_time(x, n):
-        assert n > 0, f"n is {n}"  # here
-
     assert refusal(compile_time).startswith("AssertionError: rank 1, n <a run-time i64>")
-    assert "`assert` runs at compile time" in refusal(run_time)
 
 
 def chosen(x, n):

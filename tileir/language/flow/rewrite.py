@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import inspect
 import re
@@ -37,6 +38,14 @@ class _Expressions(ast.NodeTransformer):
     def visit_If(self, node: ast.If) -> ast.AST:
         _mark_test(node.test)
         return self.generic_visit(node)
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        unexplained = ast.copy_location(ast.Constant(f"assert {ast.unparse(node.test)} failed"), node)
+        _mark_test(node.test)
+        self.generic_visit(node)
+        fields = ast.copy_location(ast.List(_fields(copy.deepcopy(node.msg or unexplained)), ast.Load()), node)
+        node.test = expression(f"{RUNTIME}.asserted(C, lambda: M)", node, C=node.test, M=fields)
+        return node
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         _mark_test(node.test)
@@ -98,14 +107,19 @@ def _names_print(callee: ast.expr) -> bool:
 
 def _by_fields(text: ast.JoinedStr, callee: ast.expr) -> ast.expr:
     """Python would turn the run-time values of an f-string into text before `ti.print` saw them."""
+    return ast.copy_location(ast.Call(expression(f"{RUNTIME}.f_string", text), [callee, *_fields(text)], []), text)
+
+
+def _fields(text: ast.expr) -> list[ast.expr]:
+    """The value, conversion and format spec of each part of an f-string. Any other expression is one part."""
     fields, empty = [], expression("''", text)
-    for part in text.values:
+    for part in text.values if isinstance(text, ast.JoinedStr) else [text]:
         value, conversion, spec = part, "", empty
         if isinstance(part, ast.FormattedValue):
             value, spec = part.value, part.format_spec or empty
             conversion = "" if part.conversion < 0 else chr(part.conversion)
         fields.append(expression(f"(V, {conversion!r}, S)", text, V=value, S=spec))
-    return ast.copy_location(ast.Call(expression(f"{RUNTIME}.f_string", text), [callee, *fields], []), text)
+    return fields
 
 
 def _mark_test(node: ast.expr) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tileir import dtypes
 from tileir.language.arithmetic import maximum, minimum
+from tileir.language.flow.assertions import asserted
 from tileir.language.flow.branches import both, branch, choose, either, negation, truth
 from tileir.language.flow.loops import Range, for_loop, while_loop
 from tileir.language.flow.merging import ANYTHING
@@ -18,8 +19,8 @@ from tileir.language.tile import Tile, convert
 from tileir.language.tracing import is_tracing
 
 __all__ = [
-    "ANYTHING", "Variables", "both", "branch", "builtin", "choose", "either", "f_string", "for_loop", "negation",
-    "truth", "while_loop",
+    "ANYTHING", "Variables", "asserted", "both", "branch", "builtin", "choose", "either", "f_string", "for_loop",
+    "negation", "truth", "while_loop",
 ]  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from mlir import ir
 
 from tileir import dialect, dtypes
+from tileir.dialect.access_ops import BITWISE_ATOMICS, CACHE_HINTS
 from tileir.errors import CompileError
 from tileir.language import tracing
 from tileir.language.promotion import Strength, category, settled
@@ -110,22 +111,43 @@ def _result(value: ir.Value, dtype: dtypes.DType, shape: Shape) -> Tile:
     return Tile(value, dtype, shape, Strength.TILE if tracing.current().region.function else Strength.SCALAR)
 
 
-def read(view: View, what: str, pos: Any, shape: Any, fill: Any = None) -> Tile:
+def _masked(stack: ir.Value, what: str, mask: Any, shape: Shape) -> ir.Value:
+    """The stack, for an access of `shape`."""
+    if mask is None:
+        return stack
+    test = as_value(mask, f"{what}: `mask`")
+    if typed(test).dtype != dtypes.bool:
+        raise CompileError(f"{what}: `mask` must hold bools, and it is {describe(test)}. Compare it, as in `m != 0`.")
+    given = shape_of(test)
+    if len(given) > len(shape) or any(old not in (1, new) for old, new in zip(reversed(given), reversed(shape))):
+        raise CompileError(f"{what}: a mask of shape {given} does not broadcast to the accessed shape, {shape}")
+    return build(dialect.masked, stack.type, stack, operand(test, dtypes.bool, shape if given else ()))
+
+
+def _cache_hint(what: str, cache: Any) -> str | None:
+    if cache is not None and not (isinstance(cache, str) and cache in CACHE_HINTS):
+        given = repr(cache) if isinstance(cache, str) else describe(cache)
+        raise CompileError(f"{what}: `cache` must be None or one of {CACHE_HINTS}, got {given}")
+    return cache
+
+
+def read(view: View, what: str, pos: Any, shape: Any, mask: Any, cache: Any, fill: Any = None) -> Tile:
     tracing.current()
     if pos is None:
         pos, shape = (0,) * view.ndim, _whole_shape(view, what) if shape is None else shape
     place = _Place.of(view, what, pos)
     positions, extents = place.operands(() if shape is None else tile_shape(shape, what))
-    stack = view._emit()
+    stack, hint = _masked(view._emit(), what, mask, extents), _cache_hint(what, cache)
     dtype = dialect.ViewType.of(stack).dtype
     result = dialect.tile_type(extents, dtype)
     if what != "read_masked":
-        return _result(build(dialect.read, result, stack, positions, _MODES[what.partition("_")[2]]), dtype, extents)
+        mode = _MODES[what.partition("_")[2]]
+        return _result(build(dialect.read, result, stack, positions, mode, hint), dtype, extents)
     if shape_of(fill := as_value(fill, "read_masked: `fill`")):
         raise CompileError(
             f"read_masked: `fill` must be a scalar, not {describe(fill)}. Use ti.where and is_in_bounds."
         )
-    return _result(build(dialect.read_masked, result, stack, operand(fill, dtype), positions), dtype, extents)
+    return _result(build(dialect.read_masked, result, stack, operand(fill, dtype), positions, hint), dtype, extents)
 
 
 def require_writable(view: View, what: str) -> None:
@@ -136,7 +158,7 @@ def require_writable(view: View, what: str) -> None:
         raise CompileError(f"{what}: {function.purpose} may only read. Use ti.sink for a function that writes.")
 
 
-def write(view: View, what: str, pos: Any, tile: Any) -> None:
+def write(view: View, what: str, pos: Any, tile: Any, mask: Any, cache: Any) -> None:
     require_writable(view, what)
     if tile is None:
         pos, tile = None, pos
@@ -148,24 +170,26 @@ def write(view: View, what: str, pos: Any, tile: Any) -> None:
     if pos is None:
         pos, value = (0,) * view.ndim, broadcast(value, _whole_shape(view, what))
     positions, shape = _Place.of(view, what, pos).operands_for(value.shape)
-    build(dialect.write, view._emit(dtype), operand(value, dtype, shape), positions, _MODES[what.partition("_")[2]])
+    stack, mode = _masked(view._emit(dtype), what, mask, shape), _MODES[what.partition("_")[2]]
+    build(dialect.write, stack, operand(value, dtype, shape), positions, mode, _cache_hint(what, cache))
 
 
-def atomic(view: View, kind: str, pos: Any, tile: Any, order: str, expected: Any = None) -> Tile:
+def atomic(view: View, kind: str, pos: Any, tile: Any, order: str, mask: Any, expected: Any = None) -> Tile:
     what = f"atomic_{kind}"
     require_plain_memory(view, what)
     require_writable(view, what)
     dtype = view.dtype
     if order not in _ORDERS:
         raise CompileError(f"{what}: the order must be one of {_ORDERS}, got {order!r}")
+    if kind in BITWISE_ATOMICS and not dtype.is_integer:
+        raise CompileError(f"{what} works on integers, and this view holds {dtype}")
     if not dtype.is_integer and dtype.bits < 16:
         raise CompileError(f"{what}: there are no atomics on {dtype}. Use integers, or floats of 16 bits or more.")
     values = [as_value(value, what) for value in ((tile, expected) if kind == "cas" else (tile,))]
     positions, shape = _Place.of(view, what, pos).operands_for(broadcast_shapes(what, *map(shape_of, values)))
     value, *compared = (operand(value, dtype, shape) for value in values)
-    return _result(
-        build(dialect.atomic, value.type, view._emit(dtype), value, positions, kind, order, *compared), dtype, shape
-    )
+    stack = _masked(view._emit(dtype), what, mask, shape)
+    return _result(build(dialect.atomic, value.type, stack, value, positions, kind, order, *compared), dtype, shape)
 
 
 def is_in_bounds(view: View, pos: Any) -> Tile:

@@ -111,52 +111,79 @@ class View:
     def __len__(self) -> NoReturn:
         raise tracing.refusal("a view has no len(), as its extents may be run-time values. Use v.shape[0].")
 
-    # Accesses
+    # Accesses. Where `mask` is false, an element is not touched, is no error, and reads as the fill.
 
-    def read_checked(self, pos: Position = None, shape: TileShape = None) -> Tile:
+    def read_checked(
+        self, pos: Position = None, shape: TileShape = None, *, mask: Any = None, cache: str | None = None
+    ) -> Tile:
         """The tile of `shape` whose first corner is `pos`. Elements out of bounds read 0."""
-        return access.read(self, "read_checked", pos, shape)
+        return access.read(self, "read_checked", pos, shape, mask, cache)
 
-    def read_masked(self, pos: Position = None, shape: TileShape = None, fill: Any = 0) -> Tile:
+    def read_masked(
+        self,
+        pos: Position = None,
+        shape: TileShape = None,
+        fill: Any = 0,
+        *,
+        mask: Any = None,
+        cache: str | None = None,
+    ) -> Tile:
         """Elements out of bounds read `fill`."""
-        return access.read(self, "read_masked", pos, shape, fill)
+        return access.read(self, "read_masked", pos, shape, mask, cache, fill)
 
-    def read(self, pos: Position = None, shape: TileShape = None) -> Tile:
+    def read(
+        self, pos: Position = None, shape: TileShape = None, *, mask: Any = None, cache: str | None = None
+    ) -> Tile:
         """An element out of bounds fails the launch with `OutOfBoundsError`."""
-        return access.read(self, "read", pos, shape)
+        return access.read(self, "read", pos, shape, mask, cache)
 
-    def read_unchecked(self, pos: Position = None, shape: TileShape = None) -> Tile:
+    def read_unchecked(
+        self, pos: Position = None, shape: TileShape = None, *, mask: Any = None, cache: str | None = None
+    ) -> Tile:
         """Nothing is tested: an element out of bounds is undefined behaviour."""
-        return access.read(self, "read_unchecked", pos, shape)
+        return access.read(self, "read_unchecked", pos, shape, mask, cache)
 
-    def write_checked(self, pos: Position = None, tile: Any = None) -> None:
+    def write_checked(
+        self, pos: Position = None, tile: Any = None, *, mask: Any = None, cache: str | None = None
+    ) -> None:
         """Stores `tile` with its first corner at `pos`. Elements out of bounds are dropped."""
-        access.write(self, "write_checked", pos, tile)
+        access.write(self, "write_checked", pos, tile, mask, cache)
 
-    def write(self, pos: Position = None, tile: Any = None) -> None:
+    def write(self, pos: Position = None, tile: Any = None, *, mask: Any = None, cache: str | None = None) -> None:
         """An element out of bounds is skipped, and fails the launch with `OutOfBoundsError`."""
-        access.write(self, "write", pos, tile)
+        access.write(self, "write", pos, tile, mask, cache)
 
-    def write_unchecked(self, pos: Position = None, tile: Any = None) -> None:
+    def write_unchecked(
+        self, pos: Position = None, tile: Any = None, *, mask: Any = None, cache: str | None = None
+    ) -> None:
         """Nothing is tested: an element out of bounds is undefined behaviour."""
-        access.write(self, "write_unchecked", pos, tile)
+        access.write(self, "write_unchecked", pos, tile, mask, cache)
 
-    def atomic_add(self, pos: Position, tile: Any, order: str = "relaxed") -> Tile:
+    def atomic_add(self, pos: Position, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
         """Gives the old values. Elements out of bounds are dropped, and give 0."""
-        return access.atomic(self, "add", pos, tile, order)
+        return access.atomic(self, "add", pos, tile, order, mask)
 
-    def atomic_max(self, pos: Position, tile: Any, order: str = "relaxed") -> Tile:
-        return access.atomic(self, "max", pos, tile, order)
+    def atomic_max(self, pos: Position, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
+        return access.atomic(self, "max", pos, tile, order, mask)
 
-    def atomic_min(self, pos: Position, tile: Any, order: str = "relaxed") -> Tile:
-        return access.atomic(self, "min", pos, tile, order)
+    def atomic_min(self, pos: Position, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
+        return access.atomic(self, "min", pos, tile, order, mask)
 
-    def atomic_exchange(self, pos: Position, tile: Any, order: str = "relaxed") -> Tile:
-        return access.atomic(self, "exchange", pos, tile, order)
+    def atomic_and(self, pos: Position, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
+        return access.atomic(self, "and", pos, tile, order, mask)
 
-    def atomic_cas(self, pos: Position, expected: Any, tile: Any, order: str = "relaxed") -> Tile:
+    def atomic_or(self, pos: Position, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
+        return access.atomic(self, "or", pos, tile, order, mask)
+
+    def atomic_xor(self, pos: Position, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
+        return access.atomic(self, "xor", pos, tile, order, mask)
+
+    def atomic_exchange(self, pos: Position, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
+        return access.atomic(self, "exchange", pos, tile, order, mask)
+
+    def atomic_cas(self, pos: Position, expected: Any, tile: Any, order: str = "relaxed", *, mask: Any = None) -> Tile:
         """Stores `tile` where the element has the bits of `expected`. Gives the old values."""
-        return access.atomic(self, "cas", pos, tile, order, expected)
+        return access.atomic(self, "cas", pos, tile, order, mask, expected)
 
     def is_in_bounds(self, pos: Position) -> Tile:
         """Whether every layer accepts `pos`."""

@@ -26,6 +26,12 @@ from tileir.lowering import host_floats
 from tileir.lowering.scalars import SHARED, Int, advance, bitcast, element_width, integer, like, resize, words_of
 
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f"}
+_CACHE_QUALIFIERS = {
+    "streaming": ".cs",
+    "l2": ".cg",
+    "evict_first": ".L1::evict_first",
+    "evict_last": ".L1::evict_last",
+}
 _SIGNS = 0x80008000
 _MMA_ITEM_BYTES = {"f16": 2, "bf16": 2, "tf32": 4}
 _POLL_NANOSECONDS = 300
@@ -59,10 +65,14 @@ def _memory_operands(address: ir.Value, value: ir.Value, first: int) -> tuple[st
     return suffix, f"{{{registers}}}", llvm.ptrtoint(integer(32 if shared else 64), address), words
 
 
+def _with_hint(suffix: str, cache: str | None) -> str:
+    return suffix.replace("global", "global" + _CACHE_QUALIFIERS[cache]) if cache else suffix
+
+
 def _load_if(op: LoadIfOp) -> list[ir.Value]:
     """A branch around each load would make the thread wait for one before it starts the next."""
     suffix, registers, address, words = _memory_operands(op.address, op.otherwise, 0)
-    text = f"@${len(words)} ld.{suffix} {registers}, [${len(words) + 1}];"
+    text = f"@${len(words)} ld.{_with_hint(suffix, op.cache)} {registers}, [${len(words) + 1}];"
     loaded = _asm(text, [word.type for word in words], [op.condition, address], words, memory=True)
     return [
         vector.from_elements(op.result_type, loaded) if len(loaded) > 1 else resize(loaded[0], op.result_type.width)
@@ -71,7 +81,8 @@ def _load_if(op: LoadIfOp) -> list[ir.Value]:
 
 def _store_if(op: StoreIfOp) -> list[ir.Value]:
     suffix, registers, address, words = _memory_operands(op.address, op.value, 2)
-    return _asm(f"@$0 st.{suffix} [$1], {registers};", [], [op.condition, address, *words], memory=True)
+    text = f"@$0 st.{_with_hint(suffix, op.cache)} [$1], {registers};"
+    return _asm(text, [], [op.condition, address, *words], memory=True)
 
 
 def _narrow(op: NarrowOp) -> list[ir.Value]:

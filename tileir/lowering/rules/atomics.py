@@ -5,6 +5,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, llvm, scf
 
+from tileir.dialect.access_ops import BITWISE_ATOMICS
 from tileir.dialect.folded_ops import AtomicRmwOp
 from tileir.dialect.types import Shape
 from tileir.lowering import numbers
@@ -57,6 +58,7 @@ def _atomic(access: Access, address: ir.Value, value: ir.Value, expected: ir.Val
         return bitcast(_compare_and_swap(address, bits_of(expected), bits_of(value)), value.type)
     if kind == "exchange" or dtype.is_integer or (kind == "add" and dtype.bits >= 32):
         prefix = "f" if dtype.is_float else "u" if dtype.kind == "unsigned" and kind != "add" else ""
+        prefix = "_" if kind in BITWISE_ATOMICS else prefix
         operation = llvm.AtomicBinOp["xchg" if kind == "exchange" else prefix + kind]
         return llvm.atomicrmw(operation, address, value, llvm.AtomicOrdering.monotonic, syncscope="device")
 

@@ -16,7 +16,7 @@ from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, Masked, RefillOp, ReportOp, StoreOp
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
-from tileir.errors import OutOfBoundsError
+from tileir.errors import KernelAssertionError, OutOfBoundsError
 from tileir.lowering.access import Access, Run
 from tileir.lowering.addresses import Addresses
 from tileir.lowering.rules.mbarriers import Mbarrier
@@ -85,7 +85,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
         def plain() -> ir.Value:
             return llvm.load(kind, address, alignment=access.alignment(run))
 
-        if run.accepted == 1:
+        if run.accepted == 1 and not op.cache:  # LLVM's own load takes no hint
             packed = plain()
         else:
             otherwise = constant(kind, 0)
@@ -94,7 +94,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
                 otherwise = pack([access.to_stored(fill) for fill in fills])
             condition = thread.code.condition(run.accepted)
             if access.is_natural(run):
-                packed = LoadIfOp(kind, condition, address, otherwise).result
+                packed = LoadIfOp(kind, condition, address, otherwise, op.cache).result
             else:
                 (packed,) = thread.choose(condition, [kind], lambda: [plain()], lambda: [otherwise])
         return [access.from_stored(cell) for cell in unpack(packed, access.stored_type)]
@@ -136,8 +136,8 @@ def _store(thread: Thread, op: StoreOp) -> None:
         for run in access.runs(masked, once=True):
             packed = pack([access.to_stored(registers[offset]) for offset in run.offsets])
             address, condition = access.addresses.at(run.coords), thread.predicate(run.accepted)
-            if condition is not None and access.is_natural(run):
-                StoreIfOp(condition, address, packed)
+            if (condition is not None or op.cache) and access.is_natural(run):
+                StoreIfOp(thread.code.condition(run.accepted), address, packed, op.cache)
             else:
                 with thread.only_if(condition):
                     llvm.store(packed, address, alignment=access.alignment(run))
@@ -233,7 +233,8 @@ def _report(thread: Thread, op: ReportOp) -> None:
             ]
             failed = arith.ori(failed, refused)
         with thread.only_if(failed):
-            thread.report(op, OutOfBoundsError, op.message, [*position, *map(thread.scalar, op.values)])
+            kind = KernelAssertionError if op.is_assertion else OutOfBoundsError
+            thread.report(op, kind, op.message, [*position, *map(thread.scalar, op.values)])
         return []
 
     _inside_or_edge(thread, op, emit)

@@ -8,7 +8,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from tileir.algebra.expr import Expr
-from tileir.dialect.access_ops import AtomicOp, InBoundsOp, ReadMaskedOp, WriteOp
+from tileir.dialect.access_ops import AccessOp, AtomicOp, InBoundsOp, ReadMaskedOp, WriteOp
 from tileir.dialect.builders import aligned, broadcast
 from tileir.dialect.checker_ops import WAS_UNCHECKED
 from tileir.dialect.declaration import error
@@ -29,13 +29,15 @@ from tileir.passes.views.stacks import TRUE, Frame, View
 
 
 def fold_access(frame: Frame, op: ir.OpView, coords: Exprs) -> ir.Value | None:
-    return Access(frame, frame.name_access(op)).fold(op, coords)
+    view, mask = op.view_and_mask if isinstance(op, AccessOp) else (op.view, None)
+    access = Access(frame if mask is None else frame.masked(mask), frame.name_access(op), getattr(op, "cache", None))
+    return access.fold(op, frame.view(view), coords)
 
 
 class Access:
-    def __init__(self, frame: Frame, name: str = "") -> None:
+    def __init__(self, frame: Frame, name: str = "", cache: str | None = None) -> None:
         """`name` is what `explain` lists it as. Without one it is left out."""
-        self.frame, self.name, self.builder = frame, name, frame.builder
+        self.frame, self.name, self.cache, self.builder = frame, name, cache, frame.builder
         self.descent = Descent(frame, fold_access)
 
     def read(self, view: View, lanes: Lanes, fill: ir.Value | None) -> tuple[ir.Value, Expr]:
@@ -59,7 +61,8 @@ class Access:
                 fill = broadcast(arith.select(*aligned(build.condition(wanted), zero(fill.type), fill)), shape)
             coords, mask = build.tiles(under.coords, shape), build.mask(under.active, shape)
             box = under.elements.load_fields(shape, build) if under.elements else {}
-            return LoadOp(kind, found.value, coords, fill, mask=mask, access=self.name, **box).result, valid
+            load = LoadOp(kind, found.value, coords, fill, mask=mask, access=self.name, cache=self.cache, **box)
+            return load.result, valid
         for mask, other in ((under.active if has_zeros else TRUE, zero(element_of(found.type))), (wanted, fill)):
             if mask != 1 and other is not None:
                 shape = tuple(map(max, build.shape(mask), shape_of(found.type) or build.shape()))
@@ -86,7 +89,7 @@ class Access:
         That does not hold of a `positive` division, whose range is proved only in the lanes that are active.
         """
         unsafe = any(division.positive for coord in coords for division in coord.divisions())
-        return self.read(view, Lanes(coords, active if unsafe else TRUE), fill)
+        return self.read(view, Lanes(coords, active if unsafe else self.frame.mask), fill)
 
     def write(self, view: View, lanes: Lanes, value: ir.Value) -> Expr:
         """Gives which elements are in bounds."""
@@ -101,7 +104,8 @@ class Access:
                 self.descent.call(base, [value], lanes)
             else:
                 coords, mask = self._operands(lanes)
-                StoreOp(base.value, broadcast(value, self.frame.shape), coords, mask=mask, access=self.name)
+                stored = broadcast(value, self.frame.shape)
+                StoreOp(base.value, stored, coords, mask=mask, access=self.name, cache=self.cache)
             return None, TRUE
 
         return self.descent.descend(view, lanes, True, end)[1]
@@ -109,7 +113,7 @@ class Access:
     def _operands(self, lanes: Lanes) -> tuple[list[ir.Value], ir.Value | None]:
         return self.builder.tiles(lanes.coords, self.frame.shape), self.builder.mask(lanes.active, self.frame.shape)
 
-    def update(self, op: AtomicOp, lanes: Lanes) -> ir.Value:
+    def update(self, op: AtomicOp, view: View, lanes: Lanes) -> ir.Value:
         def end(base: View, lanes: Lanes) -> tuple[ir.Value, Expr]:
             if base.op is not None:
                 raise error(op, "atomics need memory under the view, and this one is backed by a call")
@@ -121,23 +125,23 @@ class Access:
             )
             return made.result, TRUE
 
-        return self.descent.descend(self.frame.view(op.view), lanes, True, end)[0]
+        return self.descent.descend(view, lanes, True, end)[0]
 
-    def fold(self, op: ir.OpView, coords: Exprs) -> ir.Value | None:
-        view, mode = self.frame.view(op.view), getattr(op, "mode", "checked")
+    def fold(self, op: ir.OpView, view: View, coords: Exprs) -> ir.Value | None:
+        mode = getattr(op, "mode", "checked")
         lanes = Lanes(coords, self.frame.active, tested=mode != "unchecked")
         result = None
         if isinstance(op, InBoundsOp):
             return self.builder.condition(self.descent.accepts(view, lanes))
         if isinstance(op, AtomicOp):
-            return self.update(op, lanes)
+            return self.update(op, view, lanes)
         if isinstance(op, WriteOp):
             valid = self.write(view, lanes, self.frame.value(op.value))
         else:
             fill = self.frame.value(op.fill) if isinstance(op, ReadMaskedOp) else zero(element_of(op.result_type))
             if is_tile(fill.type):
                 result, valid = self.read(view, lanes, None)
-                result = arith.select(*aligned(self.builder.condition(valid), result, fill))
+                result = arith.select(*aligned(self.builder.condition(valid * self.frame.mask), result, fill))
             elif mode == "checked":
                 result, valid = self._side_read(view, coords, self.frame.active, fill)
             else:

@@ -16,6 +16,7 @@ from tileir.analysis.tensor_maps import legal_position
 from tileir.dialect import functions
 from tileir.dialect.access_ops import (
     AccessOp,
+    AssertOp,
     AtomicOp,
     FreeOp,
     ReadMaskedOp,
@@ -61,7 +62,7 @@ class FoldViews(Pass, name="tile-fold-views"):
             layout = view.layout or SharedLayout.of(view.static_shape, view.dtype.itemsize)
             shared.result.set_type(ViewType(view.shape, view.dtype, "shared", layout).build())
         folder = _Folder(Indices(kernel))
-        folded = ops_of(kernel, (*ACCESSES, DimOp, FreeOp, TensorMapOp))
+        folded = ops_of(kernel, (*ACCESSES, AssertOp, DimOp, FreeOp, TensorMapOp))
         for op in folded:
             with before(op):
                 folder.fold(op)
@@ -91,6 +92,8 @@ class _Folder:
         if isinstance(op, DimOp):
             frame = self.frame(())
             op.result.replace_all_uses_with(frame.builder.integer(frame.shape_of(frame.view(op.view))[op.axis]))
+        elif isinstance(op, AssertOp):
+            _fold_assert(op)
         elif isinstance(op, FreeOp):
             tile.free(self.frame(()).view(op.view).root.value)
         elif isinstance(op, TensorMapOp):
@@ -147,6 +150,14 @@ class _Folder:
             )
             ReportOp([], op.pos, message, mask=frame.builder.mask(legal, (1,)))
         return legal
+
+
+def _fold_assert(op: AssertOp) -> None:
+    shape = shape_of(op.condition.type) or (1,)
+    texts = [piece.replace("{", "{{").replace("}", "}}") for piece in op.pieces]
+    message = texts[0] + "".join(f"{{:{kind}}}{text}" for kind, text in zip(op.kinds, texts[1:]))
+    values = [broadcast(value, shape) for value in op.values]
+    ReportOp(values, [], message, is_assertion=True, mask=broadcast(op.condition, shape))
 
 
 def _coords(frame: Frame, pos: list[ir.Value], shape: Shape) -> list[Expr]:

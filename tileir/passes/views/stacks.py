@@ -12,7 +12,7 @@ from mlir.dialects import arith, func
 
 from tileir import dialect as tile
 from tileir.algebra.expr import Expr, maximum
-from tileir.dialect.access_ops import AtomicOp, InBoundsOp, ReadMaskedOp, ReadOp, SharedOp, WriteOp
+from tileir.dialect.access_ops import AtomicOp, InBoundsOp, MaskedViewOp, ReadMaskedOp, ReadOp, SharedOp, WriteOp
 from tileir.dialect.builders import clone_with, common_shape, lifted
 from tileir.dialect.declaration import error
 from tileir.dialect.pipe_ops import StageOp
@@ -70,6 +70,12 @@ class Frame:
     active: Expr = TRUE
     bound: dict[ir.Value, ir.Value | View] = dataclasses.field(default_factory=dict)
     depth: int = 0
+    mask: Expr = TRUE
+    """The user's part of `active`. Even reads that are safe by their own tests keep to it."""
+
+    def masked(self, mask: ir.Value) -> Frame:
+        (test,) = self.exprs([mask])
+        return dataclasses.replace(self, active=self.active * test, mask=self.mask * test)
 
     def value(self, value: ir.Value) -> ir.Value:
         return self.bound.get(value, value)
@@ -108,7 +114,7 @@ class Frame:
         if self.depth >= _MAX_CALL_DEPTH:
             raise error(function, f"functions of views are nested more than {_MAX_CALL_DEPTH} deep")
         bound = dict(zip(function.arguments, arguments))
-        frame = Frame(self.builder, self.shape, self.name_access, active, bound, self.depth + 1)
+        frame = Frame(self.builder, self.shape, self.name_access, active, bound, self.depth + 1, self.mask)
         for op in function.entry_block:
             if isinstance(op, func.ReturnOp):
                 return [frame.value(value) for value in op.operands]
@@ -117,7 +123,7 @@ class Frame:
         raise error(function, "a function that works on elements cannot branch")
 
     def _lift(self, op: ir.OpView, fold: Fold | None) -> list[ir.Value]:
-        if isinstance(op, (ViewOp, CaptureOp)):
+        if isinstance(op, (ViewOp, CaptureOp, MaskedViewOp)):
             return []
         if any(is_tile(value.type) for value in (*op.operands, *op.results)):
             raise error(op, "a function that works on elements cannot make tiles of its own")
