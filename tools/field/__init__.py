@@ -1,0 +1,1 @@
+"""Kernels as users write them, beside Triton and PyTorch. `benchmark_field.py` runs them."""

@@ -1,0 +1,1 @@
+"""Common serving and training kernels, each with a Triton twin."""

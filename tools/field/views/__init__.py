@@ -1,0 +1,1 @@
+"""The manual's kernels, unchanged, beside PyTorch's call for the same work. They have no Triton twins."""
