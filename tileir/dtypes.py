@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import builtins
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Kind = Literal["bool", "signed", "unsigned", "float"]
 
@@ -61,6 +64,17 @@ ALL = (bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, e4m3, e5
 PACKED_BITS = {"i8": 8, "i4": 4, "i2": 2, "u8": 8, "u4": 4, "u2": 2, "e4m3": 8, "e5m2": 8, "e2m1": 4, "e8m0": 8}
 PACKED_BITS |= {"f16": 16, "bf16": 16, "f32": 32}
 """The bits of a value in each packed format."""
+
+
+def numpy_dtype(dtype: DType) -> np.dtype:
+    """Importing `ml_dtypes` can take a second, so it waits for a type that NumPy lacks."""
+    import numpy as np
+
+    if dtype in (bf16, e4m3, e5m2, e8m0):
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, dtype.numpy_name))
+    return np.dtype(dtype.numpy_name)
 
 
 def accumulator_dtype(operand_dtype: DType) -> DType:

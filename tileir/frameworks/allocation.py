@@ -7,12 +7,11 @@ import operator
 import sys
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (it teaches NumPy the names of the small floats)
 import numpy as np
 
 from tileir import arrays
 from tileir.arrays import Array
-from tileir.dtypes import DType
+from tileir.dtypes import DType, numpy_dtype
 from tileir.frameworks import replay
 from tileir.runtime import cuda
 from tileir.runtime.devices import DeviceArray
@@ -39,7 +38,7 @@ def empty(like: Array | None, shape: tuple[int, ...], dtype: DType) -> Any:
         return _on_host(shape, dtype)
     if arrays._is_instance(owner, "cupy", "ndarray"):
         with owner.device:
-            return sys.modules["cupy"].empty(shape, np.dtype(dtype.numpy_name))
+            return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
     return _on_gpu(shape, dtype, like.device)
 
 
@@ -73,13 +72,13 @@ def narrowed(value: Any, array: Array, axis: int, start: int, length: int) -> An
 def _on_host(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     """Aligned, so that which kernel variant runs does not depend on the allocator's luck."""
     memory = np.empty(math.prod(shape) * dtype.itemsize + _HOST_ALIGNMENT, np.uint8)
-    return np.ndarray(shape, np.dtype(dtype.numpy_name), memory, -memory.ctypes.data % _HOST_ALIGNMENT)
+    return np.ndarray(shape, numpy_dtype(dtype), memory, -memory.ctypes.data % _HOST_ALIGNMENT)
 
 
 def _on_gpu(shape: tuple[int, ...], dtype: DType, ordinal: int) -> DeviceArray:
     """As `to_device`, without the upload."""
     array = DeviceArray.__new__(DeviceArray)
-    array._numpy_dtype, array._size = np.dtype(dtype.numpy_name), math.prod(shape) * dtype.itemsize
+    array._numpy_dtype, array._size = numpy_dtype(dtype), math.prod(shape) * dtype.itemsize
     array._memory = memory = cuda.Allocation(cuda.gpu(ordinal), array._size)
     strides = arrays._row_major_strides(shape, dtype.itemsize)
     Array.__init__(array, memory.address, shape, strides, dtype, ordinal, True, memory)

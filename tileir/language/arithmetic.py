@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
 from mlir import ir
 
 from tileir import dialect, dtypes
@@ -95,7 +94,7 @@ def warn_of_fp8(what: str, dtype: DType, *values: tiles.Value) -> None:
         if isinstance(value, tiles.Tile):
             is_rounded = value.dtype not in (dtype, dtypes.bool)
         else:
-            is_rounded = abs(float(np.dtype(dtype.numpy_name).type(check_literal(value, dtype))) - value) > 0
+            is_rounded = abs(float(dtypes.numpy_dtype(dtype).type(check_literal(value, dtype))) - value) > 0
         if is_rounded:
             return warn(
                 f"{what} computes in {dtype} here, so {tiles.describe(value)} is first rounded to {dtype}, perhaps "

@@ -5,10 +5,10 @@ from __future__ import annotations
 import enum
 import functools
 import math
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tileir import dtypes
@@ -36,6 +36,16 @@ class Typed(NamedTuple):
 
 
 _SIGNED = {dtype.bits: dtype for dtype in dtypes.ALL if dtype.kind == "signed"}
+_FLOAT_RANGES = {
+    dtypes.f64: (sys.float_info.max, 52),
+    dtypes.f32: (2.0**128 - 2.0**104, 23),
+    dtypes.bf16: (2.0**128 - 2.0**120, 7),
+    dtypes.f16: (65504.0, 10),
+    dtypes.e5m2: (57344.0, 2),
+    dtypes.e4m3: (448.0, 3),
+    dtypes.e8m0: (2.0**127, 0),
+}
+"""The largest finite value, and the bits of the mantissa."""
 UNSIGNED = {dtype.bits: dtype for dtype in dtypes.ALL if dtype.kind == "unsigned"}
 
 
@@ -104,12 +114,10 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     return (-(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1) if dtype.kind == "signed" else (0, 2**dtype.bits - 1)
 
 
-@functools.cache
 def _float_limits(dtype: DType) -> tuple[float, float]:
     """The largest finite value, and the least magnitude that rounds past it."""
-    info = ml_dtypes.finfo(np.dtype(dtype.numpy_name))
-    largest = float(info.max)
-    return largest, largest + math.ldexp(float(info.eps), math.frexp(largest)[1] - 2)
+    largest, mantissa_bits = _FLOAT_RANGES[dtype]
+    return largest, largest + math.ldexp(1.0, math.frexp(largest)[1] - 2 - mantissa_bits)
 
 
 def check_literal(number: Number, dtype: DType) -> Number:

@@ -55,11 +55,11 @@ def literal(op: arith.ConstantOp) -> ir.Value:
         attribute = attribute.get_splat_value()
     if not is_narrow_float(element):
         return arith.constant(element, attribute)
-    import ml_dtypes  # here, since few kernels need them and they double the start-up of tileir-opt
-    import numpy as np
+    import numpy as np  # here, since few kernels need it and it doubles the start-up of tileir-opt
 
-    dtype = dtype_of(element)
-    number = np.array(attribute.value).astype(getattr(ml_dtypes, dtype.numpy_name, dtype.numpy_name))
+    if (dtype := dtype_of(element)) == dtypes.bf16:  # the upper half of an f32
+        return constant(register_type(element), int(np.float32(attribute.value).view("u4")) >> 16)
+    number = np.array(attribute.value).astype(dtypes.numpy_dtype(dtype))
     return constant(register_type(element), int(number.view(f"u{dtype.itemsize}")))
 
 

@@ -1,0 +1,37 @@
+"""What a first call loads, and the table that spares it a slow import."""
+
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tileir import dtypes
+from tileir.language.promotion import _FLOAT_RANGES
+
+SCRIPT = """
+import sys
+import numpy as np
+import tileir as ti
+
+@ti.kernel
+def scale(x: ti.ViewMut):
+    x.write((0,), x.read_masked((0,), (4,), fill=1.5).astype(ti.bf16) * -2.5)
+
+scale[1](x := np.arange(4, dtype=np.float16))
+assert x.tolist() == [0, -2.5, -5, -7.5], x
+assert "ml_dtypes" not in sys.modules
+"""
+
+
+def test_a_kernel_on_numpys_own_types_does_not_import_ml_dtypes(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in dtypes.ALL if dtype.is_float], ids=str)
+def test_the_ranges_of_floats_are_numpys(dtype):
+    info = ml_dtypes.finfo(np.dtype(dtype.numpy_name))
+    assert _FLOAT_RANGES[dtype] == (float(info.max), info.nmant)
