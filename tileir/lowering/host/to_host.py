@@ -76,6 +76,7 @@ class _HostKernel:
     def __init__(self, module: ir.Operation, container: gpu.GPUModuleOp, declared: set[str]) -> None:
         self._top, self._declared = module.regions[0].blocks[0], declared
         self._plan, self._source = plan_of(container), entry_of(container)
+        self._outlined: dict[tuple, func.FuncOp] = {}
         self._sites = {site: number for number, site in enumerate(self._plan.sites)}
         self._function = func.FuncOp(self._plan.entry, ([pointer()] * 2, []), ip=ir.InsertionPoint(self._top))
         # This keeps LLVM's SLP vectoriser away, which gains little on such code and can abort on it.
@@ -131,10 +132,10 @@ class _HostKernel:
             nvvm.ElectSyncOp: self._elect,
             TellOp: lambda op: call(op, f"check_{op.event}", *op.values),
             memref.ExtractAlignedPointerAsIndexOp: lambda op: [self._arena.as_index()],
-            NarrowOp: host_floats.narrow,
-            PairOp: host_floats.pair,
+            NarrowOp: lambda op: self._call_outlined(op, host_floats.narrow),
+            PairOp: lambda op: self._call_outlined(op, host_floats.pair),
             NibblesOp: _nibbles,
-            WidenOp: host_floats.widen,
+            WidenOp: lambda op: self._call_outlined(op, host_floats.widen),
             ApproximateOp: host_floats.approximate,
             LoadIfOp: _load_if,
             StoreIfOp: _store_if,
@@ -180,6 +181,23 @@ class _HostKernel:
             with ir.InsertionPoint.at_block_begin(self._top):
                 func.FuncOp(symbol, ([value.type for value in values], results), visibility="private")
         return list(func.CallOp(results, symbol, values).results)
+
+    def _call_outlined(self, op: ir.OpView, build: Callable[[Any], Sequence[ir.Value]]) -> list[ir.Value]:
+        """Build an op's long code once, as a function. A copy for each element would double the time to compile."""
+        kinds = [value.type for value in op.operands], list(op.results.types)
+        key = (type(op), *((name, op.attributes[name]) for name in op.attributes), *kinds[0], *kinds[1])
+        if key not in self._outlined:
+            name, top = f"{self._plan.entry}.part{len(self._outlined)}", ir.InsertionPoint.at_block_begin(self._top)
+            function = self._outlined[key] = func.FuncOp(name, kinds, visibility="private", ip=top)
+            function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+            function.attributes["passthrough"] = ir.Attribute.parse('["noinline", "noimplicitfloat"]')
+            with ir.InsertionPoint(function.add_entry_block()):
+                copy = op.operation.clone()
+                for number, argument in enumerate(function.arguments):
+                    copy.operands[number] = argument
+                func.ReturnOp(build(copy))
+                copy.erase()
+        return list(func.CallOp(self._outlined[key], list(op.operands)).results)
 
     def _id(self, op: ir.OpView) -> list[ir.Value]:
         axis = "xyz".index(str(op.attributes["dimension"])[-2])
