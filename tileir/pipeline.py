@@ -140,10 +140,14 @@ def remaining(module: ir.Operation) -> tuple[Pass, ...]:
 
 
 def _run(passes: Sequence[Pass], module: ir.Operation) -> None:
+    verified = None
     for step in passes:
         step.run(module)
         if os.environ.get("TILEIR_VERIFY_EACH") == "1" and step in TILE_PASSES:
-            _verify_after(step, module)
+            # Many passes find nothing to do, and printing is much quicker than verifying.
+            if (text := module.get_asm(binary=True, print_generic_op_form=True)) != verified:
+                _verify_after(step, module)
+            verified = text
 
 
 def _verify_after(step: Pass, module: ir.Operation) -> None:

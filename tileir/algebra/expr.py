@@ -6,14 +6,31 @@ expression stands for its value wrapped to 64 bits, so a rule that needs true in
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 Bounds = tuple[int, int]
 ANY_INT64: Bounds = (INT64_MIN, INT64_MAX)
+T = TypeVar("T")
+_text_of = operator.attrgetter("text")
+
+
+class cached_property(Generic[T]):
+    """As that of `functools`, whose lock on Python 3.11 costs more than most of the properties here."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: type) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 class Atom:
@@ -125,15 +142,16 @@ class Expr:
     """A sum of terms: each a product of atoms, with its coefficient."""
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = {
-            monomial: wrapped
-            for monomial, coefficient in terms.items()
-            if (wrapped := (coefficient - INT64_MIN) % 2**64 + INT64_MIN)
-        }
+        self.terms = dict(terms)  # which hashes no monomial anew
+        for number in terms.values():
+            if not (type(number) is int and number and INT64_MIN <= number <= INT64_MAX):
+                wrapped = ((m, (c - INT64_MIN) % 2**64 + INT64_MIN) for m, c in terms.items())
+                self.terms = {monomial: coefficient for monomial, coefficient in wrapped if coefficient}
+                break
 
     @staticmethod
     def of(value: Expr | int) -> Expr:
-        return value if isinstance(value, Expr) else Expr({(): value})
+        return value if isinstance(value, Expr) else _constant(value)
 
     @cached_property
     def text(self) -> str:
@@ -150,9 +168,17 @@ class Expr:
         return self.constant == other if isinstance(other, int) else isinstance(other, Expr) and self.text == other.text
 
     def __add__(self, other: Expr | int) -> Expr:
+        return self._plus(Expr.of(other), 1)
+
+    def _plus(self, other: Expr, sign: int) -> Expr:
+        if not other.terms:
+            return self
         terms = dict(self.terms)
-        for monomial, coefficient in Expr.of(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + coefficient
+        for monomial, coefficient in other.terms.items():
+            if total := terms.get(monomial, 0) + sign * coefficient:
+                terms[monomial] = total
+            else:
+                del terms[monomial]
         return Expr(terms)
 
     def __mul__(self, other: Expr | int) -> Expr:
@@ -161,8 +187,10 @@ class Expr:
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
-                fresh = tuple(atom for atom in right if atom.bounds != (0, 1) or atom not in left)
-                monomial = tuple(sorted(left + fresh, key=repr))
+                monomial = left or right
+                if left and right:
+                    fresh = tuple(atom for atom in right if atom.bounds != (0, 1) or atom not in left)
+                    monomial = tuple(sorted(left + fresh, key=_text_of))
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return Expr(terms)
 
@@ -172,7 +200,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Expr | int) -> Expr:
-        return self + -other
+        return self._plus(Expr.of(other), -1)
 
     def __rsub__(self, other: int) -> Expr:
         return -self + other
@@ -207,7 +235,8 @@ class Expr:
         for monomial, coefficient in self.terms.items():
             low = high = coefficient
             for atom in monomial:
-                corners = [end * limit for end in (low, high) for limit in atom.bounds]
+                least, most = atom.bounds
+                corners = low * least, low * most, high * least, high * most
                 low, high = min(corners), max(corners)
             total_low, total_high = total_low + low, total_high + high
         return total_low, total_high
@@ -215,7 +244,7 @@ class Expr:
     def within(self, low: int, high: int) -> bool:
         return low <= self.bounds[0] and self.bounds[1] <= high
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         return self.within(INT64_MIN, INT64_MAX)
 
@@ -233,8 +262,12 @@ class Expr:
     def variables(self) -> frozenset[Var]:
         """At any depth."""
         found: set[Var] = set()
-        for atom in self.atoms():
-            found.update([atom] if isinstance(atom, Var) else [], *(arg.variables for arg in atom.args))
+        for monomial in self.terms:
+            for atom in monomial:
+                if isinstance(atom, Var):
+                    found.add(atom)
+                for arg in atom.args:
+                    found |= arg.variables
         return frozenset(found)
 
     def atoms(self) -> Iterator[Atom]:
@@ -250,7 +283,7 @@ class Expr:
     @property
     def axes(self) -> list[Axis]:
         """The tile's axes that it varies along."""
-        return sorted((variable for variable in self.variables if isinstance(variable, Axis)), key=repr)
+        return sorted([variable for variable in self.variables if isinstance(variable, Axis)], key=_text_of)
 
     def part(self, keep: Callable[[Expr], object]) -> Expr:
         """The sum of the terms that `keep` accepts."""
@@ -261,7 +294,11 @@ class Expr:
         terms: dict[Monomial, int] = {}
         for monomial, coefficient in self.terms.items():
             changed = [(atom, rewrite(atom)) for atom in monomial]
-            product = Expr({tuple(atom for atom, new in changed if new is None): coefficient})
+            kept = tuple([atom for atom, new in changed if new is None])
+            if len(kept) == len(monomial):
+                terms[monomial] = terms.get(monomial, 0) + coefficient
+                continue
+            product = Expr({kept: coefficient})
             for _, new in changed:
                 product = product if new is None else product * new
             for key, value in product.terms.items():
@@ -272,7 +309,9 @@ class Expr:
         def rewrite(atom: Atom) -> Expr | None:
             if isinstance(atom, Var) and atom in values:
                 return values[atom]
-            args = tuple(arg.substitute(values) for arg in atom.args)
+            if not atom.args:
+                return None
+            args = tuple([arg.substitute(values) for arg in atom.args])
             return None if all(new is old for new, old in zip(args, atom.args)) else atom.rebuilt(args)
 
         return self if self.variables.isdisjoint(values) else self.rewritten(rewrite)
@@ -292,18 +331,28 @@ class Expr:
         return self - rest, rest
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
+def _constant(value: int) -> Expr:
+    return Expr({(): value})
+
+
 def _term_divisor(monomial: Monomial, coefficient: int) -> int:
-    return abs(coefficient) * math.prod(atom.divisor for atom in monomial)
+    for atom in monomial:
+        coefficient *= atom.divisor
+    return abs(coefficient)
 
 
 def _true_sum(*scaled: tuple[Expr | int, int]) -> Expr:
     """A sum of multiples, for proofs. Its coefficients do not wrap, so its bounds are those of the true sum."""
     terms: dict[Monomial, int] = {}
     for expr, scale in scaled:
+        if not terms and scale == 1 and isinstance(expr, Expr):
+            terms = dict(expr.terms)
+            continue
         for monomial, coefficient in expr.terms.items() if isinstance(expr, Expr) else [((), expr)]:
             terms[monomial] = terms.get(monomial, 0) + coefficient * scale
     total = Expr({})
-    total.terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    total.terms = terms if all(terms.values()) else {m: c for m, c in terms.items() if c}
     return total
 
 
@@ -323,7 +372,12 @@ def product(factors: Iterable[Expr | int]) -> Expr:
 
 def axes_of(shape: Iterable[int]) -> tuple[Expr, ...]:
     """The coordinates of an element in a tile."""
-    return tuple(Axis(axis, extent).expr if extent > 1 else Expr.of(0) for axis, extent in enumerate(shape))
+    return tuple([_coordinate(axis, extent) for axis, extent in enumerate(shape)])
+
+
+@functools.lru_cache(maxsize=1024)
+def _coordinate(axis: int, extent: int) -> Expr:
+    return Axis(axis, extent).expr if extent > 1 else Expr.of(0)
 
 
 def divide(a: Expr, b: Expr, remainder: bool, positive: bool = False) -> Expr:
@@ -401,16 +455,16 @@ def is_negative(expr: Expr, depth: int = 4) -> bool:
         return high < 0
     for monomial, coefficient in expr.terms.items():
         if len(monomial) == 1:
-            rest = _true_sum((expr, 1), (monomial[0].expr, -coefficient))
             for scale, bound in _symbolic_bounds(monomial[0], upper=coefficient > 0):
-                if is_negative(_true_sum((rest, scale), (bound, coefficient)), depth - 1):
+                bounded = _true_sum((expr, scale), (monomial[0].expr, -coefficient * scale), (bound, coefficient))
+                if is_negative(bounded, depth - 1):
                     return True
     return False
 
 
 def _symbolic_bounds(atom: Atom, upper: bool) -> Iterator[tuple[int, Expr]]:
     """Pairs `(scale, bound)` such that `scale * atom` is at most `bound`, or at least `bound`."""
-    if not all(arg.exact for arg in atom.args):
+    if atom.args and not all(arg.exact for arg in atom.args):
         return
     if isinstance(atom, Var) and atom.limits:
         first, end = atom.limits

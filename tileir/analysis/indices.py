@@ -15,7 +15,7 @@ from tileir.algebra.expr import ANY_INT64, Atom, Axis, Bounds, Division, Expr, V
 from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, PlaceOp, StoreOp, TmaStoreOp
 from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, TileIdOp
-from tileir.dialect.structure import may_precede, only_moves_unit_axes
+from tileir.dialect.structure import may_precede, only_moves_unit_axes, ops_of
 from tileir.dialect.tile_ops import (
     AssumeOp,
     BlockIdOp,
@@ -31,7 +31,6 @@ from tileir.dialect.tile_ops import (
     SliceOp,
 )
 from tileir.dialect.types import ViewType, dtype_of, element_of, shape_of
-from tileir.dialect.verifier import walk
 from tileir.dialect.view_ops import DimOp
 from tileir.facts import ArrayFacts, IntFacts
 
@@ -71,7 +70,7 @@ def is_large(expr: Expr) -> bool:
 
 def at(expr: Expr, coords: Sequence[Expr]) -> Expr:
     """An expression over a tile's coordinates, at `coords`."""
-    return expr.substitute({axis: coords[axis.axis] for axis in expr.axes})
+    return expr.substitute({axis: coords[axis.axis] for axis in expr.axes}) if expr.axes else expr
 
 
 def source_coords(op: RearrangeOp, coords: Sequence[Expr]) -> list[Expr]:
@@ -105,7 +104,7 @@ class Indices:
         self._exprs: dict[ir.Value, Expr] = {}
         self._variables: dict[object, Var] = {}
         self._assumed: dict[object, int] = {}
-        ops = list(walk(kernel))
+        ops: list[ir.OpView] = ops_of(kernel, (AssumeOp, StoreOp, AtomicRmwOp, TmaStoreOp))
         for op in ops:
             if isinstance(op, AssumeOp) and op.always:
                 self._assume(self[op.value], op.multiple_of)
@@ -141,14 +140,19 @@ class Indices:
         return not any(until is None or may_precede(atomic, until) for atomic in self.ordering_atomics)
 
     def __getitem__(self, value: ir.Value) -> Expr:
-        pending = [value]
-        while value not in self._exprs:  # an explicit stack, since unrolled chains run deep
-            op = pending[-1].owner
-            inputs = [] if isinstance(op, ir.Block) or len(op.regions) else op.operands
-            if missing := [x for x in inputs if x not in self._exprs and is_index(x.type)]:
-                pending += missing
-            elif (current := pending.pop()) not in self._exprs:
-                expr = self._raise(current)
+        if (known := self._exprs.get(value)) is not None:
+            return known
+        pending: list[tuple[ir.Value, ir.OpView | ir.Block | None]] = [(value, None)]
+        while pending:  # an explicit stack, since unrolled chains run deep
+            current, op = pending.pop()
+            if current in self._exprs:
+                continue
+            if op is None:  # its inputs go first
+                pending.append((current, op := current.owner))
+                if not isinstance(op, ir.Block) and not len(op.regions):
+                    pending += [(x, None) for x in op.operands if x not in self._exprs and is_index(x.type)]
+            else:
+                expr = self._raise(current, op)
                 self._exprs[current] = self.opaque(current) if expr is None or is_large(expr) else expr
         return self._exprs[value]
 
@@ -206,8 +210,7 @@ class Indices:
         merged = sum(map(Expr.__mul__, coords, strides), Expr.of(0)).rewritten(_without_remainder)
         return merged if len(merged.divisions()) < len(plain.divisions()) else plain
 
-    def _raise(self, value: ir.Value) -> Expr | None:
-        op = value.owner
+    def _raise(self, value: ir.Value, op: ir.OpView) -> Expr | None:
         if isinstance(op, ir.Block):
             return self._argument(value, op.owner)
         if isinstance(op, arith.ConstantOp):

@@ -7,7 +7,7 @@ import functools
 from mlir import ir
 from mlir.dialects import irdl
 
-from tileir.dialect import types
+from tileir.dialect import decoding_cache, types
 from tileir.dialect.declaration import OPS
 
 _UPSTREAM = ["arith", "math", "scf", "func", "ub", "memref", "vector", "gpu", "nvgpu", "nvvm", "llvm", "irdl"]
@@ -28,6 +28,7 @@ def register_dialect(context: ir.Context | None = None) -> None:
 
 def new_context() -> ir.Context:
     """A context with the tile dialect and those that it lowers to."""
+    decoding_cache.forget()
     context = ir.Context(load_on_create_dialects=[])
     for name in _UPSTREAM:  # unlike the constructor, this imports no Python module, and tracing needs few of them
         context.get_dialect_descriptor(name)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, dataclass_transform
 
 from mlir import ir
 
+from tileir.dialect.decoding_cache import remembered
 from tileir.dialect.tile import register_operation
 from tileir.dialect.types import Constraint
 from tileir.errors import CompileError, SourceLine
@@ -54,6 +56,7 @@ def _integer(value: int) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
 
 
+@remembered
 def _read_integer(attribute: ir.Attribute) -> int:
     """The bindings abort on the value of an integer that is wider than 64 bits or has a sign in its type."""
     if str(attribute.type) not in ("i32", "i64"):
@@ -65,7 +68,7 @@ def list_of(item: Codec) -> Codec:
     return Codec(
         f"an array, each {item.summary}",
         lambda values: ir.ArrayAttr.get([item.encode(value) for value in values]),
-        lambda array: tuple(item.decode(value) for value in ir.ArrayAttr(array)),
+        remembered(lambda array: tuple(item.decode(value) for value in ir.ArrayAttr(array))),
     )
 
 
@@ -75,10 +78,16 @@ def one_of(*words: str) -> Codec:
 
 INT = Codec("an integer", _integer, _read_integer)
 INTS = list_of(INT)
-FLAG = Codec("true or false", ir.BoolAttr.get, lambda a: bool(("false", "true").index(str(a))))
+FLAG = Codec("true or false", ir.BoolAttr.get, remembered(lambda a: bool(("false", "true").index(str(a)))))
 TEXT = Codec("a string", ir.StringAttr.get, lambda a: ir.StringAttr(a).value)
 SYMBOL = Codec("a symbol", ir.FlatSymbolRefAttr.get, lambda a: ir.FlatSymbolRefAttr(a).value)
 TYPES = list_of(Codec("a type", ir.TypeAttr.get, lambda a: ir.TypeAttr(a).value))
+
+
+@remembered
+def _segment_spans(segments: ir.Attribute) -> tuple[tuple[int, int], ...]:
+    sizes = list(ir.DenseI32ArrayAttr(segments))
+    return tuple(zip(itertools.accumulate(sizes, initial=0), sizes))
 
 
 class Field:
@@ -99,12 +108,13 @@ class OperandField(Field):
     def __get__(self, op: Op | None, owner: type) -> Any:
         if op is None:
             return self
-        start, size = op.operand_spans()[self.name]
-        values = [op.operands[i] for i in range(start, start + size)]
-        return values if self.arity == "variadic" else values[0] if values else None
+        start, size = op.operand_span(self.name)
+        if self.arity == "variadic":
+            return list(op.operands[start : start + size])
+        return op.operands[start] if size else None
 
     def __set__(self, op: Op, value: ir.Value) -> None:
-        start, size = op.operand_spans()[self.name]
+        start, size = op.operand_span(self.name)
         assert size == 1, "use `replace` to add or drop an operand"
         op.operands[start] = value
 
@@ -133,13 +143,19 @@ class AttributeField(Field):
     def __get__(self, op: Op | None, owner: type) -> Any:
         if op is None:
             return self
-        return self.codec.decode(op.attributes[self.name]) if self.name in op.attributes else self.default
+        attributes = op.attributes
+        return self.codec.decode(attributes[self.name]) if self.name in attributes else self.default
 
     def __set__(self, op: Op, value: Any) -> None:
         if value != self.default:
             op.attributes[self.name] = self.codec.encode(value)
         elif self.name in op.attributes:
             del op.attributes[self.name]
+
+
+@remembered
+def _accepts(field: OperandField | ResultField, type: ir.Type) -> bool:
+    return field.constraint.accepts(type)
 
 
 def of_subclasses() -> Any:
@@ -209,6 +225,8 @@ class Op(_Declared):
     fields: ClassVar[dict[str, Field]]
     operand_fields: ClassVar[list[OperandField]]
     segmented: ClassVar[bool]
+    _operand_numbers: ClassVar[dict[str, int]]
+    _leading_singles: ClassVar[int]
 
     def __init_subclass__(cls, mnemonic: str | None = None, kw_only: bool = False) -> None:
         for field in vars(cls).values():
@@ -218,6 +236,8 @@ class Op(_Declared):
         cls.fields = dict(sorted(found.items(), key=lambda item: item[1].keyword_only))
         cls.operand_fields = [field for field in cls.fields.values() if isinstance(field, OperandField)]
         cls.segmented = sum(field.arity != "single" for field in cls.operand_fields) > 1
+        cls._operand_numbers = {field.name: number for number, field in enumerate(cls.operand_fields)}
+        cls._leading_singles = len(list(itertools.takewhile(lambda f: f.arity == "single", cls.operand_fields)))
         if mnemonic:
             cls.OPERATION_NAME = f"tile.{mnemonic}"
             OPS[cls.OPERATION_NAME] = register_operation(cls)
@@ -252,18 +272,18 @@ class Op(_Declared):
         """MLIR's own hash changes with the op's operands and attributes, so it cannot key what a pass edits."""
         return _capsule_pointer(self.operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr")
 
-    def operand_spans(self) -> dict[str, tuple[int, int]]:
-        """Where each operand field starts, and how many operands it has."""
+    def operand_span(self, name: str) -> tuple[int, int]:
+        """Where an operand field starts, and how many operands it has."""
+        number = self._operand_numbers[name]
+        if number < self._leading_singles:
+            return number, 1
         if self.segmented:
-            sizes = list(ir.DenseI32ArrayAttr(self.attributes[_SEGMENTS]))
-        else:
-            spare = len(self.operands) - len(self.operand_fields)
-            sizes = [1 if field.arity == "single" else 1 + spare for field in self.operand_fields]
-        spans, start = {}, 0
-        for field, size in zip(self.operand_fields, sizes):
-            spans[field.name] = start, size
-            start += size
-        return spans
+            return _segment_spans(self.attributes[_SEGMENTS])[number]
+        spare = len(self.operands) - len(self.operand_fields)
+        return (number, 1 + spare) if number == self._leading_singles else (number + spare, 1)
+
+    def operand_spans(self) -> dict[str, tuple[int, int]]:
+        return {name: self.operand_span(name) for name in self._operand_numbers}
 
     def replace(self, **changes: Any) -> Self:
         """Put a copy with some fields changed in this op's place, and erase this one."""
@@ -299,11 +319,12 @@ class Op(_Declared):
                 value = getattr(self, name)
                 for item in value if field.arity == "variadic" else [] if value is None else [value]:
                     kind = item.type if isinstance(field, OperandField) else item
-                    if not field.constraint.accepts(kind):
+                    if not _accepts(field, kind):
                         what = f"`{name}`" if isinstance(field, OperandField) else "the result"
                         self.require(False, f"{what} must be {field.constraint.summary}, got {kind}")
         for name in self.attributes:
-            self.require(name in self.fields or name == _SEGMENTS or "." in name, f"unknown attribute `{name}`")
+            if not (name in self.fields or name == _SEGMENTS or "." in name):
+                self.require(False, f"unknown attribute `{name}`")
 
     def check(self) -> None:
         """Check how the fields fit together. The fields themselves are valid."""

@@ -10,6 +10,7 @@ from mlir.dialects import func
 
 from tileir import targets
 from tileir.dialect.declaration import FLAG, INT, INTS, TEXT, Codec, Op, error
+from tileir.dialect.decoding_cache import remembered
 from tileir.dialect.hand_schedule import HandSchedule
 from tileir.dialect.types import is_view
 from tileir.facts import ArrayFacts, IntFacts, Options
@@ -52,14 +53,23 @@ def _encode(record: Record) -> ir.Attribute:
     return ir.DictAttr.get({f.name: _CODECS[str(f.type)].encode(getattr(record, f.name)) for f in fields})
 
 
+def _codecs(record: type) -> dict[str, Codec]:
+    return {field.name: _CODECS[str(field.type)] for field in dataclasses.fields(record)}
+
+
+@remembered
+def _record_in(attribute: ir.Attribute, record: type) -> Record:
+    codecs = _codecs(record)
+    return record(**{entry.name: codecs[entry.name].decode(entry.attr) for entry in ir.DictAttr(attribute)})
+
+
 def _decode(kernel: func.FuncOp, record: type, attributes: ir.DictAttr, key: str) -> Record:
     if key not in attributes:
         return record()
-    codecs = {field.name: _CODECS[str(field.type)] for field in dataclasses.fields(record)}
     try:
-        return record(**{entry.name: codecs[entry.name].decode(entry.attr) for entry in ir.DictAttr(attributes[key])})
+        return _record_in(attributes[key], record)
     except (KeyError, ValueError, TypeError):
-        fields = ", ".join(f"{name} ({codec.summary})" for name, codec in codecs.items())
+        fields = ", ".join(f"{name} ({codec.summary})" for name, codec in _codecs(record).items())
         raise error(kernel, f"`{key}` is a dictionary of {fields}; got {attributes[key]}") from None
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mlir import ir
 from mlir.dialects import arith, func, scf
@@ -14,16 +15,37 @@ from tileir.dialect.declaration import Effect, Op
 from tileir.dialect.pipe_ops import IsProducerOp
 from tileir.dialect.tile_ops import BroadcastOp, ElementwiseOp, ReshapeOp
 from tileir.dialect.types import element_of, is_tile
-from tileir.dialect.verifier import walk
 
 LOOPS = (scf.ForOp, scf.WhileOp)
 CONTROL = (*LOOPS, scf.IfOp)
 TERMINATORS = (scf.YieldOp, scf.ConditionOp, func.ReturnOp)
 T = TypeVar("T")
+_verdicts: defaultdict[object, dict[str, bool]] = defaultdict(dict)
+"""For each question that the class of an op decides, the answer by the op's name."""
+
+
+def _ops_where(root: ir.OpView, question: object, holds: Callable[[ir.OpView], bool]) -> list[Any]:
+    """In the order of `walk`. Making an op's Python view is most of a walk's cost, so only those asked for get one."""
+    found, verdicts, top, advance = [], _verdicts[question], root.operation, ir.WalkResult.ADVANCE
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if (wanted := verdicts.get(op.name)) is None:
+            wanted = verdicts[op.name] = holds(op.opview)
+        if wanted and op != top:
+            found.append(op.opview)
+        return advance
+
+    top.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
 
 
 def ops_of(root: ir.OpView, kind: type[T] | tuple[type[T], ...]) -> list[T]:
-    return [op for op in walk(root) if isinstance(op, kind)]
+    return _ops_where(root, kind, lambda op: isinstance(op, kind))
+
+
+def ops_outside(root: ir.OpView, dialects: tuple[str, ...]) -> list[ir.OpView]:
+    """The ops in `root` that belong to none of `dialects`."""
+    return _ops_where(root, dialects, lambda op: op.operation.name.partition(".")[0] not in dialects)
 
 
 def users(value: ir.Value) -> list[ir.OpView]:
@@ -31,7 +53,7 @@ def users(value: ir.Value) -> list[ir.OpView]:
 
 
 def block_of(value: ir.Value) -> ir.Block:
-    return value.owner if isinstance(value.owner, ir.Block) else value.owner.operation.block
+    return owner if isinstance(owner := value.owner, ir.Block) else owner.operation.block
 
 
 def ancestors(op: ir.OpView) -> Iterator[ir.OpView]:
@@ -98,7 +120,7 @@ def only_moves_unit_axes(op: ir.OpView | ir.Block) -> bool:
 
 
 def effect_of(op: ir.OpView) -> Effect:
-    """Of the op itself, not of the ops inside it."""
+    """Of the op itself, not of the ops inside it. Its class alone decides, which `effects_in` counts on."""
     if isinstance(op, Op):
         return op.effect
     return Effect.NONE if op.operation.name.startswith(("arith.", "math.", "scf.", "ub.")) else Effect.WRITE
@@ -149,6 +171,7 @@ class Slice:
         self.ops: set[ir.OpView] = set()
         self.values: set[ir.Value] = set()
         self._feeds: dict[ir.Value, list[ir.Value]] = {}
+        self._blocks: set[ir.Block] = set()
         self.extend(roots)
 
     def extend(self, roots: Iterable[ir.OpView]) -> None:
@@ -156,13 +179,17 @@ class Slice:
         while pending:
             if (value := pending.pop()) not in self.values:
                 self.values.add(value)
-                owner = value.owner.owner if isinstance(value.owner, ir.Block) else value.owner
-                pending += self._add(owner) + self._feeds.get(value, [])
+                owner = value.owner
+                pending += self._add(owner.owner if isinstance(owner, ir.Block) else owner)
+                pending += self._feeds.get(value, ())
 
     def _add(self, op: ir.OpView) -> list[ir.Value]:
-        if op in self.ops or isinstance(op, func.FuncOp):
+        if isinstance(op, func.FuncOp):
             return []
+        known = len(self.ops)
         self.ops.add(op)
+        if len(self.ops) == known:
+            return []
         needed = list(op.operands)
         if isinstance(op, CONTROL):
             for values, feeds in carried(op):
@@ -171,6 +198,9 @@ class Slice:
                 needed = [terminator(op.regions[0].blocks[0]).operands[0]]
             elif isinstance(op, scf.ForOp):
                 needed = needed[:3]
+        if (block := op.operation.block) in self._blocks:
+            return needed
+        self._blocks.add(block)
         return needed + self._add(op.parent.opview)
 
     def prune(self, block: ir.Block) -> None:
@@ -192,7 +222,7 @@ class Slice:
 
 
 def effects_in(root: ir.OpView) -> list[ir.OpView]:
-    return [op for op in walk(root) if effect_of(op) == Effect.WRITE]
+    return _ops_where(root, Effect.WRITE, lambda op: effect_of(op) == Effect.WRITE)
 
 
 def erase_dead_ops(kernel: func.FuncOp) -> None:

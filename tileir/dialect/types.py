@@ -18,6 +18,7 @@ from mlir import ir
 from tileir import dtypes, targets
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.algebra.shared_layout import SharedLayout
+from tileir.dialect.decoding_cache import remembered
 from tileir.dtypes import DType
 
 ViewAccess = Literal["const", "mut", "shared"]
@@ -66,13 +67,14 @@ def is_tile(type: ir.Type) -> bool:
 
 
 def shape_of(type: ir.Type) -> Shape:
-    return tuple(type.shape) if is_tile(type) else ()
+    return tuple(type.shape) if isinstance(type, ir.RankedTensorType) else ()
 
 
 def element_of(type: ir.Type) -> ir.Type:
-    return type.element_type if is_tile(type) else type
+    return type.element_type if isinstance(type, ir.RankedTensorType) else type
 
 
+@remembered
 def dtype_of(type: ir.Type) -> DType:
     """The element of a tile or scalar. Integers come back signed."""
     return _BY_MLIR_NAME[str(element_of(type))]
@@ -84,6 +86,7 @@ def placed_type(type: ir.Type, layout: RegisterLayout) -> ir.Type:
     return ir.RankedTensorType.get(type.shape, type.element_type, encoding)
 
 
+@remembered
 def layout_of(type: ir.Type) -> RegisterLayout | None:
     if not is_tile(type) or type.encoding is None:
         return None
@@ -122,7 +125,7 @@ class ViewType:
 
     @staticmethod
     def of(view: ir.Value | ir.Type) -> ViewType:
-        parsed = _parse_view(str(view if isinstance(view, ir.Type) else view.type))
+        parsed = _parse_view(view if isinstance(view, ir.Type) else view.type)
         assert parsed is not None, "the verifier admits only views here"
         return parsed
 
@@ -131,9 +134,9 @@ def view_type(shape: Sequence[int | None], dtype: DType, access: ViewAccess = "c
     return ViewType(tuple(shape), dtype, access).build()
 
 
-@functools.lru_cache(maxsize=1024)
-def _parse_view(spelling: str) -> ViewType | None:
-    match = _VIEW.fullmatch(spelling)
+@remembered
+def _parse_view(type: ir.Type) -> ViewType | None:
+    match = _VIEW.fullmatch(str(type))
     if not match or match[2] not in _BY_MLIR_NAME:
         return None
     shape = tuple(None if extent == "?" else int(extent) for extent in match[1].split("x")[:-1])
@@ -150,14 +153,16 @@ def _parse_view(spelling: str) -> ViewType | None:
 
 
 def is_view(type: ir.Type) -> bool:
-    return _parse_view(str(type)) is not None
+    return _parse_view(type) is not None
 
 
+@remembered
 def is_scalar(type: ir.Type) -> bool:
     name = str(type)
     return name in _BY_MLIR_NAME and not name.startswith("u")
 
 
+@remembered
 def is_valid_tile(type: ir.Type) -> bool:
     if not (is_tile(type) and 0 < type.rank <= targets.MAX_RANK and is_scalar(type.element_type)):
         return False
@@ -173,7 +178,7 @@ def _is_value(type: ir.Type) -> bool:
 
 
 def _is_buffer(type: ir.Type) -> bool:
-    view = _parse_view(str(type))
+    view = _parse_view(type)
     return view is not None and view.access == "shared" and all(view.shape) and view.rank > 0
 
 

@@ -66,7 +66,8 @@ def verify(module: ir.Module | ir.Operation) -> None:
         raise error(root, f"expected a builtin.module, got {root.name}")
     if "tile.passes_done" in root.attributes and not str(root.attributes["tile.passes_done"]).startswith("0"):
         raise error(root, COUNTED_PASSES)
-    ops = list(walk(root))
+    tops = [(top, list(walk(top))) for region in root.regions for block in region.blocks for top in block]
+    ops = [op for top, contents in tops for op in (top, *contents)]
     _check_selects(ops)
     try:
         root.verify()
@@ -77,7 +78,7 @@ def verify(module: ir.Module | ir.Operation) -> None:
         for op in ops:  # first, because one op's rules may read the fields of another
             if isinstance(op, Op):
                 op.check_fields()
-        _check_functions(root)
+        _check_functions(tops)
         for op in ops:
             if isinstance(op, Op):
                 op.check()
@@ -131,6 +132,8 @@ def _is_written_by_hand(op: ir.OpView) -> bool:
 
 
 def _defined_by(op: ir.OpView) -> list[ir.Value]:
+    if not len(op.regions):
+        return list(op.results)
     return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
 
 
@@ -151,16 +154,17 @@ def _check_version(module: ir.Operation) -> None:
             )
 
 
-def _check_functions(module: ir.Operation) -> None:
+def _check_functions(tops: list[tuple[ir.OpView, list[ir.OpView]]]) -> None:
     """The passes know a few types, and count on values being defined before use, which only a function ensures."""
     valid: set[ir.Type] = set()
-    for top in module.regions[0].blocks[0]:
+    for top, contents in tops:
         if isinstance(top, func.FuncOp):
-            for op in (top, *walk(top)):
-                for kind in {value.type for value in _defined_by(op)} - valid:
-                    _check_type(op, kind)
-                    valid.add(kind)
-        elif not isinstance(top, gpu.GPUModuleOp) and (stray := [op for op in (top, *walk(top)) if isinstance(op, Op)]):
+            for op in (top, *contents):
+                for value in _defined_by(op):
+                    if (kind := value.type) not in valid:
+                        _check_type(op, kind)
+                        valid.add(kind)
+        elif not isinstance(top, gpu.GPUModuleOp) and (stray := [op for op in (top, *contents) if isinstance(op, Op)]):
             stray[0].require(False, "it must be in a func.func at the top of the module")
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from mlir import ir
 
 from tileir.dialect.declaration import error
-from tileir.dialect.structure import before
-from tileir.dialect.verifier import walk
+from tileir.dialect.structure import before, ops_of, ops_outside
 
 
 def replace_ops(root: ir.OpView, table: Mapping[type, Callable[[Any], Sequence[ir.Value]]]) -> None:
     """Each function of the table builds what stands for its op, and gives the values for the results in use."""
-    for op in walk(root):
+    ops: list[ir.OpView] = ops_of(root, tuple(table))
+    for op in ops:
         if replacement := table.get(type(op)):
             with before(op):
                 for old, new in zip(op.results, replacement(op)):
@@ -25,8 +25,5 @@ def replace_ops(root: ir.OpView, table: Mapping[type, Callable[[Any], Sequence[i
 
 
 def require_only(root: ir.OpView, *dialects: str) -> None:
-    for op in walk(root):
-        if op.operation.name.partition(".")[0] not in dialects:
-            raise error(
-                op, f"{op.operation.name} on {', '.join(str(value.type) for value in op.operands)} has no lowering"
-            )
+    for op in ops_outside(root, dialects):
+        raise error(op, f"{op.operation.name} on {', '.join(str(value.type) for value in op.operands)} has no lowering")

@@ -35,7 +35,8 @@ def register_type(type: ir.Type) -> ir.Type:
 def constant(type: ir.Type, value: float) -> ir.Value:
     if isinstance(type, ir.IntegerType):
         half = 1 << type.width - 1
-        return arith.constant(type, (int(value) + half) % (2 * half) - half)
+        number = ir.IntegerAttr.get(type, (int(value) + half) % (2 * half) - half)
+        return ir.Operation.create("arith.constant", [type], None, {"value": number}).result
     if isinstance(type, ir.VectorType):
         return arith.constant(type, ir.DenseElementsAttr.get_splat(type, ir.IntegerAttr.get(type.element_type, value)))
     return arith.constant(type, float(value))
@@ -64,6 +65,11 @@ def bits_of(value: ir.Value) -> ir.Value:
     return bitcast(value, integer(value.type.width))
 
 
+def _binary(name: str, a: ir.Value, b: ir.Value) -> Int:
+    """Half of a kernel's ops come from here and from `constant`, and MLIR's own builders take twice as long."""
+    return Int(ir.Operation.create(name, [a.type], [a, b]).result)
+
+
 class Int:
     """A run-time integer with operators. Shifts and comparisons are unsigned; `signed` gives the other kind."""
 
@@ -74,30 +80,30 @@ class Int:
         return other.value if isinstance(other, Int) else like(self.value, other)
 
     def __add__(self, other: Int | ir.Value | int) -> Int:
-        return self if isinstance(other, int) and not other else Int(arith.addi(self.value, self._other(other)))
+        return self if isinstance(other, int) and not other else _binary("arith.addi", self.value, self._other(other))
 
     def __sub__(self, other: Int | ir.Value | int) -> Int:
-        return Int(arith.subi(self.value, self._other(other)))
+        return _binary("arith.subi", self.value, self._other(other))
 
     def __mul__(self, other: Int | ir.Value | int) -> Int:
-        return Int(arith.muli(self.value, self._other(other)))
+        return _binary("arith.muli", self.value, self._other(other))
 
     def __and__(self, other: Int | ir.Value | int) -> Int:
-        return Int(arith.andi(self.value, self._other(other)))
+        return _binary("arith.andi", self.value, self._other(other))
 
     def __or__(self, other: Int | ir.Value | int) -> Int:
-        return Int(arith.ori(self.value, self._other(other)))
+        return _binary("arith.ori", self.value, self._other(other))
 
     def __xor__(self, other: Int | ir.Value | int) -> Int:
-        return Int(arith.xori(self.value, self._other(other)))
+        return _binary("arith.xori", self.value, self._other(other))
 
     def __lshift__(self, other: Int | ir.Value | int) -> Int:
         if isinstance(other, int) and other <= 0:
             return self >> -other if other else self
-        return Int(arith.shli(self.value, self._other(other)))
+        return _binary("arith.shli", self.value, self._other(other))
 
     def __rshift__(self, other: Int | ir.Value | int) -> Int:
-        return self if isinstance(other, int) and not other else Int(arith.shrui(self.value, self._other(other)))
+        return self if isinstance(other, int) and not other else _binary("arith.shrui", self.value, self._other(other))
 
     def compare(self, predicate: arith.CmpIPredicate, other: Int | ir.Value | int) -> ir.Value:
         return arith.cmpi(predicate, self.value, self._other(other))

@@ -10,7 +10,7 @@ from tileir import dtypes, targets
 from tileir.dialect import functions
 from tileir.dialect.builders import inside
 from tileir.dialect.declaration import Effect, error
-from tileir.dialect.structure import effect_of, ops_of
+from tileir.dialect.structure import effect_of
 from tileir.dialect.types import dtype_of, is_view
 from tileir.dialect.upstream import run_upstream
 from tileir.launch_plan import LaunchPlan
@@ -56,7 +56,7 @@ def containers(module: ir.Operation) -> list[gpu.GPUModuleOp]:
 
 
 def entry_of(container: gpu.GPUModuleOp) -> gpu.GPUFuncOp:
-    found = ops_of(container, gpu.GPUFuncOp)
+    found = [op for op in container.regions[0].blocks[0] if isinstance(op, gpu.GPUFuncOp)]
     if len(found) != 1:
         raise error(container, f"expected one gpu.func, got {len(found)}")
     return found[0]

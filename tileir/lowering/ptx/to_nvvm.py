@@ -42,7 +42,7 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
         )
         for container in containers(module):
             require_only(container, "llvm", "nvvm")
-            for function in ops_of(container, llvm.LLVMFuncOp):
+            for function in container.regions[0].blocks[0]:
                 if "nvvm.kernel" in function.attributes:
                     _pass_tensor_maps_by_value(function)
 
