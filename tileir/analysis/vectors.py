@@ -6,10 +6,11 @@ import math
 
 from mlir import ir
 
-from tileir import targets
+from tileir import dtypes, targets
 from tileir.algebra.expr import Axis, Expr, axes_of
 from tileir.analysis.indices import Indices, lanes_of
-from tileir.dialect.folded_ops import LoadOp, MemoryOp
+from tileir.dialect import functions
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, MemoryOp
 from tileir.dialect.types import ViewType, dtype_of, shape_of
 
 _WORTH_TRANSPOSING = range(2 * 1024, 64 * 1024 + 1)
@@ -60,6 +61,19 @@ def vector_width(op: MemoryOp, indices: Indices, axis: int) -> tuple[int, str]:
     return width, reason
 
 
+def atomic_width(op: AtomicRmwOp, indices: Indices) -> tuple[int, str]:
+    """The most elements that the chip's `atom` and `red` take at once, or 0, and why not 16 bytes' worth."""
+    dtype, chip = ViewType.of(op.array).dtype, functions.target_of(indices.kernel)
+    if op.kind != "add" or not dtype.is_float or dtype.bits > 32:
+        is_native = op.kind not in ("cas", "exchange") and dtype.bits >= 32 and (dtype.is_integer or op.kind == "add")
+        return int(is_native), "only sums of f32, f16 and bf16 have vector atomics"
+    if not chip.has_vector_atomics:
+        return {dtypes.f16: 2, dtypes.f32: 1}.get(dtype, 0), f"{chip.name} has no vector atomics"
+    if not indices.is_argument(op.array):
+        return 4 // dtype.itemsize, "shared memory has no vector atomics"
+    return targets.VECTOR_BYTES // dtype.itemsize, ""
+
+
 def _is_uniform(expr: Expr, axis: Axis, width: int) -> bool:
     """Whether `expr` is the same throughout each aligned run of `width` along `axis`."""
     runs, lane = lanes_of(axis, width)
@@ -73,12 +87,16 @@ def uniform_run(expr: Expr, axis: Axis, most: int) -> int:
     return most
 
 
+def is_adjacent(op: MemoryOp, indices: Indices) -> bool:
+    """Whether neighbours along the access's axis are neighbours in memory."""
+    shape, itemsize = shape_of(op.lane_type), dtype_of(op.lane_type).itemsize
+    return op.vector > 1 or offset_of(op, indices).slope(Axis(op.axis % len(shape), shape[op.axis])) == itemsize
+
+
 def is_worth_transposing(op: MemoryOp, indices: Indices) -> bool:
     """Whether an access that a layout scatters gains from a trip through shared memory, to lanes that lie along it."""
     shape, itemsize = shape_of(op.lane_type), dtype_of(op.lane_type).itemsize
-    axis = Axis(op.axis % len(shape), shape[op.axis])
-    is_adjacent = op.vector > 1 or offset_of(op, indices).slope(axis) == itemsize
-    return is_adjacent and math.prod(shape) * itemsize in _WORTH_TRANSPOSING
+    return is_adjacent(op, indices) and math.prod(shape) * itemsize in _WORTH_TRANSPOSING
 
 
 def whole_buffer_under(value: ir.Value, indices: Indices) -> ir.Value | None:

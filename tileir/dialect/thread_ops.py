@@ -43,6 +43,25 @@ class StoreIfOp(Op, mnemonic="thread_store_if"):
     cache: str | None = attribute(CACHE, default=None)
 
 
+class AtomicIfOp(Op, mnemonic="thread_atomic_if"):
+    """One predicated, relaxed and naturally aligned atomic on each `element` of up to 16 bytes.
+
+    With a result it is `atom`, and gives the old values, or else 0. Without one it is `red`, which nothing waits for.
+    """
+
+    effect = Effect.WRITE
+    result_types: Sequence[ir.Type] = results(ANY)
+    condition: ir.Value = operand(BOOL)
+    address: ir.Value = operand(_ADDRESS)
+    value: ir.Value = operand(_WORDS)
+    kind: str = attribute(one_of("add", "max", "min", "and", "or", "xor"))
+    element: str = attribute(one_of("i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"))
+
+    def check(self) -> None:
+        self.require(list(self.results.types) in ([], [self.value.type]), "a result must have the type of `value`")
+        self.require(self.kind == "add" or getattr(dtypes, self.element).is_integer, "floats can only be added")
+
+
 class NarrowOp(Op, mnemonic="thread_narrow"):
     """Rounds two f32 to a narrow float's bits, as `cvt.rn` does, saturating for fp8. The first is the low half."""
 

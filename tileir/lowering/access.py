@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -13,10 +13,13 @@ from tileir.algebra.expr import Axis, Expr
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import at
 from tileir.analysis.vectors import base_alignment, uniform_run
-from tileir.dialect.folded_ops import MemoryOp
+from tileir.dialect.declaration import Effect
+from tileir.dialect.folded_ops import Masked, MemoryOp
+from tileir.dialect.structure import users
 from tileir.dialect.types import Shape, ViewType, scalar_type
 from tileir.launch_plan import Path
 from tileir.lowering.addresses import Addresses
+from tileir.lowering.packing import Packing
 from tileir.lowering.scalars import (
     Int,
     integer,
@@ -101,3 +104,21 @@ class Access:
 
     def from_stored(self, element: ir.Value) -> ir.Value:
         return negate(Int(element).equals(0)) if self.dtype == dtypes.bool else element
+
+
+def inside_or_edge(thread: Thread, op: Masked, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
+    """`emit(masked)` gives the registers of the result, if it is used. A tile that lies wholly inside skips tests."""
+    layout = thread.layout(op.lane_type, op)
+    if op.inside is None:
+        registers = dict(zip(layout.offsets, emit(op.mask is not None)))
+    elif not len(op.results) or (op.effect == Effect.WRITE and not users(op.result)):
+        thread.choose(thread.scalar(op.inside), [], lambda: emit(False), lambda: emit(True))
+        return
+    else:
+        packing = Packing(op.lane_type, layout, getattr(op, "axis", -1))
+        branches = (
+            lambda masked=masked: packing.words(dict(zip(layout.offsets, emit(masked)))) for masked in (False, True)
+        )
+        registers = packing.registers(thread.choose(thread.scalar(op.inside), packing.types, *branches))
+    for result in op.results:
+        thread.values[result] = registers

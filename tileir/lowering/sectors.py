@@ -1,4 +1,4 @@
-"""Stores of 16-bit elements from the tensor cores' layout, in which a row's four lanes cover only half a sector."""
+"""Wider stores and atomics from the tensor cores' layout, which gives a thread only two neighbours of a row."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from mlir.dialects import gpu
 from tileir.algebra.register_layout import WGMMA_LANES
 from tileir.dialect.types import ViewType
 from tileir.lowering.access import Access
-from tileir.lowering.scalars import Int, i32, pack, unpack
+from tileir.lowering.scalars import Int, i32, pack, unpack, words_of
 from tileir.lowering.thread import Registers
 from tileir.targets import WARP
 
@@ -15,19 +15,19 @@ _PAIR_BIT, _BLOCK_BIT = (1, 1), (1, 3)
 _PAIR, _BLOCK = 2, 8
 
 
-def writes_half_sectors(access: Access) -> bool:
+def is_in_pairs(access: Access) -> bool:
+    """Whether a thread holds pairs, where global memory would take runs of four."""
     layout = access.layout
     in_pairs = layout.lanes == WGMMA_LANES and len(layout.shape) == 2 and _BLOCK_BIT in layout.registers
     is_wide = access.axis == 1 and access.op.vector >= 2 * _PAIR and not ViewType.of(access.op.array).layout
-    # A mask that lies in registers would have to be traded too.
-    has_column_mask = any(axis.axis == 1 for tile in access.mask.variables if tile.args for axis in tile.expr.axes)
-    return (
-        in_pairs
-        and is_wide
-        and not has_column_mask
-        and access.dtype.itemsize == 2
-        and layout.shape[1] % (2 * _BLOCK) == 0
-    )
+    # A mask or a position that lies in registers would have to be traded too.
+    held = (tile for tile in access.mask.variables | access.addresses.offset.variables if tile.args)
+    has_held_columns = any(axis.axis == 1 for tile in held for axis in tile.expr.axes)
+    return in_pairs and is_wide and not has_held_columns and layout.shape[1] % (2 * _BLOCK) == 0
+
+
+def writes_half_sectors(access: Access) -> bool:
+    return is_in_pairs(access) and access.dtype.itemsize == 2
 
 
 def trade_pairs(access: Access, registers: Registers) -> tuple[Access, Registers]:
@@ -37,9 +37,12 @@ def trade_pairs(access: Access, registers: Registers) -> tuple[Access, Registers
     is_odd, traded = (thread.role.thread & 1).equals(1), Registers()
     for row, column in layout.offsets:
         if column % (2 * _PAIR) == 0:
-            left, right = (Int(pack([registers[row, column + i], registers[row, column + i + 1]])) for i in (0, _BLOCK))
-            got = Int(gpu.shuffle(right.unless(is_odd, left).value, i32(1), i32(WARP), gpu.ShuffleMode.XOR)[0])
-            words = left.unless(is_odd, got), got.unless(is_odd, right)
-            elements = (element for word in words for element in unpack(word.value, access.stored_type))
+            pairs = (words_of(pack([registers[row, column + i], registers[row, column + i + 1]])) for i in (0, _BLOCK))
+            first, second = [], []
+            for left, right in zip(*(map(Int, words) for words in pairs)):
+                got = Int(gpu.shuffle(right.unless(is_odd, left).value, i32(1), i32(WARP), gpu.ShuffleMode.XOR)[0])
+                first.append(left.unless(is_odd, got))
+                second.append(got.unless(is_odd, right))
+            elements = (element for word in first + second for element in unpack(word.value, access.stored_type))
             traded.update(((row, column + i), element) for i, element in enumerate(elements))
     return Access(thread, access.op, layout), traded

@@ -20,6 +20,8 @@ class Target:
     has_stmatrix: bool = False
     has_fp8_casts: bool = False
     has_dependent_launch: bool = False
+    has_vector_atomics: bool = False
+    """Sums of 16 bytes of f32, f16 or bf16 in global memory. Without it there are pairs of f16, and no sum of bf16."""
 
     def runs_on(self, chip: str) -> bool:
         """Whether the driver can assemble its PTX for `chip`. A name that ends in `a` is for that chip alone."""
@@ -50,6 +52,7 @@ HOPPER = Target(
     has_stmatrix=True,
     has_fp8_casts=True,
     has_dependent_launch=True,
+    has_vector_atomics=True,
 )
 TARGETS = {chip: Target(chip, "+ptx80", shared_bytes_of(chip)) for chip in ("sm_80", "sm_86", "sm_87", "sm_89")}
 TARGETS[HOPPER.name] = HOPPER

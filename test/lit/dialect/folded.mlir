@@ -124,6 +124,7 @@ func.func @for_the_checker(%i: i64) {
 // CHECK: "tile.thread_widen"{{.*}}format = "f16"
 // CHECK: "tile.thread_narrow"{{.*}}format = "e4m3"
 // CHECK: "tile.thread_store_if"
+// CHECK: "tile.thread_atomic_if"{{.*}}element = "f16", kind = "add"
 // CHECK: "tile.thread_wgmma"{{.*}}element = "bf16", n = 8
 // CHECK: "tile.thread_pin"{{.*}}count = 4
 // CHECK: "tile.thread_arrive_if"
@@ -138,6 +139,7 @@ gpu.module @module {
     %1 = "tile.thread_widen"(%0) {format = "f16"} : (i16) -> f32
     %2 = "tile.thread_narrow"(%1, %1) {format = "e4m3"} : (f32, f32) -> i16
     "tile.thread_store_if"(%if, %at, %2) : (i1, !llvm.ptr<1>, i16) -> ()
+    "tile.thread_atomic_if"(%if, %at, %0) {kind = "add", element = "f16"} : (i1, !llvm.ptr<1>, i16) -> ()
     "tile.thread_wgmma"(%sums, %matrix, %matrix) {n = 8, element = "bf16"} : (!llvm.ptr, i64, i64) -> ()
     "tile.thread_pin"(%sums) {count = 4} : (!llvm.ptr) -> ()
     "tile.thread_arrive_if"(%if, %ready, %rank) : (i1, !llvm.ptr<3>, i32) -> ()

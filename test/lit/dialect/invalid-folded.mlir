@@ -447,6 +447,16 @@ gpu.module @module {
 // -----
 
 gpu.module @module {
+  gpu.func @float_maximum(%c: i1, %p: !llvm.ptr<1>, %v: i32) {
+    // expected-error @below {{floats can only be added}}
+    "tile.thread_atomic_if"(%c, %p, %v) {kind = "max", element = "f32"} : (i1, !llvm.ptr<1>, i32) -> ()
+    gpu.return
+  }
+}
+
+// -----
+
+gpu.module @module {
   gpu.func @stored_type(%c: i1, %p: !llvm.ptr, %v: vector<3xi32>) {
     // expected-error @below {{`value` must be one of i8, i16}}
     "tile.thread_store_if"(%c, %p, %v) : (i1, !llvm.ptr, vector<3xi32>) -> ()

@@ -17,6 +17,7 @@
 // CHECK: "tile.store"(%arg1{{.*}}path = "vector"{{.*}}vector = 2
 // CHECK: "tile.store"(%arg2{{.*}}path = "scalar", reason = "{{.+}}"
 // CHECK: "tile.atomic_rmw"(%arg0{{.*}}path = "scalar"
+// CHECK: "tile.atomic_rmw"(%arg0{{.*}}path = "vector"{{.*}}vector = 4
 func.func @widths(%x: !view {tile.facts = {align = 16, unit_axis = 0}}, %y: !view {tile.facts = {align = 8, unit_axis = 0}},
                   %strided: !view {tile.facts = {align = 4}}) {
   %c0 = arith.constant 0 : i64
@@ -24,6 +25,7 @@ func.func @widths(%x: !view {tile.facts = {align = 16, unit_axis = 0}}, %y: !vie
   "tile.write"(%y, %0, %c0) : (!view, tensor<1024xf32>, i64) -> ()
   "tile.write"(%strided, %0, %c0) : (!view, tensor<1024xf32>, i64) -> ()
   %1 = "tile.atomic"(%x, %0, %c0) {kind = "max", operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (!view, tensor<1024xf32>, i64) -> tensor<1024xf32>
+  %2 = "tile.atomic"(%x, %0, %c0) {kind = "add", operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (!view, tensor<1024xf32>, i64) -> tensor<1024xf32>
   return
 }
 

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import llvm, scf
 
+from tileir import dtypes
 from tileir.dialect.builders import inside
 from tileir.dialect.checker_ops import TellOp
 from tileir.dialect.structure import after, before, ops_of
-from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp, WgmmaOp
+from tileir.dialect.thread_ops import AtomicIfOp, LoadIfOp, StoreIfOp, WgmmaOp
+from tileir.lowering.fork import replace_ops
+from tileir.lowering.host.atomics import atomic_if
 from tileir.lowering.scalars import GLOBAL, SHARED, byte_size, constant, integer
 from tileir.lowering.to_gpu import containers, entry_of
 from tileir.passes.base import Pass
@@ -24,9 +27,18 @@ class Instrument(Pass, name="tile-instrument"):
     def run(self, module: ir.Operation) -> None:
         for container in containers(module):
             entry = entry_of(container)
+            replace_ops(entry, {AtomicIfOp: _checked_atomic})
             dots = ops_of(entry, WgmmaOp)
             lent = [op.accumulator for op in dots] + [op.a for op in dots if op.a_in_registers]
             _instrument(entry.body.blocks[0], set(map(_root, lent)))
+
+
+def _checked_atomic(op: AtomicIfOp) -> list[ir.Value]:
+    """The checker sees an atomic for each element, which would not show that a vector is misaligned."""
+    if (size := byte_size(op.value.type)) > getattr(dtypes, op.element).itemsize:
+        with inside(scf.IfOp(op.condition).then_block):
+            _tell(_SPACES[op.address.type.address_space], op.address, size, size, _ATOMIC)
+    return atomic_if(op)
 
 
 def _instrument(block: ir.Block, registers: set[ir.Value]) -> None:

@@ -17,6 +17,7 @@ from tileir.dialect.structure import LOOPS, before, ops_of, terminator
 from tileir.dialect.thread_ops import (
     MMA_TYPES,
     ArriveIfOp,
+    AtomicIfOp,
     LoadIfOp,
     NarrowOp,
     NibblesOp,
@@ -31,6 +32,7 @@ from tileir.dialect.upstream import run_upstream
 from tileir.dialect.warp_ops import MmaSyncOp, PollOp
 from tileir.lowering import host_floats
 from tileir.lowering.fork import replace_ops, require_only
+from tileir.lowering.host.atomics import atomic_if
 from tileir.lowering.launch import number_of, site_at
 from tileir.lowering.numbers import field
 from tileir.lowering.scalars import Int, advance, constant, i32, integer, pack, pointer, resize
@@ -94,6 +96,7 @@ class _HostKernel:
             end = func.ReturnOp([])
         for op in list(body)[:-1]:
             op.move_before(end)
+        replace_ops(self._function, {AtomicIfOp: atomic_if})  # first, since it makes ops of the table
         for loop in filter(_may_run_long, ops_of(self._function, LOOPS)):
             self._stop_if_asked(loop)
         replace_ops(self._function, self._table())

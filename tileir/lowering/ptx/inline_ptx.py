@@ -11,6 +11,7 @@ from mlir.dialects import arith, llvm, nvvm, vector
 from tileir import dtypes, targets
 from tileir.dialect.thread_ops import (
     ArriveIfOp,
+    AtomicIfOp,
     LoadIfOp,
     NarrowOp,
     NibblesOp,
@@ -83,6 +84,29 @@ def _store_if(op: StoreIfOp) -> list[ir.Value]:
     suffix, registers, address, words = _memory_operands(op.address, op.value, 2)
     text = f"@$0 st.{_with_hint(suffix, op.cache)} [$1], {registers};"
     return _asm(text, [], [op.condition, address, *words], memory=True)
+
+
+def _atomic_if(op: AtomicIfOp) -> list[ir.Value]:
+    dtype, shared = getattr(dtypes, op.element), op.address.type.address_space == SHARED
+    words, address = words_of(op.value), llvm.ptrtoint(integer(32 if shared else 64), op.address)
+    if dtype.is_integer:
+        is_signed = dtype.kind != "unsigned" and op.kind != "add"
+        type = f"{'b' if op.kind in ('and', 'or', 'xor') else 's' if is_signed else 'u'}{dtype.bits}"
+    else:
+        type = op.element + "x2" * (dtype.bits < words[0].type.width)
+    suffix = f"relaxed.gpu.{'shared' if shared else 'global'}.{op.kind}{'.noftz' * (dtype.bits == 16)}"
+    suffix += f"{f'.v{len(words)}' * (len(words) > 1)}.{type}"
+
+    def registers(first: int) -> str:
+        names = ", ".join(f"${first + number}" for number in range(len(words)))
+        return f"{{{names}}}" if len(words) > 1 else names
+
+    inputs, count = [op.condition, address, *words], len(words)
+    if not len(op.results):
+        return _asm(f"@$0 red.{suffix} [$1], {registers(2)};", [], inputs, memory=True)
+    text = f"@${count} atom.{suffix} {registers(0)}, [${count + 1}], {registers(count + 2)};"
+    olds = _asm(text, [word.type for word in words], inputs, [like(word, 0) for word in words], memory=True)
+    return [vector.from_elements(op.value.type, olds)] if count > 1 else olds
 
 
 def _narrow(op: NarrowOp) -> list[ir.Value]:
@@ -205,6 +229,7 @@ def _poll(op: PollOp) -> list[ir.Value]:
 SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     LoadIfOp: _load_if,
     StoreIfOp: _store_if,
+    AtomicIfOp: _atomic_if,
     NarrowOp: _narrow,
     PairOp: _pair,
     NibblesOp: _nibbles,

@@ -10,6 +10,7 @@ from mlir.dialects import gpu, llvm
 from tileir import targets
 from tileir.dialect.declaration import error
 from tileir.dialect.structure import ops_of
+from tileir.dialect.thread_ops import AtomicIfOp
 from tileir.dialect.upstream import run_upstream
 from tileir.lowering.fork import replace_ops, require_only
 from tileir.lowering.launch import parameter_bytes
@@ -30,7 +31,9 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
             name = container.attributes[TARGET].value if TARGET in container.attributes else None
             if name not in targets.TARGETS:
                 raise error(container, f"`{TARGET}` must be one of {list(targets.TARGETS)}, got {name}")
-            feature = "+ptx81" if _has_large_parameters(container) else targets.TARGETS[name].ptx_feature
+            feature = targets.TARGETS[name].ptx_feature
+            if _has_large_parameters(container) or _has_vector_atomics(container):
+                feature = max(feature, "+ptx81")
             chip = f'#nvvm.target<O = 3, chip = "{name}", features = "{feature}">'
             container.attributes["targets"] = ir.ArrayAttr.get([ir.Attribute.parse(chip)])
             spellings = SPELLINGS if targets.TARGETS[name].has_fp8_casts else SM80_SPELLINGS
@@ -51,6 +54,10 @@ def _has_large_parameters(container: gpu.GPUModuleOp) -> bool:
     kinds = list(entry_of(container).body.blocks[0].arguments.types)
     maps = sum(isinstance(kind, llvm.PointerType) for kind in kinds)
     return parameter_bytes(maps, len(kinds) - maps) > targets.PTX80_PARAMETER_BYTES
+
+
+def _has_vector_atomics(container: gpu.GPUModuleOp) -> bool:
+    return any(isinstance(op.value.type, ir.VectorType) for op in ops_of(container, AtomicIfOp))
 
 
 def _printf_in_pieces(op: gpu.PrintfOp) -> list[ir.Value]:

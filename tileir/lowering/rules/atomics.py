@@ -3,73 +3,67 @@
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith, llvm, scf
+from mlir.dialects import llvm
 
-from tileir.dialect.access_ops import BITWISE_ATOMICS
+from tileir.analysis.vectors import atomic_width
 from tileir.dialect.folded_ops import AtomicRmwOp
-from tileir.dialect.types import Shape
-from tileir.lowering import numbers
-from tileir.lowering.access import Access, Run
-from tileir.lowering.scalars import (
-    Int,
-    bitcast,
-    bits_of,
-    constant,
-    integer,
-    negate,
-)
-from tileir.lowering.thread import Thread, rule
+from tileir.dialect.structure import users
+from tileir.dialect.thread_ops import AtomicIfOp
+from tileir.lowering.access import Access, Run, inside_or_edge
+from tileir.lowering.scalar_atomics import compare_and_swap, llvm_atomic, update_float
+from tileir.lowering.scalars import bitcast, bits_of, constant, pack, unpack
+from tileir.lowering.sectors import is_in_pairs, trade_pairs
+from tileir.lowering.thread import Registers, Thread, rule
 
 
 @rule(AtomicRmwOp)
 def _atomic_rmw(thread: Thread, op: AtomicRmwOp) -> None:
-    access = Access(thread, op)
-    access.record()
+    access, is_used = Access(thread, op), bool(users(op.result))
     values = thread.registers(op.value, access.layout)
     expected = {} if op.expected is None else thread.registers(op.expected, access.layout)
+    if not is_used and is_in_pairs(access):
+        access, values = trade_pairs(access, values)
+    access.record()
+    has_instruction = atomic_width(op, thread.indices)[0] > 0
+
+    def apply(run: Run) -> list[ir.Value]:
+        condition, address = thread.code.condition(run.accepted), access.addresses.at(run.coords)
+        if has_instruction:
+            packed = pack([values[offset] for offset in run.offsets])
+            # `red` reads nothing, so no fence makes an acquire of it.
+            types = [packed.type] * (is_used or op.acquires)
+            made = AtomicIfOp(types, condition, address, packed, op.kind, access.dtype.name)
+            return unpack(made.result, access.stored_type) if is_used else []
+        (offset,) = run.offsets
+        return thread.choose(
+            condition,
+            [access.stored_type],
+            lambda: [_one_element(access, address, values[offset], expected.get(offset))],
+            lambda: [constant(access.stored_type, 0)],
+        )
+
+    def emit(masked: bool) -> list[ir.Value]:
+        olds = Registers()
+        for run in access.runs(masked, once=True):
+            olds.update(zip(run.offsets, apply(run)))
+        return [olds[offset] for offset in access.layout.offsets] if is_used else []
+
     if op.releases:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
-    olds = {}
-    for run in access.runs(masked=True, once=True):
-        (offset,) = run.offsets
-
-        def apply(run: Run = run, offset: Shape = offset) -> list[ir.Value]:
-            return [_atomic(access, access.addresses.at(run.coords), values[offset], expected.get(offset))]
-
-        condition = thread.code.condition(run.accepted)
-        (olds[offset],) = thread.choose(
-            condition, [access.stored_type], apply, lambda: [constant(access.stored_type, 0)]
-        )
+    if has_instruction:
+        inside_or_edge(thread, op, emit)
+    else:
+        thread.values[op.result] = dict(zip(access.layout.offsets, emit(masked=True)))
     if op.acquires:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
-    thread.values[op.result] = olds
 
 
-def _compare_and_swap(address: ir.Value, expected: ir.Value, value: ir.Value) -> ir.Value:
-    relaxed = llvm.AtomicOrdering.monotonic
-    pair = llvm.cmpxchg(address, expected, value, relaxed, relaxed, syncscope="device")
-    return llvm.extractvalue(value.type, pair, [0])
-
-
-def _atomic(access: Access, address: ir.Value, value: ir.Value, expected: ir.Value | None) -> ir.Value:
+def _one_element(access: Access, address: ir.Value, value: ir.Value, expected: ir.Value | None) -> ir.Value:
     assert isinstance(access.op, AtomicRmwOp)
     kind, dtype = access.op.kind, access.dtype
     if expected is not None:
-        return bitcast(_compare_and_swap(address, bits_of(expected), bits_of(value)), value.type)
-    if kind == "exchange" or dtype.is_integer or (kind == "add" and dtype.bits >= 32):
-        prefix = "f" if dtype.is_float else "u" if dtype.kind == "unsigned" and kind != "add" else ""
-        prefix = "_" if kind in BITWISE_ATOMICS else prefix
-        operation = llvm.AtomicBinOp["xchg" if kind == "exchange" else prefix + kind]
-        return llvm.atomicrmw(operation, address, value, llvm.AtomicOrdering.monotonic, syncscope="device")
-
-    # The hardware has no float maximum that propagates NaN, and the host no sum of narrow floats.
-    combine, word = {"add": arith.addf, "max": arith.maximumf, "min": arith.minimumf}[kind], integer(dtype.bits)
-    loop = scf.WhileOp([word], [llvm.load(word, address, volatile_=True)])
-    with ir.InsertionPoint(attempt := loop.before.blocks.append(word)):
-        (guess,) = attempt.arguments
-        (wanted,) = numbers.narrow([combine(*numbers.widen([bitcast(guess, value.type), value], dtype))], dtype)
-        found = _compare_and_swap(address, guess, bits_of(wanted))
-        scf.ConditionOp(negate(Int(found).equals(guess)), [found])
-    with ir.InsertionPoint(retry := loop.after.blocks.append(word)):
-        scf.YieldOp(list(retry.arguments))
-    return bitcast(loop.result, value.type)
+        return bitcast(compare_and_swap(address, bits_of(expected), bits_of(value)), value.type)
+    if kind == "exchange" or dtype.is_integer:
+        return llvm_atomic(kind, dtype, address, value)
+    # The hardware has no float maximum that propagates NaN.
+    return update_float(kind, dtype, address, value, may_skip=kind != "add" and access.op.order == "relaxed")

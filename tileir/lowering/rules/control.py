@@ -18,33 +18,40 @@ from tileir.dialect.thread_ops import PinOp
 from tileir.dialect.tile_ops import AssumeOp, ConcatenateOp, ExtractOp, PrintOp
 from tileir.dialect.types import is_tile, shape_of
 from tileir.lowering.index_code import fits
+from tileir.lowering.packing import Packing
 from tileir.lowering.scalars import Int, bitcast, i32, integer, register_type, resize
 from tileir.lowering.thread import Role, Thread, rule
 
 
+def _packing(thread: Thread, tile: ir.Value, op: ir.OpView) -> Packing:
+    return Packing(tile.type, thread.layout(tile, op))
+
+
 def _flatten(thread: Thread, values: Iterable[ir.Value], op: ir.OpView) -> list[ir.Value]:
-    return [
-        register
-        for value in values
-        for register in (
-            thread.registers(value, thread.layout(value, op)).values()
-            if is_tile(value.type)
-            else [thread.scalar(value)]
-        )
-    ]
+    words = []
+    for value in values:
+        if is_tile(value.type):
+            words += _packing(thread, value, op).words(thread.registers(value, thread.layout(value, op)))
+        else:
+            words.append(thread.scalar(value))
+    return words
 
 
 def _flat_types(thread: Thread, values: Iterable[ir.Value], op: ir.OpView) -> list[ir.Type]:
-    counts = ((value, len(thread.layout(value, op).offsets) if is_tile(value.type) else 1) for value in values)
-    return [register_type(value.type) for value, count in counts for _ in range(count)]
-
-
-def _bind(thread: Thread, values: Iterable[ir.Value], registers: Iterable[ir.Value], op: ir.OpView) -> None:
-    source = iter(list(registers))
+    types = []
     for value in values:
-        thread.values[value] = (
-            dict(zip(thread.layout(value, op).offsets, source)) if is_tile(value.type) else next(source)
-        )
+        types += _packing(thread, value, op).types if is_tile(value.type) else [register_type(value.type)]
+    return types
+
+
+def _bind(thread: Thread, values: Iterable[ir.Value], words: Iterable[ir.Value], op: ir.OpView) -> None:
+    source = iter(list(words))
+    for value in values:
+        if is_tile(value.type):
+            packing = _packing(thread, value, op)
+            thread.values[value] = packing.registers([next(source) for _ in packing.types])
+        else:
+            thread.values[value] = next(source)
 
 
 def _run(thread: Thread, block: ir.Block) -> list[ir.Value]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from mlir import ir
 from mlir.dialects import arith, llvm, nvvm
 
@@ -13,11 +11,11 @@ from tileir.algebra.register_layout import WGMMA_LANES
 from tileir.analysis import arena
 from tileir.analysis.indices import at
 from tileir.dialect.access_ops import SharedOp
-from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, Masked, RefillOp, ReportOp, StoreOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, ReportOp, StoreOp
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.errors import KernelAssertionError, OutOfBoundsError
-from tileir.lowering.access import Access, Run
+from tileir.lowering.access import Access, Run, inside_or_edge
 from tileir.lowering.addresses import Addresses
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import (
@@ -27,7 +25,6 @@ from tileir.lowering.scalars import (
     negate,
     pack,
     packed_type,
-    register_type,
     unpack,
 )
 from tileir.lowering.sectors import trade_pairs, writes_half_sectors
@@ -40,30 +37,6 @@ from tileir.lowering.unaligned import (
     store_ragged,
     store_shifted,
 )
-
-
-def _inside_or_edge(thread: Thread, op: Masked, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
-    """`emit(masked)` gives the result's registers. A tile that lies wholly inside takes the copy without tests."""
-    offsets = thread.layout(op.lane_type, op).offsets
-    if op.inside is None:
-        registers = dict(zip(offsets, emit(op.mask is not None)))
-    elif not len(op.results):
-        thread.choose(thread.scalar(op.inside), [], lambda: emit(False), lambda: emit(True))
-    else:
-        # Narrow neighbours leave the branch in one word, as they were loaded or converted.
-        item, axis = register_type(op.lane_type), getattr(op, "axis", -1) % len(offsets[0])
-        count = min(max(32 // item.width, 1), thread.layout(op.lane_type, op).contiguous(axis)) if item.width > 1 else 1
-        order = sorted(offsets, key=lambda offset: (offset[:axis], offset[axis + 1 :], offset[axis]))
-
-        def words(masked: bool) -> list[ir.Value]:
-            made = dict(zip(offsets, emit(masked)))
-            return [pack([made[offset] for offset in order[i : i + count]]) for i in range(0, len(order), count)]
-
-        types = [packed_type(item, count)] * (len(order) // count)
-        chosen = thread.choose(thread.scalar(op.inside), types, lambda: words(False), lambda: words(True))
-        registers = dict(zip(order, (register for word in chosen for register in unpack(word, item))))
-    for result in op.results:
-        thread.values[result] = {offset: registers[offset] for offset in offsets}
 
 
 @rule(SharedOp)
@@ -112,7 +85,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
             registers.update(zip(run.offsets, loaded[key]))
         return [registers[offset] for offset in access.layout.offsets]
 
-    _inside_or_edge(thread, op, emit)
+    inside_or_edge(thread, op, emit)
 
 
 @rule(StoreOp)
@@ -143,7 +116,7 @@ def _store(thread: Thread, op: StoreOp) -> None:
                     llvm.store(packed, address, alignment=access.alignment(run))
         return []
 
-    _inside_or_edge(thread, op, emit)
+    inside_or_edge(thread, op, emit)
 
 
 def _suits_stmatrix(access: Access) -> bool:
@@ -195,7 +168,7 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
                 nvvm.cp_async_shared_global(destination.at(run.coords), source, size, cache, cp_size=read)
         return []
 
-    _inside_or_edge(thread, op, emit)
+    inside_or_edge(thread, op, emit)
     if op.barrier is not None:
         barrier: Mbarrier = thread.values[op.barrier]
         nvvm.cp_async_mbarrier_arrive(barrier.address)
@@ -212,7 +185,7 @@ def _refill(thread: Thread, op: RefillOp) -> None:
         mask, fill = (thread.registers(value, layout).values() for value in (op.mask, op.fill))
         return [arith.select(*row) for row in zip(mask, registers, fill)]
 
-    _inside_or_edge(thread, op, emit)
+    inside_or_edge(thread, op, emit)
 
 
 @rule(ReportOp)
@@ -237,4 +210,4 @@ def _report(thread: Thread, op: ReportOp) -> None:
             thread.report(op, kind, op.message, [*position, *map(thread.scalar, op.values)])
         return []
 
-    _inside_or_edge(thread, op, emit)
+    inside_or_edge(thread, op, emit)

@@ -11,9 +11,9 @@ from tileir import targets
 from tileir.algebra.expr import Axis, Expr, axes_of
 from tileir.analysis.bounds import is_linear_along
 from tileir.analysis.indices import Indices
-from tileir.analysis.vectors import closest_axis, uniform_run, vector_width
+from tileir.analysis.vectors import atomic_width, closest_axis, uniform_run, vector_width
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
-from tileir.dialect.folded_ops import LoadOp, MemoryOp, StoreOp
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, MemoryOp, StoreOp
 from tileir.dialect.pipe_ops import StageOp
 from tileir.dialect.structure import is_zero
 from tileir.dialect.types import Shape, ViewType, element_of, shape_of, tile_type
@@ -28,6 +28,8 @@ def choose_vector(op: MemoryOp, indices: Indices) -> str:
     """Give `op` its ordinary path. Returns why that is not 16 bytes wide."""
     op.axis = closest_axis(op, indices)
     op.vector, reason = vector_width(op, indices, op.axis)
+    if isinstance(op, AtomicRmwOp) and (most := atomic_width(op, indices))[1] and most[0] <= op.vector:
+        op.vector, reason = max(most[0], 1), most[1]
     op.path = "vector" if op.vector > 1 else "scalar"
     op.shifted = op.vector == 1 and isinstance(op, (LoadOp, StoreOp)) and _can_shift(op, indices)
     return reason

@@ -34,8 +34,6 @@ class ChoosePaths(Pass, name="tile-choose-paths"):
                 _choose_load(op, indices)
             elif isinstance(op, StoreOp):
                 _choose_store(op, indices, accesses)
-            else:
-                op.path, op.vector, op.reason = "scalar", 1, "an atomic works on one element"
 
 
 def _settle(op: LoadOp | StoreOp, obstacle: object, indices: Indices) -> None:

@@ -106,7 +106,11 @@ class _Placer:
         layout = self.choice[op]
         if isinstance(op, StoreOp) and arena.is_by_warps(op.array):
             return self.choice.wgmma(op.value)
-        if not isinstance(op, (LoadOp, StoreOp)) or not self.indices.is_argument(op.array) or in_producer(op):
+        if (
+            not isinstance(op, (LoadOp, StoreOp, AtomicRmwOp))
+            or not self.indices.is_argument(op.array)
+            or in_producer(op)
+        ):
             return layout
         axis, itemsize = op.axis % len(layout.shape), dtype_of(op.lane_type).itemsize
         run = min(layout.contiguous(axis), targets.VECTOR_BYTES // itemsize if op.shifted else op.vector)

@@ -13,8 +13,8 @@ from tileir import targets
 from tileir.algebra.expr import Axis
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices
-from tileir.analysis.vectors import offset_of, uniform_run
-from tileir.dialect.folded_ops import LoadOp, Masked, MemoryOp, RefillOp, StoreOp
+from tileir.analysis.vectors import is_adjacent, offset_of, uniform_run
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, MemoryOp, RefillOp, StoreOp
 from tileir.dialect.structure import CONTROL, carried, in_producer, is_elementwise
 from tileir.dialect.tile_ops import (
     BroadcastOp,
@@ -141,7 +141,7 @@ class LayoutChoice:
         warps = self.warps(op)
         if not accesses:
             return RegisterLayout.blocked(shape, warps)
-        axis = min(accesses, key=lambda access: not self._indices.is_argument(access.array)).axis
+        axis = min(accesses, key=self._precedence).axis
         run = max(self._run(access) for access in accesses if access.axis == axis)
         for store in accesses:  # L1 serves loads that skip about, but such stores write parts of sectors
             if isinstance(store, StoreOp) and store.axis == axis and self._indices.is_argument(store.array):
@@ -150,6 +150,9 @@ class LayoutChoice:
                 is_copy = isinstance(store.value.owner, (LoadOp, RefillOp))
                 shifts = store.shifted and (is_copy or sum(access.shifted for access in accesses) == 1)
                 run = min(run, store.vector) if is_narrow and not shifts else run
+        for atomic in accesses:  # L2 takes a turn for each sector that an instruction touches, however little of it
+            if isinstance(atomic, AtomicRmwOp) and atomic.axis == axis and is_adjacent(atomic, self._indices):
+                run = min(run, atomic.vector)
         while run > 1 and run * warps * targets.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
         across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
@@ -157,6 +160,12 @@ class LayoutChoice:
             return crossed
         least = max((access.vector for access in accesses if access.path == "async"), default=1)
         return RegisterLayout.blocked(shape, warps, axis, max(run, least))
+
+    def _precedence(self, access: MemoryOp) -> int:
+        """Scattered atomics cost the most, and scattered accesses to shared memory the least."""
+        if not self._indices.is_argument(access.array):
+            return 2
+        return 0 if isinstance(access, AtomicRmwOp) and is_adjacent(access, self._indices) else 1
 
     def _run(self, access: MemoryOp) -> int:
         """How many neighbours one instruction serves: a vector, or the values packed in one word."""
