@@ -15,7 +15,6 @@ from tileir.analysis.indices import Indices
 from tileir.analysis.tensor_maps import legal_position
 from tileir.dialect import functions
 from tileir.dialect.access_ops import (
-    AccessOp,
     AssertOp,
     AtomicOp,
     FreeOp,
@@ -98,10 +97,10 @@ class _Folder:
             tile.free(self.frame(()).view(op.view).root.value)
         elif isinstance(op, TensorMapOp):
             self.fold_tensor_map(op)
-        elif isinstance(op, AccessOp):
+        elif isinstance(op, ACCESSES):
             shape = shape_of(op.value.type if isinstance(op, WriteOp) else op.result.type)
             frame = self.frame(shape)
-            result = fold_access(frame, op, _coords(frame, op.pos, shape))
+            result = fold_access(frame, op, _coords(frame, list(op.pos), shape))
             if result is not None:
                 op.result.replace_all_uses_with(broadcast(result, shape) if shape else as_scalar_if_single(result))
 
