@@ -34,9 +34,11 @@ from tileir.passes.checking.add_notes import AddNotes
 from tileir.passes.memory.allocate_shared import AllocateShared
 from tileir.passes.memory.choose_paths import ChoosePaths
 from tileir.passes.memory.expand_copies import ExpandCopies
+from tileir.passes.memory.expand_gathers import ExpandGathers
 from tileir.passes.memory.insert_barriers import InsertBarriers
 from tileir.passes.placement.assign_layouts import AssignLayouts
 from tileir.passes.placement.split_scans import SplitScans
+from tileir.passes.placement.split_sorts import SplitSorts
 from tileir.passes.products.check_products import CheckProducts
 from tileir.passes.products.stage_dots import StageDots
 from tileir.passes.schedule.adopt_roles import AdoptRoles
@@ -64,6 +66,8 @@ TILE_PASSES: tuple[Pass, ...] = (
     CheckProducts(),
     StageDots(),
     SplitScans(),
+    SplitSorts(),
+    ExpandGathers(),
     Simplify(),
     PipelineLoops(),
     ChoosePaths(),

@@ -16,6 +16,7 @@ TITLES = {
     "view_ops": "Views",
     "access_ops": "Accesses and hardware",
     "tile_ops": "Tiles and scalars",
+    "order_ops": "Order and choice",
     "folded_ops": "Accesses that passes make",
     "pipe_ops": "Roles, pipes and ping-pong",
     "wgmma_ops": "Dots by wgmma",

@@ -23,6 +23,7 @@ from tileir.dialect.access_ops import (
 )
 from tileir.dialect.context import new_context, register_dialect
 from tileir.dialect.declaration import builder as _builder
+from tileir.dialect.order_ops import BincountOp, GatherOp, SortOp
 from tileir.dialect.tile_ops import (
     ApproximateOp,
     AssumeOp,
@@ -67,6 +68,7 @@ assert_ = _builder(AssertOp)
 assume = _builder(AssumeOp)
 atomic = _builder(AtomicOp)
 barrier = _builder(BarrierOp)
+bincount = _builder(BincountOp)
 block_id = _builder(BlockIdOp)
 broadcast = _builder(BroadcastOp)
 capture = _builder(CaptureOp)
@@ -80,6 +82,7 @@ extract = _builder(ExtractOp)
 floor_div = _builder(FloorDivOp)
 floor_mod = _builder(FloorModOp)
 free = _builder(FreeOp)
+gather = _builder(GatherOp)
 grid_size = _builder(GridSizeOp)
 im2col = _builder(Im2colOp)
 in_bounds = _builder(InBoundsOp)
@@ -99,6 +102,7 @@ scan = _builder(ScanOp)
 shared = _builder(SharedOp)
 sink = _builder(SinkOp)
 slice = _builder(SliceOp)
+sort = _builder(SortOp)
 store_wait = _builder(StoreWaitOp)
 strided = _builder(StridedOp)
 tensor_map_load = _builder(TensorMapLoadOp)
@@ -121,4 +125,5 @@ __all__ = [
     "read_masked", "read", "reduce", "relayout", "reshape", "reshaped", "scan", "shared", "sink", "slice",
     "store_wait", "strided", "tensor_map_load", "tensor_map_store", "tiled", "wait", "window", "write",
     "AssertOp", "MaskedViewOp", "assert_", "masked",
+    "BincountOp", "GatherOp", "SortOp", "bincount", "gather", "sort",
 ]  # fmt: skip

@@ -5,9 +5,10 @@ from __future__ import annotations
 from tileir.dialect.tile_ops import CombineOp
 from tileir.dialect.types import dtype_of
 
-_FLOAT = {"add": "arith.addf", "max": "arith.maximumf", "min": "arith.minimumf"}
+_FLOAT = {"add": "arith.addf", "mul": "arith.mulf", "max": "arith.maximumf", "min": "arith.minimumf"}
 _INTEGER = {
     "add": "arith.addi",
+    "mul": "arith.muli",
     "max": "arith.maxsi",
     "min": "arith.minsi",
     "umax": "arith.maxui",

@@ -259,7 +259,7 @@ class CombineOp(Op):
     result_types: Sequence[ir.Type] = results(TILE)
     values: Sequence[ir.Value] = operands(TILE)
     axis: int = attribute(INT)
-    kind: str | None = attribute(one_of("add", "max", "min", "umax", "umin"), default=None)
+    kind: str | None = attribute(one_of("add", "mul", "max", "min", "umax", "umin"), default=None)
     function: str | None = attribute(SYMBOL, default=None)
 
     def check(self) -> None:

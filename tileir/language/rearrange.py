@@ -10,8 +10,8 @@ from typing import Any
 from tileir import dialect, dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
+from tileir.language import gathering, unsettled
 from tileir.language import tile as tiles
-from tileir.language import unsettled
 from tileir.language.promotion import as_dtype, promote, settled
 from tileir.language.tracing import build, refusal
 
@@ -71,6 +71,11 @@ def iota(shape: tiles.Shape, axis: int) -> tiles.Tile:
     return tiles.Tile(build(dialect.iota, dialect.tile_type(shape, dtypes.i64), axis), dtypes.i64, shape)
 
 
+def along(shape: tiles.Shape, axis: int) -> tiles.Tile:
+    """The coordinates on `axis`, in a tile that broadcasts to `shape`."""
+    return iota(tuple(extent if other == axis else 1 for other, extent in enumerate(shape)), axis)
+
+
 def arange(start: int, stop: int | None = None, step: int = 1, *, dtype: DType = dtypes.i64) -> tiles.Tile:
     """The integers of `range(start, stop, step)`, whose bounds are known at compile time."""
     given = (0, start, step) if stop is None else (start, stop, step)
@@ -110,11 +115,19 @@ def index(tile: tiles.Tile, index: object) -> tiles.Tile:
         axis, cells = len(kept), range(tile.shape[len(kept)])
         if isinstance(entry, slice):
             parts = (entry.start, entry.stop, entry.step)
+            if any(isinstance(part, tiles.Tile) for part in parts):
+                raise CompileError(
+                    "a tile's slice needs bounds that are known at compile time. "
+                    "Use ti.take_along_axis with `start + ti.arange(extent)`."
+                )
             bounds = [None if part is None else tiles.static_int(part, "a tile's slice") for part in parts]
             if bounds[2] == 0 or not cells[slice(*bounds)]:
                 raise CompileError(f"the slice {bounds} leaves nothing of axis {axis}, whose extent is {len(cells)}")
             kept.append(cells[slice(*bounds)])
             shape.append(len(kept[-1]))
+        elif isinstance(entry, tiles.Tile):
+            tile = gathering.take_one(tile, entry, axis)
+            kept.append(range(1))
         else:
             cell = tiles.static_int(entry, "a tile's index")
             if not -len(cells) <= cell < len(cells):

@@ -12,7 +12,7 @@ from tileir.language import rearrange
 from tileir.language.arithmetic import where
 from tileir.language.outlining import outline
 from tileir.language.promotion import UNSIGNED, Strength
-from tileir.language.tile import Tile, as_tile, as_tuple, as_value, convert, describe, typed
+from tileir.language.tile import Tile, as_tile, as_tuple, as_value, convert, describe, static_flag, typed
 from tileir.language.tracing import build
 
 Axes = int | Sequence[int] | None
@@ -45,7 +45,15 @@ def _reduce(parts: Sequence[Tile], axes: list[int], keepdims: bool, **how: str) 
     return [rearrange.reshape(part, shape) for part in parts]
 
 
-def _summand(x: Any, dtype: DType | None, what: str) -> Tile:
+def _scan(what: str, parts: Sequence[Tile], axis: int, reverse: bool, **how: str) -> list[Tile]:
+    axis = rearrange.normal_axis(axis, parts[0].ndim, what)
+    if not static_flag(reverse, f"{what}: `reverse`"):
+        return _combine(dialect.ScanOp, parts, axis, **how)
+    backwards = (*[slice(None)] * axis, slice(None, None, -1))
+    return [part[backwards] for part in _combine(dialect.ScanOp, [part[backwards] for part in parts], axis, **how)]
+
+
+def _widened(x: Any, dtype: DType | None, what: str) -> Tile:
     tile = as_tile(x, what)
     if dtype is not None:
         tile = tile.astype(dtype)
@@ -55,20 +63,58 @@ def _summand(x: Any, dtype: DType | None, what: str) -> Tile:
     return tile if keeps_type else convert(tile, dtypes.i64)
 
 
-def sum(x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: DType | None = None) -> Tile:
-    """Narrow floats sum in f32, and give f32. Bools and integers sum in 64 bits, unless `dtype` says otherwise."""
-    tile = _summand(x, dtype, "sum")
-    total = _reduce([tile], _axes(tile, axis, "sum"), keepdims, kind="add")[0]
+def _total(what: str, kind: str, x: Any, axis: Axes, keepdims: bool, dtype: DType | None) -> Tile:
+    tile = _widened(x, dtype, what)
+    total = _reduce([tile], _axes(tile, axis, what), keepdims, kind=kind)[0]
     return total if dtype is None else total.astype(dtype)
 
 
-def cumsum(x: Any, axis: int | None = None, *, dtype: DType | None = None) -> Tile:
-    """Inclusive running sums, in the type of `sum`. Without `axis`, of the flattened tile."""
-    tile = _summand(x, dtype, "cumsum")
+def sum(x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: DType | None = None) -> Tile:
+    """Narrow floats sum in f32, and give f32. Bools and integers sum in 64 bits, unless `dtype` says otherwise."""
+    return _total("sum", "add", x, axis, keepdims, dtype)
+
+
+def prod(x: Any, axis: Axes = None, *, keepdims: bool = False, dtype: DType | None = None) -> Tile:
+    """The elements multiplied together, in the type of `sum`."""
+    return _total("prod", "mul", x, axis, keepdims, dtype)
+
+
+def mean(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tile:
+    """The sum over the number of elements: f64 for f64, and else f32."""
+    tile = as_tile(x, "mean")
+    # A sum of 64-bit integers could wrap.
+    total = _total("mean", "add", tile, axis, keepdims, dtypes.f64 if tile.dtype.bits == 64 else None)
+    return (total / (tile.size // total.size)).astype(dtypes.f64 if tile.dtype == dtypes.f64 else dtypes.f32)
+
+
+def _running(what: str, kind: str, x: Any, axis: int | None, dtype: DType | None, reverse: bool) -> Tile:
+    tile = _widened(x, dtype, what)
     if axis is None:
         tile, axis = tile.reshape(-1), 0
-    totals = _combine(dialect.ScanOp, [tile], rearrange.normal_axis(axis, tile.ndim, "cumsum"), kind="add")[0]
+    (totals,) = _scan(what, [tile], axis, reverse, kind=kind)
     return totals if dtype is None else totals.astype(dtype)
+
+
+def cumsum(x: Any, axis: int | None = None, *, dtype: DType | None = None, reverse: bool = False) -> Tile:
+    """Inclusive running sums, in the type of `sum`. Without `axis`, of the flattened tile."""
+    return _running("cumsum", "add", x, axis, dtype, reverse)
+
+
+def cumprod(x: Any, axis: int | None = None, *, dtype: DType | None = None, reverse: bool = False) -> Tile:
+    """As `cumsum`, but multiplying."""
+    return _running("cumprod", "mul", x, axis, dtype, reverse)
+
+
+def any(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tile:
+    """Whether some element is not zero."""
+    tile = as_tile(x, "any")
+    return max(tile.astype(dtypes.bool), _axes(tile, axis, "any"), keepdims=keepdims)
+
+
+def all(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tile:
+    """Whether no element is zero."""
+    tile = as_tile(x, "all")
+    return min(tile.astype(dtypes.bool), _axes(tile, axis, "all"), keepdims=keepdims)
 
 
 def _extreme(name: str, x: Any, axis: Axes, keepdims: bool) -> Tile:
@@ -166,8 +212,10 @@ def reduce(x: Any, fn: Callable[[Any, Any], Any], axis: Axes = None, *, keepdims
     return combination.unpack(_reduce(combination.parts, axes, keepdims, function=combination.symbol))
 
 
-def scan(x: Any, fn: Callable[[Any, Any], Any], axis: int = -1) -> Any:
-    """An inclusive scan with `fn(earlier, later)`, which must be associative. `x` may be a tuple, as for `reduce`."""
+def scan(x: Any, fn: Callable[[Any, Any], Any], axis: int = -1, *, reverse: bool = False) -> Any:
+    """An inclusive scan with `fn(earlier, later)`, which must be associative. `x` may be a tuple, as for `reduce`.
+
+    With `reverse` it starts at the end, and `earlier` is then the part that lies nearer the end.
+    """
     combination = _Combination("scan", x, fn)
-    axis = rearrange.normal_axis(axis, combination.parts[0].ndim, "scan")
-    return combination.unpack(_combine(dialect.ScanOp, combination.parts, axis, function=combination.symbol))
+    return combination.unpack(_scan("scan", combination.parts, axis, reverse, function=combination.symbol))

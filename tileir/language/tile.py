@@ -228,6 +228,12 @@ def static_int(value: object, what: str) -> int:
     return number
 
 
+def static_flag(value: object, what: str) -> bool:
+    if (number := as_number(value)) not in (False, True):
+        raise CompileError(f"{what} must be True or False, known at compile time, not {describe(value)}")
+    return bool(number)
+
+
 def as_tuple(items: Any) -> tuple[Any, ...]:
     """One item, or a tuple or list of them."""
     return tuple(items) if isinstance(items, (tuple, list)) else (items,)

@@ -11,6 +11,7 @@ from tileir.lowering.rules import (
     notes,  # noqa: F401
     ping_pong,  # noqa: F401
     pipes,  # noqa: F401
+    sorting,  # noqa: F401
     tma,  # noqa: F401
     warp_mma,  # noqa: F401
 )

@@ -19,6 +19,7 @@ from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, PlaceOp, StoreOp
+from tileir.dialect.order_ops import NetworkOp
 from tileir.dialect.structure import CONTROL, after, before, carried, erase_dead_ops, in_producer, is_elementwise, users
 from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, RearrangeOp, ReduceOp, ScanOp
 from tileir.dialect.types import dtype_of, element_of, is_tile, layout_of, placed_type, shape_of, tile_type
@@ -96,6 +97,8 @@ class _Placer:
             self.require(op, 0, RegisterLayout.blocked(shape_of(op.value.type), self.choice.warps(op)))
         elif isinstance(op, ScanOp):
             self.work_in(op, self.choice.scan(op))
+        elif isinstance(op, NetworkOp):
+            self.network(op)
         elif isinstance(op, Masked):
             self.work_in(op, self.access_layout(op))
         elif is_elementwise(op) and is_tile(op.results[0].type):
@@ -181,6 +184,12 @@ class _Placer:
         if is_tile(op.a.type):
             self.require(op, 1, layout.wgmma_operand(op.depth))
         self.produce(op.result, layout)
+
+    def network(self, op: NetworkOp) -> None:
+        keys, results = self.choice.network(op)
+        for number, result in enumerate(op.results):
+            self.require(op, number, keys)
+            self.produce(result, results)
 
     def rearrange(self, op: RearrangeOp) -> None:
         layout, source = self.choice[op.result], layout_of(op.value.type)

@@ -12,9 +12,11 @@ from mlir.dialects import arith, func
 from tileir import targets
 from tileir.algebra.expr import Axis
 from tileir.algebra.register_layout import RegisterLayout
+from tileir.algebra.sorting import is_within_warps, network_layout, sorted_layout
 from tileir.analysis.indices import Indices
 from tileir.analysis.vectors import is_adjacent, offset_of, uniform_run
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, MemoryOp, RefillOp, StoreOp
+from tileir.dialect.order_ops import NetworkOp, SortOp
 from tileir.dialect.structure import CONTROL, carried, in_producer, is_elementwise
 from tileir.dialect.tile_ops import (
     BroadcastOp,
@@ -108,6 +110,10 @@ class LayoutChoice:
                 self._anchor(self._leader(op.a), self.warp_mma(op).wgmma_operand(op.depth))
             elif isinstance(op, ScanOp):
                 self._anchor(self._leader(op), self.scan(op))
+            elif isinstance(op, NetworkOp):
+                layouts = self.network(op)
+                self._anchor(self._leader(op), layouts[0])
+                self._anchor(self._leader(op.results[0]), layouts[1])
         for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
             shape, op = needing[leader]
             self._anchor(leader, self.coalesced(shape, op, accesses[leader]))
@@ -135,6 +141,15 @@ class LayoutChoice:
     def scan(self, op: ScanOp) -> RegisterLayout:
         shape = shape_of(op.values[0].type)
         return RegisterLayout.warp_local(shape, self._warps, op.axis, op.segment or shape[op.axis])
+
+    def network(self, op: NetworkOp) -> tuple[RegisterLayout, RegisterLayout]:
+        """The layouts of the keys and of the results. Keys stay where they are, if no step then crosses warps."""
+        layout = self._layouts.get(self._leader(op))
+        if layout is None or not is_within_warps(layout, op.axis, op.stepped_bits):
+            layout = network_layout(shape_of(op.words[0].type), self.warps(op), op.axis, op.stepped_bits)
+        if isinstance(op, SortOp):
+            return layout, sorted_layout(layout, op.axis, op.span, op.kept, shape_of(op.result_types[0]))
+        return layout, layout
 
     def coalesced(self, shape: Shape, op: ir.OpView, accesses: list[MemoryOp]) -> RegisterLayout:
         """The layout that suits the first access to global memory, with runs as long as any access can use."""
@@ -206,8 +221,8 @@ class LayoutChoice:
                 if is_tile(values[0].type):
                     fed = (user.operands[i] for user, i in feeds)
                     self._join(*values, *(value for value in fed if value not in self._free))
-        elif isinstance(op, ReduceOp):
-            self._join(op, *(value for value in op.values if value not in self._free))
+        elif isinstance(op, (ReduceOp, NetworkOp)):
+            self._join(op, *filter(self._is_placed, op.operands))
             self._join(*op.results)
         elif isinstance(op, WarpMmaOp):
             self._join(*filter(self._is_placed, (op.result, op.acc)))

@@ -11,6 +11,7 @@ from tileir.analysis.indices import Indices
 from tileir.analysis.vectors import closest_axis
 from tileir.dialect import functions
 from tileir.dialect.folded_ops import MemoryOp
+from tileir.dialect.order_ops import SortOp
 from tileir.dialect.structure import ops_of
 from tileir.dialect.tile_ops import DotOp
 from tileir.dialect.types import shape_of
@@ -63,5 +64,6 @@ def _default_warps(kernel: func.FuncOp) -> int:
         return min(max(groups * targets.WARPGROUP_WARPS, wanted), targets.MAX_WARPS // 2)
     if _transposes(kernel):
         return min(warps_for(largest, 2 * _ELEMENTS_PER_THREAD), targets.MAX_WARPS // 2)
-    small = min(warps_for(largest, 4), targets.WARPGROUP_WARPS)
+    # A sort is fastest with many keys in each thread.
+    small = 1 if ops_of(kernel, SortOp) else min(warps_for(largest, 4), targets.WARPGROUP_WARPS)
     return min(max(small, warps_for(largest, _ELEMENTS_PER_THREAD)), targets.MAX_WARPS)
