@@ -100,7 +100,7 @@ class Gpu:
         """Refuses a card that tileir has no code for, or that cannot run code for the `wanted` target."""
         if self.target not in TARGETS:
             raise LaunchError(
-                f"cuda:{self.ordinal} is an {self.chip} GPU, and tileir needs {min(TARGETS)} or newer: "
+                f"cuda:{self.ordinal} is an {self.chip} GPU, and tileir needs {next(iter(TARGETS))} or newer: "
                 "pass host arrays to run on the CPU."
             )
         if wanted and not (wanted in TARGETS and TARGETS[wanted].runs_on(self.chip)):

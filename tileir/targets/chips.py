@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Target:
     has_tma: bool = False
     """With it come proxy fences, and mbarriers that count bytes and suspend the threads that wait."""
     has_clusters: bool = False
+    """Whether TMA can write the shared memory of other blocks in a cluster, with no help from software."""
     has_wgmma: bool = False
     has_setmaxnreg: bool = False
     has_stmatrix: bool = False
@@ -30,7 +32,7 @@ class Target:
 
 
 # The shared memory that one block may have, by compute capability. Chips that are not listed get the least.
-_SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
+_SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 101: 227, 103: 227, 110: 227, 120: 99, 121: 99}
 
 
 def capability(chip: str) -> int:
@@ -41,27 +43,38 @@ def shared_bytes_of(chip: str) -> int:
     return _SHARED_KIB.get(capability(chip), min(_SHARED_KIB.values())) * 1024
 
 
-HOPPER = Target(
-    "sm_90a",
-    "+ptx80",
-    shared_bytes_of("sm_90a"),
+def _chip(name: str, like: Target, **features: Any) -> Target:
+    return replace(like, name=name, shared_bytes=shared_bytes_of(name), **features)
+
+
+# Every driver for CUDA 12 takes PTX 8.0. Later chips need the version that named them, as their first drivers had.
+_AMPERE = Target("sm_80", "+ptx80", shared_bytes_of("sm_80"))
+_SM90 = _chip(
+    "sm_90",
+    _AMPERE,
     has_tma=True,
     has_clusters=True,
-    has_wgmma=True,
-    has_setmaxnreg=True,
     has_stmatrix=True,
     has_fp8_casts=True,
     has_dependent_launch=True,
     has_vector_atomics=True,
 )
-TARGETS = {chip: Target(chip, "+ptx80", shared_bytes_of(chip)) for chip in ("sm_80", "sm_86", "sm_87", "sm_89")}
-TARGETS[HOPPER.name] = HOPPER
+HOPPER = _chip("sm_90a", _SM90, has_wgmma=True, has_setmaxnreg=True)
+TARGETS = {
+    target.name: target
+    for target in (
+        *(_chip(name, _AMPERE) for name in ("sm_80", "sm_86", "sm_87", "sm_89")),
+        _SM90,
+        HOPPER,
+        _chip("sm_100", _SM90, ptx_feature="+ptx86"),
+        _chip("sm_120", _SM90, ptx_feature="+ptx87", has_clusters=False),
+    )
+}
+"""From the oldest to the newest, and for one chip from the most portable to the fastest."""
 
 
 def target_name_for(major: int, minor: int) -> str:
-    """The target of a card. A newer chip takes an older one's PTX, and one that is too old keeps its own name."""
+    """The newest target that a card can run and has the shared memory for. One that is too old keeps its own name."""
     chip = f"sm_{major}{minor}"
-    if own := next((name for name in TARGETS if capability(name) == capability(chip)), None):
-        return own
-    fitting = (name for name, to in TARGETS.items() if to.runs_on(chip) and to.shared_bytes <= shared_bytes_of(chip))
-    return next(fitting, chip)
+    fitting = [name for name, to in TARGETS.items() if to.runs_on(chip) and to.shared_bytes <= shared_bytes_of(chip)]
+    return fitting[-1] if fitting else chip

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import tileir as ti
 
 from support.assembler import assemble
-from support.chips import HAS_TMA, needs_hopper, took
+from support.chips import HAS_TMA, needs, took
 
 
 @ti.kernel
@@ -131,7 +131,7 @@ def test_what_tma_cannot_fetch(device, shape, geometry, how, path, reason):
     assert access.path == path and (reason in access.reason or not HAS_TMA)
 
 
-@needs_hopper("clusters")
+@needs("clusters")
 @pytest.mark.parametrize(("channels", "shared"), [(64, True), (72, False)])
 def test_a_cluster_shares_images_that_have_no_edge_path(device, channels, shared):
     @ti.kernel
@@ -160,7 +160,7 @@ def test_the_library(device, channels, count):
     np.testing.assert_array_equal(out.reshape(-1, count), expected)
 
 
-@needs_hopper("TMA")
+@needs("tma")
 def test_whole_panels_leave_tma_alone(device):
     x, w, c = integers(2, 9, 13, 64), integers(576, 256), np.zeros((234, 256), np.float32)
     device.run(convolve[2], x, w, c)

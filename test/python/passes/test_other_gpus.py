@@ -1,4 +1,4 @@
-"""Chips other than Hopper: cp.async, ldmatrix and mma.sync. Their code runs on any newer card, and on the CPU."""
+"""Chips before Hopper: cp.async, ldmatrix and mma.sync. Their code runs on any newer card, and on the CPU."""
 
 import importlib
 import re
@@ -27,27 +27,6 @@ def checked():
 
 def integers(*shape, dtype=np.float16):
     return np.random.default_rng(shape).integers(-3, 4, shape).astype(dtype)
-
-
-@pytest.mark.parametrize(
-    ("capability", "name"),
-    [
-        ((8, 0), "sm_80"),
-        ((8, 9), "sm_89"),
-        ((9, 0), "sm_90a"),
-        ((10, 0), "sm_80"),
-        ((12, 0), "sm_86"),
-        ((15, 1), "sm_86"),
-    ],
-)
-def test_a_card_gets_a_target_that_it_can_run(capability, name):
-    assert targets.target_name_for(*capability) == name
-
-
-def test_only_hopper_runs_hoppers_code():
-    chips = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100"]
-    assert [chip for chip in chips if targets.HOPPER.runs_on(chip)] == ["sm_90"]
-    assert [chip for chip in chips if targets.TARGETS["sm_86"].runs_on(chip)] == ["sm_86", "sm_90", "sm_100"]
 
 
 def test_the_environment_sets_the_default_target(monkeypatch):

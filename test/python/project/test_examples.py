@@ -8,7 +8,7 @@ import pytest
 
 import tileir as ti
 
-from support.chips import HAS_TMA
+from support.chips import CHIP
 from support.paths import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -27,7 +27,7 @@ def load(device, checker, monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(WITH_MAIN - NEED_PYTORCH))
 def test_example(load, capsys, name):
-    if name.startswith("experimental") and not HAS_TMA:
+    if name.startswith("experimental") and not CHIP.has_wgmma:
         pytest.skip("only Hopper has ti.experimental")
     load(name).main()
     assert "NumPy" in capsys.readouterr().out

@@ -4,11 +4,18 @@ import os
 
 import pytest
 
-HAS_TMA = os.environ.get("TILEIR_TARGET", "sm_90a") == "sm_90a"
+from tileir import targets
+
+CHIP = targets.TARGETS[os.environ.get("TILEIR_TARGET", "sm_90a")]
+HAS_TMA = CHIP.has_tma
+
+
+def needs(feature):
+    return pytest.mark.skipif(not getattr(CHIP, f"has_{feature}"), reason=f"{CHIP.name} has no {feature}")
 
 
 def needs_hopper(reason):
-    return pytest.mark.skipif(not HAS_TMA, reason=f"only Hopper has {reason}")
+    return pytest.mark.skipif(CHIP != targets.HOPPER, reason=f"only sm_90a has {reason}")
 
 
 def took(taken, *expected):

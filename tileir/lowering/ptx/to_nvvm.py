@@ -5,17 +5,17 @@ import re
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import gpu, llvm
+from mlir.dialects import gpu, llvm, nvvm
 
 from tileir import targets
 from tileir.dialect.declaration import error
-from tileir.dialect.structure import ops_of
+from tileir.dialect.structure import before, ops_of
 from tileir.dialect.thread_ops import AtomicIfOp
 from tileir.dialect.upstream import run_upstream
 from tileir.lowering.fork import replace_ops, require_only
 from tileir.lowering.launch import parameter_bytes
 from tileir.lowering.ptx.inline_ptx import SM80_SPELLINGS, SPELLINGS
-from tileir.lowering.scalars import integer
+from tileir.lowering.scalars import SHARED, integer, pointer
 from tileir.lowering.to_gpu import TARGET, containers, entry_of
 from tileir.passes.base import Pass
 
@@ -45,6 +45,8 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
         )
         for container in containers(module):
             require_only(container, "llvm", "nvvm")
+            if (target := targets.TARGETS[container.attributes[TARGET].value]).has_tma and not target.has_clusters:
+                _keep_tma_within_the_block(container)
             for function in container.regions[0].blocks[0]:
                 if "nvvm.kernel" in function.attributes:
                     _pass_tensor_maps_by_value(function)
@@ -58,6 +60,14 @@ def _has_large_parameters(container: gpu.GPUModuleOp) -> bool:
 
 def _has_vector_atomics(container: gpu.GPUModuleOp) -> bool:
     return any(isinstance(op.value.type, ir.VectorType) for op in ops_of(container, AtomicIfOp))
+
+
+def _keep_tma_within_the_block(container: gpu.GPUModuleOp) -> None:
+    """nvgpu names every destination by its address in the cluster, and there such a copy is a call into the driver."""
+    for load in ops_of(container, nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp):
+        with before(load):
+            load.operands[0] = llvm.addrspacecast(pointer(SHARED), load.dstMem)
+        load.attributes["isCTAOnly"] = ir.BoolAttr.get(True)
 
 
 def _printf_in_pieces(op: gpu.PrintfOp) -> list[ir.Value]:

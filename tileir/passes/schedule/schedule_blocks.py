@@ -86,7 +86,7 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
 
     def _share_loads(self, kernel: func.FuncOp) -> int:
         """Multicast the loads that neighbours along the grid's first axis have in common. Gives the cluster's size."""
-        asked = functions.options_of(kernel).cluster
+        asked = functions.options_of(kernel).cluster if functions.target_of(kernel).has_clusters else 1
         # Where decoding sets the pace, a cluster's barriers cost more than its shared loads save.
         decodes = any(product.parts > 1 for product in ops_of(kernel, MmaOp))
         size, loads = asked or (1 if decodes else 2), ops_of(kernel, TmaLoadOp)
