@@ -62,3 +62,4 @@ class Options:
     cluster: int | None = None
     target: str | None = "sm_90a"
     """A kernel's `None` follows the device of each launch. IR that names no target is for Hopper."""
+    fast_math: bool | None = None

@@ -28,6 +28,7 @@ from tileir.lowering.host.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
 from tileir.lowering.ptx.to_nvvm import ConvertGpuToNvvm, emit_ptx
 from tileir.lowering.to_gpu import PLAN, ConvertTileToGpu, containers, plan_of
 from tileir.passes import stages
+from tileir.passes.arithmetic.choose_arithmetic import ChooseArithmetic
 from tileir.passes.base import Pass
 from tileir.passes.checking.add_checks import AddChecks
 from tileir.passes.checking.add_notes import AddNotes
@@ -59,6 +60,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     FoldViews(),
     AdoptRoles(),
     Simplify(),
+    ChooseArithmetic(),
     PlaceBounds(),
     Simplify(),
     # Logical tiles: who moves the data, and when.

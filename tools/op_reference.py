@@ -18,6 +18,7 @@ TITLES = {
     "tile_ops": "Tiles and scalars",
     "order_ops": "Order and choice",
     "folded_ops": "Accesses that passes make",
+    "arithmetic_ops": "Arithmetic that passes make",
     "pipe_ops": "Roles, pipes and ping-pong",
     "wgmma_ops": "Dots by wgmma",
     "thread_ops": "Per-thread ops",

@@ -3,7 +3,7 @@
 The ops that only passes make are in the modules that the first import names, which registers them.
 """
 
-from tileir.dialect import checker_ops, folded_ops, pipe_ops, thread_ops, warp_ops, wgmma_ops  # noqa: F401
+from tileir.dialect import arithmetic_ops, checker_ops, folded_ops, pipe_ops, thread_ops, warp_ops, wgmma_ops  # noqa: F401
 from tileir.dialect.access_ops import (
     ArriveOp,
     AssertOp,

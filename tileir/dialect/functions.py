@@ -18,7 +18,14 @@ from tileir.facts import ArrayFacts, IntFacts, Options
 FORMAT_VERSION = 1
 """Of tile IR as text. A module without `tile.version` is version 1."""
 
-_CODECS: dict[str, Codec] = {"int": INT, "int | None": INT, "bool": FLAG, "str | None": TEXT, "tuple[int, ...]": INTS}
+_CODECS: dict[str, Codec] = {
+    "int": INT,
+    "int | None": INT,
+    "bool": FLAG,
+    "bool | None": FLAG,
+    "str | None": TEXT,
+    "tuple[int, ...]": INTS,
+}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -84,6 +84,13 @@ class PairOp(Op, mnemonic="thread_pair"):
     format: str = attribute(one_of("f16", "bf16"))
 
 
+class SaturateOp(Op, mnemonic="thread_saturate"):
+    """Clamps to the range from 0 to 1, and gives 0 for NaN. On the GPU it is a part of the instruction before it."""
+
+    result_type: ir.Type = result(_F32, init=False)
+    value: ir.Value = operand(_F32)
+
+
 class NibblesOp(Op, mnemonic="thread_nibbles"):
     """For each of two words, the low and the high nibble of one byte, each XOR `flip`, in the halves of a word."""
 
@@ -106,6 +113,18 @@ class WidenOp(Op, mnemonic="thread_widen"):
 
     def check(self) -> None:
         self.expect("`bits` to have the type", f"i{getattr(dtypes, self.format).bits}", str(self.bits.type))
+
+
+class WidenPairOp(Op, mnemonic="thread_widen_pair"):
+    """Two fp8 as two f32, or as the bits of two f16. The first is the low byte."""
+
+    result_types: Sequence[ir.Type] = results(ANY)
+    bits: ir.Value = operand(exactly("i16"))
+    format: str = attribute(one_of("e4m3", "e5m2"))
+
+    def check(self) -> None:
+        kinds = [str(kind) for kind in self.result_types]
+        self.require(kinds in (["f32"] * 2, ["i16"] * 2), f"the results must be two f32 or two i16, got {kinds}")
 
 
 class WgmmaOp(Op, mnemonic="thread_wgmma"):

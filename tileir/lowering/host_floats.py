@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, llvm, math, scf
 
-from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp
+from tileir.dialect.thread_ops import NarrowOp, PairOp, SaturateOp, WidenOp, WidenPairOp
 from tileir.dialect.tile_ops import ApproximateOp
 from tileir.lowering.scalars import GLOBAL, Int, bitcast, bits_of, constant, integer, negate, pack, unpack
 
@@ -47,6 +47,11 @@ def widen(op: WidenOp) -> list[ir.Value]:
     return [_widen_one(op.bits, op.format)]
 
 
+def widen_pair(op: WidenPairOp) -> list[ir.Value]:
+    wide = [_widen_one(byte, op.format) for byte in unpack(op.bits, integer(8))]
+    return wide if op.result_types[0] == wide[0].type else [_narrow_one(value, "f16", 16) for value in wide]
+
+
 def _widen_one(narrow_bits: ir.Value, format: str) -> ir.Value:
     (mantissa, bias, _), width = _FORMATS[format], narrow_bits.type.width
     code = Int(narrow_bits).resized(32)
@@ -81,6 +86,11 @@ def approximate(op: ApproximateOp) -> list[ir.Value]:
     if op.function == "rcp":
         return [_flush(arith.divf(constant(op.result_type, 1), _flush(op.value)))]
     return [_flush(getattr(math, op.function)(_flush(op.value)))]
+
+
+def saturate(op: SaturateOp) -> list[ir.Value]:
+    zero, one = constant(op.result_type, 0), constant(op.result_type, 1)
+    return [arith.select(arith.cmpf(arith.CmpFPredicate.OGT, op.value, zero), arith.minimumf(op.value, one), zero)]
 
 
 def flushes_subnormals(op: llvm.AtomicRMWOp) -> bool:

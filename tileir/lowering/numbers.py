@@ -8,13 +8,16 @@ from mlir import ir
 from mlir.dialects import arith, llvm, math
 
 from tileir import dtypes
+from tileir.dialect.arithmetic_ops import ExpOp, FlushingDivideOp
 from tileir.dialect.builders import clone_with
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import FieldOp
-from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp
+from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp, WidenPairOp
 from tileir.dialect.tile_ops import ApproximateOp, ConvertOp, DivisionOp, FloorModOp
 from tileir.dialect.types import dtype_of, element_of
 from tileir.dtypes import DType
+from tileir.lowering.division import divide
+from tileir.lowering.exponentials import EXPONENTIALS
 from tileir.lowering.scalars import (
     Int,
     Predicate,
@@ -77,7 +80,12 @@ def apply(op: ir.OpView, operands: Sequence[Column]) -> list[Column]:
         return [_in_pairs(op, name, *operands)]
     widened = [widen(column, dtype_of(operand.type)) for column, operand in zip(operands, op.operands)]
     wide_kinds = [ir.F32Type.get() if is_narrow_float(kind) else kind for kind in kinds]
-    results = zip(*(_scalar(op, name, row, wide_kinds) for row in zip(*widened)))
+    if (name == "arith.divf" and kinds[0].width <= 32) or isinstance(op, FlushingDivideOp):
+        quotients = divide(widened[0], widened[1], flushing=isinstance(op, FlushingDivideOp))
+        return [narrow(quotients, dtype_of(kinds[0]))]
+    rows = list(zip(*widened))
+    made = {row: _scalar(op, name, row, wide_kinds) for row in dict.fromkeys(rows)}  # a broadcast repeats its rows
+    results = zip(*(made[row] for row in rows))
     return [narrow(list(column), dtype_of(kind)) for column, kind in zip(results, kinds)]
 
 
@@ -111,6 +119,8 @@ def _scalar(op: ir.OpView, name: str, row: Sequence[ir.Value], kinds: list[ir.Ty
         return [llvm.call_intrinsic(kinds[0], "llvm.sqrt", list(row), [], [])]
     if isinstance(op, ApproximateOp):
         return [ApproximateOp(kinds[0], row[0], op.function).result]
+    if isinstance(op, ExpOp):
+        return [EXPONENTIALS[op.form](row[0])]
     return clone_with(op, row, kinds).results
 
 
@@ -147,7 +157,14 @@ def widen(column: Column, dtype: DType) -> Column:
         return [
             bitcast((c << 23).unless(c.equals(0), 1 << 22).unless(c.equals(255), 2**31 - 1).value, f32) for c in codes
         ]
+    if dtype.bits == 8 and len(column) % 2 == 0:
+        return _widen_in_pairs(column, dtype, f32)
     return [WidenOp(f32, bits, dtype.name).result for bits in column]
+
+
+def _widen_in_pairs(column: Column, fp8: DType, kind: ir.Type) -> Column:
+    pairs = [pack(column[start : start + 2]) for start in range(0, len(column), 2)]
+    return [value for pair in pairs for value in WidenPairOp([kind] * 2, pair, fp8.name).results]
 
 
 def narrow(column: Column, dtype: DType) -> Column:
@@ -171,6 +188,8 @@ def _to_e8m0(bits: Int) -> ir.Value:
 def convert(column: Column, source: DType, result: DType, from_unsigned: bool, to_unsigned: bool) -> Column:
     if source == result:
         return column
+    if source in (dtypes.e4m3, dtypes.e5m2) and result == dtypes.f16 and len(column) % 2 == 0:
+        return _widen_in_pairs(column, source, integer(16))
     from_unsigned |= source == dtypes.bool
     column = widen(column, source)
     if result == dtypes.bool:

@@ -131,6 +131,10 @@ class Int:
         return arith.index_cast(ir.IndexType.get(), self.value)
 
 
+def fma(a: ir.Value, b: ir.Value | float, c: ir.Value | float) -> ir.Value:
+    return llvm.intr_fma(a, like(a, b), like(a, c))
+
+
 def negate(condition: ir.Value) -> ir.Value:
     return (Int(condition) ^ 1).value
 
@@ -157,6 +161,8 @@ def packed_type(item: ir.Type, count: int) -> ir.Type:
 
 
 def pack(items: Sequence[ir.Value]) -> ir.Value:
+    if halves := _rejoined_bytes(items):
+        items = halves
     kind, width = packed_type(items[0].type, len(items)), items[0].type.width
     word_bits = element_width(kind)
     words = []
@@ -167,6 +173,26 @@ def pack(items: Sequence[ir.Value]) -> ir.Value:
             word |= part << place * width
         words.append(word.value)
     return words[0] if len(words) == 1 else vector.from_elements(kind, words)
+
+
+def _rejoined_bytes(items: Sequence[ir.Value]) -> list[ir.Value]:
+    """The 16 bits that each two bytes were cut from, or nothing if some were not. LLVM would mask and shift them."""
+    if items[0].type != integer(8) or len(items) % 2:
+        return []
+    origins = [_origin(item) for item in items]
+    if any(high != (word, shift + 8) for (word, shift), high in zip(origins[::2], origins[1::2])):
+        return []
+    return [(Int(word) >> shift).resized(16).value for word, shift in origins[::2]]
+
+
+def _origin(item: ir.Value) -> tuple[ir.Value, int]:
+    """The word that `unpack` cut an item from, and its first bit there."""
+    if not isinstance(item.owner, arith.TruncIOp):
+        return item, 0
+    word = item.owner.operands[0]
+    if isinstance(word.owner, arith.ShRUIOp) and isinstance(word.owner.rhs.owner, arith.ConstantOp):
+        return word.owner.lhs, word.owner.rhs.owner.value.value
+    return word, 0
 
 
 def unpack(packed: ir.Value, item: ir.Type) -> list[ir.Value]:

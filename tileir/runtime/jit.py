@@ -83,6 +83,7 @@ class Kernel:
         stages: int | None = None,
         cluster: int | None = None,
         target: str | None = None,
+        fast_math: bool | None = None,
         stream: object = None,
         passes: Sequence[object] | None = None,
         **unknown: NoReturn,
@@ -90,9 +91,10 @@ class Kernel:
         """This kernel with other options. Those left out keep their values."""
         if unknown:
             raise LaunchError(
-                f"there is no option {min(unknown)}. Choose from: warps, stages, cluster, target, stream, passes."
+                f"there is no option {min(unknown)}. "
+                "Choose from: warps, stages, cluster, target, stream, passes, fast_math."
             )
-        options = updated(self._options, warps, stages, cluster, target)
+        options = updated(self._options, warps, stages, cluster, target, fast_math)
         handle = self._stream if stream is None else stream_handle(stream)
         key = options, handle, self._passes if passes is None else UserPasses.of(passes)
         if key not in self._relatives:

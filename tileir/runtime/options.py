@@ -14,7 +14,9 @@ from tileir.facts import Options
 _WARPS = tuple(1 << power for power in range(targets.MAX_WARPS.bit_length()))
 
 
-def updated(options: Options, warps: object, stages: object, cluster: object, target_name: object) -> Options:
+def updated(
+    options: Options, warps: object, stages: object, cluster: object, target_name: object, fast_math: object
+) -> Options:
     """`options` with each value that is not `None` checked and put in."""
     changes: dict[str, Any] = {}
     if warps is not None:
@@ -27,6 +29,10 @@ def updated(options: Options, warps: object, stages: object, cluster: object, ta
         if not isinstance(target_name, str) or target_name not in targets.TARGETS:
             raise LaunchError(f"target is {target_name!r}, and must be one of: {', '.join(targets.TARGETS)}")
         changes["target"] = target_name
+    if fast_math is not None:
+        if not isinstance(fast_math, bool):
+            raise LaunchError(f"fast_math is {fast_math!r}, and must be True or False")
+        changes["fast_math"] = fast_math
     return dataclasses.replace(options, **changes)
 
 

@@ -21,7 +21,7 @@ from tileir.runtime.arguments import Call, Facts, Leaf
 from tileir.runtime.constants import constants_key, roots_in_constants
 from tileir.runtime.guards import roots_in_structure
 
-_OPTIONS = {name: name for name in ("warps", "stages", "cluster", "stream")}
+_OPTIONS = {name: name for name in ("warps", "stages", "cluster", "stream", "fast_math")}
 _OPTIONS |= {"num_warps": "warps", "num_stages": "stages", "num_ctas": "cluster"}  # Triton takes these at the launch
 
 

@@ -496,6 +496,14 @@ gpu.module @module {
 
 // -----
 
+func.func @widen_pair_results(%bits: i16) {
+  // expected-error @below {{the results must be two f32 or two i16}}
+  %0 = "tile.thread_widen_pair"(%bits) {format = "e4m3"} : (i16) -> f32
+  return
+}
+
+// -----
+
 gpu.module @module {
   gpu.func @wgmma_range(%p: !llvm.ptr, %i: i64) {
     // expected-error @below {{`n` must be from 8 to 256, got 264}}

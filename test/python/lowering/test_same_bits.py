@@ -94,7 +94,8 @@ def test_the_gpu_has_the_cpus_bits(device, dtype):
 def test_exact_ops_use_no_approximate_instruction(dtype):
     x, functions = np.zeros(WIDTH, dtype), tuple(ours for ours, _ in WITH_ORACLE.values())
     ptx = apply_each.compile(x, x, np.zeros((len(functions), WIDTH), dtype), functions=functions).ptx
-    assert "sqrt.rn.f32" in ptx and not re.findall(r"\S+\.(?:approx|full|ftz)\S*", ptx)
+    # A division starts from the hardware's reciprocal, as `div.rn` itself does, and corrects it.
+    assert "sqrt.rn.f32" in ptx and set(re.findall(r"\S+\.(?:approx|full|ftz)\S*", ptx)) <= {"rcp.approx.ftz.f32"}
 
 
 def test_fast_functions_flush_subnormals(device):

@@ -23,9 +23,11 @@ from tileir.dialect.thread_ops import (
     NibblesOp,
     PairOp,
     PinOp,
+    SaturateOp,
     StoreIfOp,
     WgmmaOp,
     WidenOp,
+    WidenPairOp,
 )
 from tileir.dialect.tile_ops import ApproximateOp
 from tileir.dialect.upstream import run_upstream
@@ -139,7 +141,9 @@ class _HostKernel:
             PairOp: lambda op: self._call_outlined(op, host_floats.pair),
             NibblesOp: _nibbles,
             WidenOp: lambda op: self._call_outlined(op, host_floats.widen),
+            WidenPairOp: lambda op: self._call_outlined(op, host_floats.widen_pair),
             ApproximateOp: host_floats.approximate,
+            SaturateOp: host_floats.saturate,
             LoadIfOp: _load_if,
             StoreIfOp: _store_if,
             gpu.PrintfOp: self._printf,

@@ -17,14 +17,27 @@ from tileir.dialect.thread_ops import (
     NibblesOp,
     PairOp,
     PinOp,
+    SaturateOp,
     StoreIfOp,
     WgmmaOp,
     WidenOp,
+    WidenPairOp,
 )
 from tileir.dialect.tile_ops import ApproximateOp
 from tileir.dialect.warp_ops import MmaSyncOp, PollOp
 from tileir.lowering import host_floats
-from tileir.lowering.scalars import SHARED, Int, advance, bitcast, element_width, integer, like, resize, words_of
+from tileir.lowering.scalars import (
+    SHARED,
+    Int,
+    advance,
+    bitcast,
+    element_width,
+    integer,
+    like,
+    resize,
+    unpack,
+    words_of,
+)
 
 _CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f"}
 _CACHE_QUALIFIERS = {
@@ -140,6 +153,13 @@ def _widen(op: WidenOp) -> list[ir.Value]:
     return [arith.extf(op.result_type, bitcast(bits, ir.F16Type.get()))]
 
 
+def _widen_pair(op: WidenPairOp) -> list[ir.Value]:
+    halves = unpack(_asm(f"cvt.rn.f16x2.{op.format}x2 $0, $1;", [integer(32)], [op.bits])[0], integer(16))
+    if op.result_types[0] == integer(16):
+        return halves
+    return [arith.extf(op.result_types[0], bitcast(half, ir.F16Type.get())) for half in halves]
+
+
 def _approximate(op: ApproximateOp) -> list[ir.Value]:
     name = {"exp2": "ex2", "log2": "lg2"}.get(op.function, op.function)
     return _asm(f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1;", [op.result_type], [op.value])
@@ -234,7 +254,9 @@ SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     PairOp: _pair,
     NibblesOp: _nibbles,
     WidenOp: _widen,
+    WidenPairOp: _widen_pair,
     ApproximateOp: _approximate,
+    SaturateOp: lambda op: _asm("cvt.sat.f32.f32 $0, $1;", [op.result_type], [op.value]),
     WgmmaOp: _wgmma,
     PinOp: _pin,
     ArriveIfOp: _arrive_if,
@@ -246,4 +268,5 @@ SM80_SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     # It has no instructions for fp8.
     NarrowOp: lambda op: (host_floats.narrow if op.format in ("e4m3", "e5m2") else _narrow)(op),
     WidenOp: lambda op: (host_floats.widen if op.format in ("e4m3", "e5m2") else _widen)(op),
+    WidenPairOp: host_floats.widen_pair,
 }
