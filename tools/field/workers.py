@@ -16,7 +16,8 @@ from field.measuring import Measurement, Row, Settings
 _TIMING_SECONDS = 10
 
 
-def _serve(name: str, settings: Settings, parent: Connection) -> None:
+def _serve(name: str, settings: Settings, parent: Connection, parents_end: Connection) -> None:
+    parents_end.close()  # so that this process ends if the parent is killed
     measurement = Measurement(name, settings)
     measurement.check(lambda step: parent.send(("step", step)))
     parent.send(("device", "the CPU model" if settings.small else torch.cuda.get_device_name()))
@@ -36,7 +37,7 @@ class Worker:
         self._begin("its setup", seconds)
         context = multiprocessing.get_context("fork")
         self.connection, workers_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(name, settings, workers_end), daemon=True)
+        self._process = context.Process(target=_serve, args=(name, settings, workers_end, self.connection), daemon=True)
         self._process.start()
         workers_end.close()
 

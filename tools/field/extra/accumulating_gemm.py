@@ -31,7 +31,7 @@ def accumulating_gemm(dev: str, small: bool) -> Contest:
         return out
 
     def theirs(out, bm, bn, **options):
-        twin.tl_add_matmul[(ti.cdiv(m, bm) * (n // bn),)](a, b, out, alpha, True, m, n, k, bm, bn, 64, **options)
+        twin.tl_add_matmul[(ti.cdiv(m, bm) * (n // bn),)](a, b, out, alpha, 1, m, n, k, bm, bn, 64, **options)
         return out
 
     return Contest(

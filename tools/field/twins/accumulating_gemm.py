@@ -6,7 +6,7 @@ import triton.language as tl
 from field.twins.common import tl_grouped_ids
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["scaled"])
 def tl_add_matmul(
     A, B, C, alpha, scaled, M, N: tl.constexpr, K: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
 ):
