@@ -13,7 +13,6 @@ from tileir.dialect.folded_ops import LoadOp, StoreOp
 from tileir.dialect.structure import is_zero
 from tileir.dialect.types import Shape, ViewType, shape_of
 
-EXPLICIT = ("tensor_map_load", "tensor_map_store")
 _NOT_A_BOX = "the tile is not a box of the array with steps of 1, which TMA needs"
 _OTHER_BOUNDS = "its bounds tests are not those of a box"
 
@@ -29,7 +28,7 @@ class TmaPlan:
 
 def is_explicit(op: LoadOp | StoreOp) -> bool:
     """Whether the user asked for TMA."""
-    return op.access.endswith(EXPLICIT)
+    return op.explicit
 
 
 def is_refused(op: LoadOp | StoreOp, obstacle: object) -> bool:

@@ -70,11 +70,13 @@ class Traced(Op, kw_only=True):
     reason: str = attribute(TEXT, default="")
     proved: bool = attribute(FLAG, default=False)
     cache: str | None = attribute(CACHE, default=None)
+    explicit: bool = attribute(FLAG, default=False)
+    """The user asked for TMA, and so must keep its rules and wait for it."""
     array = of_subclasses()
 
     @property
     def trace(self) -> dict[str, Any]:
-        return {"access": self.access, "reason": self.reason, "proved": self.proved, "cache": self.cache}
+        return {name: getattr(self, name) for name in ("access", "reason", "proved", "cache", "explicit")}
 
 
 class Masked(Traced, kw_only=True):

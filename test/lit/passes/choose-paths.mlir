@@ -42,3 +42,19 @@ func.func @tensor_map_of_a_strided_array(%x: !view {tile.facts = {align = 4, for
   "tile.tensor_map_load"(%x, %ready, %stage, %c0) : (!view, !tile.barrier, !buffer, i64) -> ()
   return
 }
+
+// -----
+
+!view = !tile.view<tensor<?xf32>, "const">
+!buffer = !tile.view<tensor<64xf32>, "shared">
+
+// A flag says that the user asked for TMA. The access's name is only for people.
+// CHECK-LABEL: @asked_for
+// CHECK: "tile.load"(%arg0{{.*}}explicit = true, path = "tma"
+func.func @asked_for(%x: !view {tile.facts = {align = 16, unit_axis = 0, forward = true, nonempty = true, small = true}}) {
+  %c0 = arith.constant 0 : i64
+  %stage = "tile.shared"() : () -> !buffer
+  %ready = "tile.new_barrier"() : () -> !tile.barrier
+  "tile.tensor_map_load"(%x, %ready, %stage, %c0) : (!view, !tile.barrier, !buffer, i64) -> ()
+  return
+}

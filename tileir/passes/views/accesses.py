@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 from mlir import ir
 from mlir.dialects import arith
@@ -35,9 +36,10 @@ def fold_access(frame: Frame, op: ir.OpView, coords: Exprs) -> ir.Value | None:
 
 
 class Access:
-    def __init__(self, frame: Frame, name: str = "", cache: str | None = None) -> None:
+    def __init__(self, frame: Frame, name: str = "", cache: str | None = None, explicit: bool = False) -> None:
         """`name` is what `explain` lists it as. Without one it is left out."""
-        self.frame, self.name, self.cache, self.builder = frame, name, cache, frame.builder
+        self.frame, self.name, self.builder = frame, name, frame.builder
+        self.trace: dict[str, Any] = {"access": name, "cache": cache, "explicit": explicit}
         self.descent = Descent(frame, fold_access)
 
     def read(self, view: View, lanes: Lanes, fill: ir.Value | None) -> tuple[ir.Value, Expr]:
@@ -61,7 +63,7 @@ class Access:
                 fill = broadcast(arith.select(*aligned(build.condition(wanted), zero(fill.type), fill)), shape)
             coords, mask = build.tiles(under.coords, shape), build.mask(under.active, shape)
             box = under.elements.load_fields(shape, build) if under.elements else {}
-            load = LoadOp(kind, found.value, coords, fill, mask=mask, access=self.name, cache=self.cache, **box)
+            load = LoadOp(kind, found.value, coords, fill, mask=mask, **self.trace, **box)
             return load.result, valid
         for mask, other in ((under.active if has_zeros else TRUE, zero(element_of(found.type))), (wanted, fill)):
             if mask != 1 and other is not None:
@@ -105,7 +107,7 @@ class Access:
             else:
                 coords, mask = self._operands(lanes)
                 stored = broadcast(value, self.frame.shape)
-                StoreOp(base.value, stored, coords, mask=mask, access=self.name, cache=self.cache)
+                StoreOp(base.value, stored, coords, mask=mask, **self.trace)
             return None, TRUE
 
         return self.descent.descend(view, lanes, True, end)[1]

@@ -123,7 +123,7 @@ class _Folder:
             raise error(op, f"{name}: a box has at most {targets.MAX_TILE_ELEMENTS} elements, and this one is {shape}")
         lanes = Lanes(_coords(frame, op.pos, shape), self.check_position(op, frame, view, name))
         whole, nothing = Lanes(axes_of(shape), TRUE), zero(tile.scalar_type(kind.dtype))
-        of_array, of_buffer = Access(frame, self.name_access(op)), Access(frame)
+        of_array, of_buffer = Access(frame, self.name_access(op), explicit=True), Access(frame)
         if isinstance(op, TensorMapLoadOp):
             value = broadcast(of_array.read(view, lanes, nothing)[0], shape)
             if buffer.op is None and isinstance(value.owner, LoadOp):
