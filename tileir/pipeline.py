@@ -1,4 +1,4 @@
-"""The order of the passes, and the compiler's entry points. Each takes tile IR as text."""
+"""The order of the passes, and the compiler's entry points. Each takes IR as text, and goes on from its stage."""
 
 from __future__ import annotations
 
@@ -10,28 +10,28 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import func, gpu
+from mlir.dialects import gpu
 from mlir.execution_engine import ExecutionEngine
 
 from tileir.dialect import functions, new_context, verify
 from tileir.dialect.declaration import error
-from tileir.dialect.screening import screen
+from tileir.dialect.screening import screened
+from tileir.dialect.signature import Parameter, signature_of
 from tileir.dialect.structure import ops_of
-from tileir.dialect.types import ViewType, dtype_of, is_view
-from tileir.dialect.verifier import from_mlir, verify_unlowered
-from tileir.dtypes import DType
-from tileir.errors import CompileError
+from tileir.dialect.verifier import START_AGAIN, from_mlir, verify_unlowered
+from tileir.errors import CompileError, TileError
 from tileir.facts import ArrayFacts, IntFacts, Options
 from tileir.launch_plan import LaunchPlan
 from tileir.lowering.host.instrument import Instrument
 from tileir.lowering.host.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
 from tileir.lowering.ptx.to_nvvm import ConvertGpuToNvvm, emit_ptx
-from tileir.lowering.to_gpu import PLAN, ConvertTileToGpu, containers, plan_of
+from tileir.lowering.to_gpu import PLAN, TARGET, ConvertTileToGpu, containers, plan_of
 from tileir.passes import stages
 from tileir.passes.arithmetic.choose_arithmetic import ChooseArithmetic
 from tileir.passes.base import Pass
 from tileir.passes.checking.add_checks import AddChecks
 from tileir.passes.checking.add_notes import AddNotes
+from tileir.passes.front_ends.normalise import Normalise
 from tileir.passes.memory.allocate_shared import AllocateShared
 from tileir.passes.memory.choose_paths import ChoosePaths
 from tileir.passes.memory.expand_copies import ExpandCopies
@@ -54,9 +54,11 @@ from tileir.passes.simplify import Simplify
 from tileir.passes.views.fold_views import FoldViews
 from tileir.passes.views.place_bounds import PlaceBounds
 from tileir.recursion import deep_recursion
+from tileir.targets import TARGETS
 
 TILE_PASSES: tuple[Pass, ...] = (
     # Logical tiles: what each access touches.
+    Normalise(),
     FoldViews(),
     AdoptRoles(),
     Simplify(),
@@ -99,14 +101,6 @@ class TilePipeline(Pass, name="tile-pipeline"):
             step.run(module)
 
 
-@dataclass(frozen=True)
-class Parameter:
-    dtype: DType
-    shape: tuple[int | None, ...] | None
-    """`None` for a scalar."""
-    writable: bool
-
-
 def parse(text: str) -> ir.Module:
     """Parse and verify, in the current context."""
     try:
@@ -127,22 +121,36 @@ def _opened(text: str) -> Iterator[ir.Operation]:
             raise CompileError("the kernel's views or expressions nest too deeply to compile. Use a loop.") from None
 
 
-def _only_kernel(module: ir.Operation) -> func.FuncOp:
-    kernels = functions.kernels(module)
+def _kernels(module: ir.Operation) -> list[ir.OpView]:
+    """Public functions, or the `gpu.module`s that they became."""
+    return functions.kernels(module) or containers(module)
+
+
+def _only_kernel(module: ir.Operation) -> ir.OpView:
+    kernels = _kernels(module)
     if len(kernels) != 1:
-        raise CompileError(f"the module must have one public function, its kernel, and it has {len(kernels)}")
+        names = ", ".join(signature_of(kernel)[0] for kernel in kernels)
+        remedy = f". Name one as the kernel: {names}." if kernels else ""
+        raise CompileError(f"the module must have one public function, its kernel, and it has {len(kernels)}{remedy}")
     return kernels[0]
 
 
-def remaining(module: ir.Operation) -> tuple[Pass, ...]:
+def _passes_done(module: ir.Operation) -> int:
+    """Of those on the way to NVVM."""
+    if functions.kernels(module) or not containers(module):
+        return stages.passes_done(module, TILE_PASSES)
+    return len(STAGES["gpu" if ops_of(module, gpu.GPUFuncOp) else "nvvm"])
+
+
+def remaining(module: ir.Operation, tile_passes: Sequence[Pass] = TILE_PASSES) -> tuple[Pass, ...]:
     """The passes that take a module at any stage to the NVVM stage."""
-    if functions.kernels(module):
-        if not (done := stages.passes_done(module, TILE_PASSES)):
-            verify_unlowered(module)
-        return STAGES["nvvm"][done:]
-    if not containers(module):
+    if not _kernels(module):
         raise error(module, "there is no kernel to emit: the module has no public func.func and no gpu.module")
-    return STAGES["nvvm"][len(TO_GPU) :] if ops_of(module, gpu.GPUFuncOp) else ()
+    if not functions.kernels(module):
+        return STAGES["nvvm"][_passes_done(module) :]
+    if not (done := stages.passes_done(module, tile_passes)):
+        verify_unlowered(module)
+    return (*tile_passes[done:], *STAGES["nvvm"][len(TILE_PASSES) :])
 
 
 def _run(passes: Sequence[Pass], module: ir.Operation) -> None:
@@ -163,27 +171,79 @@ def _verify_after(step: Pass, module: ir.Operation) -> None:
         raise AssertionError(f"{step.name} left IR that does not verify: {broken}") from broken
 
 
-def to_text(module: ir.Module | ir.Operation | str) -> str:
-    if isinstance(module, str):
-        screen(text := module.removeprefix("\ufeff"))
-        return text
-    if not isinstance(module, (ir.Module, ir.Operation, ir.OpView)):
-        raise CompileError(f"expected an MLIR module or its text, got {type(module).__name__}")
-    verify(module)
-    verify_unlowered(module.operation)
-    return module.operation.get_asm(enable_debug_info=True)
+def to_text(source: object, kernel: str | None = None) -> str:
+    """A user's module, path, text or bytecode, as verified text with one kernel."""
+    with deep_recursion(), new_context(), ir.Location.unknown():
+        parsed = screened(source)
+        module = parsed.operation
+        if not _passes_done(module):
+            verify_unlowered(module)
+        if kernel is not None:
+            _keep_only(kernel, module)
+        _only_kernel(module)
+        return module.get_asm(enable_debug_info=True)
+
+
+def _keep_only(name: str, module: ir.Operation) -> None:
+    kernels = [(signature_of(kernel)[0], kernel) for kernel in _kernels(module)]
+    if name not in [own for own, _ in kernels]:
+        raise CompileError(f"the module has no kernel named {name!r}. It has: {', '.join(own for own, _ in kernels)}.")
+    for other in (kernel for own, kernel in kernels if own != name):
+        if isinstance(other, gpu.GPUModuleOp):
+            other.erase()
+        else:  # a view may name it
+            other.attributes["sym_visibility"] = ir.StringAttr.get("private")
 
 
 def signature(text: str) -> list[Parameter]:
     with _opened(text) as module:
-        kinds = _only_kernel(module).type.inputs
-        views = {kind: ViewType.of(kind) for kind in kinds if is_view(kind)}
-        return [
-            Parameter(view.dtype, view.shape, view.access == "mut")
-            if (view := views.get(kind))
-            else Parameter(dtype_of(kind), None, False)
-            for kind in kinds
-        ]
+        return signature_of(_only_kernel(module))[1]
+
+
+def lowered_for(text: str) -> str | None:
+    """The target of IR that passes have run on, and `None` for tile IR."""
+    with _opened(text) as module:
+        kernel = _only_kernel(module)
+        if not isinstance(kernel, gpu.GPUModuleOp):
+            return functions.target_of(kernel).name if _passes_done(module) else None
+        if TARGET not in kernel.attributes or getattr(kernel.attributes[TARGET], "value", None) not in TARGETS:
+            raise error(kernel, f"`{TARGET}` must be one of {list(TARGETS)}")
+        return kernel.attributes[TARGET].value
+
+
+def run_users_passes(text: str, added: Sequence[Pass]) -> str:
+    """Run the passes that name no stage, and then the pipeline as far as the last of those that do."""
+    order = stages.joined(TILE_PASSES, [step for step in added if step.runs_after])
+    end = max((place + 1 for place, step in enumerate(order) if step.runs_after), default=0)
+    with _opened(text) as module:
+        if _passes_done(module):
+            raise CompileError(f"the IR is already lowered, so passes cannot be added. {START_AGAIN}")
+        for step in added:
+            if not step.runs_after:
+                _run_users_pass(step, module)
+        for step in order[:end]:
+            if step.runs_after:
+                _run_users_pass(step, module)
+            else:
+                _run([step], module)
+            stages.record(module, step, order)
+        return module.get_asm(enable_debug_info=True)
+
+
+def _run_users_pass(step: Pass, module: ir.Operation) -> None:
+    name = type(step).__name__
+    try:
+        step.run(module)
+    except TileError:
+        raise
+    except Exception as failure:
+        raise CompileError(f"the pass {name} failed with {type(failure).__name__}: {failure}") from failure
+    try:
+        verify(module)
+        if not step.runs_after:
+            verify_unlowered(module)
+    except CompileError as failure:
+        raise CompileError(f"the pass {name} left invalid IR: {failure.message}", failure.where) from None
 
 
 def specialise(text: str, facts: Sequence[ArrayFacts | IntFacts | None], options: Options) -> str:
@@ -196,7 +256,9 @@ def lower(text: str, stage: str) -> str:
     if stage not in STAGES:
         raise CompileError(f"the stage must be one of {list(STAGES)}, got {stage!r}")
     with _opened(text) as module:
-        _run(STAGES[stage], module)
+        if not functions.kernels(module) and _passes_done(module) > len(STAGES[stage]):
+            raise CompileError(f"the kernel was made of IR that is past the stage {stage!r}")
+        _run(STAGES[stage][_passes_done(module) :], module)
         return str(module)
 
 
@@ -204,7 +266,7 @@ def compile_gpu(text: str) -> tuple[str, LaunchPlan]:
     """PTX, and how to launch it."""
     with _opened(text) as module:
         _only_kernel(module)
-        _run(STAGES["nvvm"], module)
+        _run(STAGES["nvvm"][_passes_done(module) :], module)
         plan = plan_of(containers(module)[0])
         return emit_ptx(module), plan
 
@@ -213,7 +275,14 @@ def compile_host(text: str, checked: bool = False) -> tuple[bytes, LaunchPlan]:
     """The llvm dialect as bytecode, for `load_host`, and how to launch it."""
     with _opened(text) as module:
         _only_kernel(module)
-        _run(TO_CHECKED_GPU if checked else TO_GPU, module)
+        done = _passes_done(module)
+        if done > len(TO_GPU):
+            raise CompileError(
+                f"IR at the stage 'nvvm' runs only on a GPU, and the arrays are on the host. {START_AGAIN}"
+            )
+        if checked and FoldViews() in TO_GPU[:done]:
+            raise CompileError(f"the checker must see a kernel before {FoldViews.name} does. {START_AGAIN}")
+        _run(TO_CHECKED_GPU if checked else TO_GPU[done:], module)
         return emit_host(module)
 
 

@@ -17,6 +17,7 @@ import pytest
 from numpy.lib.array_utils import byte_bounds
 
 from support.paths import ROOT, SUPPORT
+from support.tools import Outcome
 
 # `python -m pytest` puts the checkout first on the path. Without its native part, test the installed package.
 if not any((ROOT / "tileir" / "runtime").glob("_native*.so")):
@@ -59,6 +60,41 @@ def child_import_path():
         if entries:
             patch.setenv("PYTHONPATH", os.pathsep.join(entries))
         yield
+
+
+@pytest.fixture
+def forget_plugins():
+    """Passes and ops register themselves. This forgets those of the test: when called, and at its end."""
+    from tileir import pipeline  # noqa: F401 (importing it registers tileir's own)
+    from tileir.dialect.declaration import OPS
+    from tileir.passes.base import PASSES
+
+    registries = [(registry, dict(registry)) for registry in (PASSES, OPS)]
+
+    def forget():
+        for registry, known in registries:
+            registry.clear()
+            registry.update(known)
+
+    yield forget
+    forget()
+
+
+@pytest.fixture
+def opt(tmp_path, monkeypatch, capsys, forget_plugins):
+    """Runs `tileir-opt` in this process on `in.mlir`, which holds `text`."""
+    from tileir.opt.driver import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(text, *arguments):
+        Path("in.mlir").write_bytes(text if isinstance(text, bytes) else text.encode())
+        try:
+            return Outcome(run(["in.mlir", *arguments]), *capsys.readouterr())
+        finally:
+            forget_plugins()
+
+    return call
 
 
 class Cpu:

@@ -12,6 +12,7 @@ from tileir.analysis.indices import Indices
 from tileir.dialect.folded_ops import LoadOp, StoreOp
 from tileir.dialect.structure import is_zero
 from tileir.dialect.types import Shape, ViewType, shape_of
+from tileir.facts import ArrayFacts
 
 _NOT_A_BOX = "the tile is not a box of the array with steps of 1, which TMA needs"
 _OTHER_BOUNDS = "its bounds tests are not those of a box"
@@ -98,6 +99,8 @@ def legal_position(origin: tuple[Expr, ...], unit_axis: int, itemsize: int, stor
 def _broken_array_rule(op: LoadOp | StoreOp, indices: Indices) -> str:
     if not indices.is_argument(op.array):
         return "the view is of shared memory, and TMA reads and writes arrays"
+    if indices.facts(op.array) == ArrayFacts():
+        return "the argument has no `tile.facts`, and TMA needs to know its alignment, strides and size"
     return indices.facts(op.array).broken_tma_rule(ViewType.of(op.array).rank)
 
 

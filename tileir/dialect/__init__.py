@@ -51,6 +51,7 @@ from tileir.dialect.view_ops import (
     ComputedOp,
     DecodedOp,
     DimOp,
+    HasTensorMapOp,
     Im2colOp,
     MapOp,
     OnWriteOp,
@@ -84,6 +85,7 @@ floor_mod = _builder(FloorModOp)
 free = _builder(FreeOp)
 gather = _builder(GatherOp)
 grid_size = _builder(GridSizeOp)
+has_tensor_map = _builder(HasTensorMapOp)
 im2col = _builder(Im2colOp)
 in_bounds = _builder(InBoundsOp)
 iota = _builder(IotaOp)
@@ -126,4 +128,5 @@ __all__ = [
     "store_wait", "strided", "tensor_map_load", "tensor_map_store", "tiled", "wait", "window", "write",
     "AssertOp", "MaskedViewOp", "assert_", "masked",
     "BincountOp", "GatherOp", "SortOp", "bincount", "gather", "sort",
+    "HasTensorMapOp", "has_tensor_map",
 ]  # fmt: skip

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 from mlir import ir
 from mlir.dialects import irdl
 
@@ -11,11 +9,11 @@ from tileir.dialect import decoding_cache, types
 from tileir.dialect.declaration import OPS
 
 _UPSTREAM = ["arith", "math", "scf", "func", "ub", "memref", "vector", "gpu", "nvgpu", "nvvm", "llvm", "irdl"]
+_UPSTREAM += ["cf", "tensor"]  # which only front ends build
 
 
-@functools.cache
 def definition() -> str:
-    """The dialect in IRDL, which stock `mlir-opt --irdl-file` can load too."""
+    """The dialect in IRDL, with the ops that plugins have declared. Stock `mlir-opt --irdl-file` can load it too."""
     return "\n  ".join(["irdl.dialect @tile {", *types.IRDL, *(op.irdl() for op in OPS.values())]) + "\n}"
 
 
@@ -28,10 +26,14 @@ def register_dialect(context: ir.Context | None = None) -> None:
 
 def new_context() -> ir.Context:
     """A context with the tile dialect and those that it lowers to."""
+    return context_with(definition())
+
+
+def context_with(tile_definition: str) -> ir.Context:
     decoding_cache.forget()
     context = ir.Context(load_on_create_dialects=[])
     for name in _UPSTREAM:  # unlike the constructor, this imports no Python module, and tracing needs few of them
         context.get_dialect_descriptor(name)
     context.enable_multithreading(False)
-    register_dialect(context)
+    irdl.load_dialects(ir.Module.parse(tile_definition, context))
     return context

@@ -6,6 +6,7 @@ import ctypes
 import enum
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, dataclass_transform
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, dataclass_tran
 from mlir import ir
 
 from tileir.dialect.decoding_cache import remembered
+from tileir.dialect.locations import error_at, line_of
 from tileir.dialect.tile import register_operation
 from tileir.dialect.types import Constraint
 from tileir.errors import CompileError, SourceLine
@@ -35,12 +37,16 @@ class Effect(enum.Enum):
 
 
 def source_line(op: ir.OpView) -> SourceLine | None:
-    location = op.location
-    return SourceLine(location.filename, location.start_line) if location.is_a_file() else None
+    return line_of(op.location)
 
 
 def error(op: ir.OpView, message: str) -> CompileError:
-    return CompileError(message, source_line(op))
+    return error_at(op.location, message)
+
+
+def warn(op: ir.OpView, message: str) -> None:
+    """A Python warning at the op's line, which `tileir-opt` prints as a diagnostic."""
+    warnings.warn_explicit(message, UserWarning, *source_line(op) or ("<unknown>", 0))
 
 
 @dataclass(frozen=True)
@@ -240,7 +246,13 @@ class Op(_Declared):
         cls._leading_singles = len(list(itertools.takewhile(lambda f: f.arity == "single", cls.operand_fields)))
         if mnemonic:
             cls.OPERATION_NAME = f"tile.{mnemonic}"
+            if cls.OPERATION_NAME in OPS and not OPS[cls.OPERATION_NAME].is_from_plugin():
+                raise CompileError(f"there is already an op named {cls.OPERATION_NAME}. Give this one another name.")
             OPS[cls.OPERATION_NAME] = register_operation(cls)
+
+    @classmethod
+    def is_from_plugin(cls) -> bool:
+        return not cls.__module__.startswith("tileir.")
 
     def __init__(self, *args: Any, loc: ir.Location = None, ip: ir.InsertionPoint = None, **given: Any) -> None:
         taken = [name for name, field in self.fields.items() if not getattr(field, "fixed", False)]
@@ -330,6 +342,7 @@ class Op(_Declared):
         """Check how the fields fit together. The fields themselves are valid."""
 
     @classmethod
+    @functools.cache
     def irdl(cls) -> str:
         lines, attribute_list = [], []
         operand_list: list[str] = []

@@ -85,8 +85,12 @@ def functions(module: ir.Operation) -> list[func.FuncOp]:
 
 
 def kernels(module: ir.Operation) -> list[func.FuncOp]:
+    return [op for op in functions(module) if is_kernel(op)]
+
+
+def is_kernel(function: func.FuncOp) -> bool:
     """Every public function is a kernel."""
-    return [op for op in functions(module) if op.sym_visibility is None or op.sym_visibility.value == "public"]
+    return function.sym_visibility is None or function.sym_visibility.value == "public"
 
 
 def callee(op: Op, symbol: str) -> func.FuncOp:

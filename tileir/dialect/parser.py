@@ -1,16 +1,19 @@
-"""Parses text, after refusing what MLIR's parser would crash on."""
+"""Parses text or bytecode, after refusing what MLIR's parser would crash on."""
 
 from __future__ import annotations
 
+import io
 import re
 
 from mlir import ir
 
 from tileir import targets
-from tileir.dialect.verifier import COUNTED_PASSES, first_complaint, walk
+from tileir.dialect.locations import in_file
+from tileir.dialect.verifier import COUNTED_PASSES, from_mlir, walk
 from tileir.errors import CompileError, SourceLine
 
-_UNNAMED = "-"
+_BYTECODE_MAGIC = b"ML\xefR"
+UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
 _MAX_DEPTH = 2 * targets.MAX_NESTING
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
@@ -21,27 +24,60 @@ _TOKENS = re.compile(
 
 
 class ParseError(CompileError):
-    column = 1
+    line = column = 1
 
 
-def parse_unchecked(text: str, file: str = _UNNAMED) -> ir.Module:
-    """Parse in the current context. Only MLIR's own rules are checked: `verify` checks the dialect's."""
-    _check_tokens(text, file)
+def decoded(data: bytes, file: str) -> str | bytes:
+    """A file's text, whatever its line endings and with or without a BOM, or else its bytecode."""
+    if data.startswith(_BYTECODE_MAGIC):
+        return data
     try:
-        module = ir.Module.parse(text)
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as failure:
+        lines = failure.object[: failure.start + 1].split(b"\n")
+        message = f"the input must be UTF-8 text, and has the byte {failure.object[failure.start]:#04x}"
+        raise _error(message, file, len(lines), len(lines[-1])) from None
+
+
+def parse_unchecked(source: str | bytes, file: str = UNNAMED) -> ir.Module:
+    """Parse in the current context. Only MLIR's own rules are checked: `verify` checks the dialect's."""
+    if isinstance(source, bytes):
+        return _read_bytecode(source, file)
+    _check_tokens(source, file)
+    try:
+        module = ir.Module.parse(source)
     except ir.MLIRError as failure:
-        message, at = first_complaint(failure)
-        if at is None:
-            raise CompileError(message) from None
-        raise _error(message, file if at.filename == _UNNAMED else at.filename, at.start_line, at.start_col) from None
-    if file != _UNNAMED:
+        raise _placed(failure, file) from None
+    if file != UNNAMED:
         _name_file(module.operation, file)
     return module
 
 
+def _read_bytecode(bytecode: bytes, file: str) -> ir.Module:
+    try:
+        module = ir.Module.parse(bytecode)
+        _check_tokens(module.operation.get_asm(enable_debug_info=True), file)
+    except (ir.MLIRError, ParseError, UnicodeError) as failure:
+        cause = from_mlir(failure) if isinstance(failure, ir.MLIRError) else failure
+        problem = cause.message if isinstance(cause, CompileError) else "a string in it is not UTF-8"
+        raise _error(f"the bytecode is not valid: {problem}", file, 1, 1) from None
+    return module
+
+
+def _placed(failure: ir.MLIRError, file: str) -> CompileError:
+    found = from_mlir(failure)
+    at = in_file(failure.error_diagnostics[0].location) if failure.error_diagnostics else None
+    if at is None:
+        return found
+    error = _error(found.message, file if at.filename == UNNAMED else at.filename, at.start_line, at.start_col)
+    for note in getattr(found, "__notes__", ()):
+        error.add_note(file + note.removeprefix(UNNAMED) if note.startswith(f"{UNNAMED}:") else note)
+    return error
+
+
 def _error(message: str, file: str, line: int, column: int) -> ParseError:
     error = ParseError(message, SourceLine(file, line))
-    error.column = max(column, 1)
+    error.line, error.column = line, max(column, 1)
     return error
 
 
@@ -72,7 +108,7 @@ def _spells_text(literal: str) -> bool:
 
 def _name_file(module: ir.Operation, file: str) -> None:
     def named(at: ir.Location) -> ir.Location:
-        return ir.Location.file(file, at.start_line, at.start_col) if at.is_a_file() and at.filename == _UNNAMED else at
+        return ir.Location.file(file, at.start_line, at.start_col) if at.is_a_file() and at.filename == UNNAMED else at
 
     for op in (module, *walk(module)):
         op.location = named(op.location)

@@ -1,39 +1,63 @@
-"""Checks a program that came as text from outside, before the compiler's own process relies on it."""
+"""Reads a program that comes from outside, and checks it before the compiler's own process relies on it."""
 
 from __future__ import annotations
 
 import os
+import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 from mlir import ir
 
-from tileir.dialect.context import new_context
-from tileir.dialect.parser import parse_unchecked
-from tileir.dialect.verifier import verify, verify_unlowered
+from tileir.dialect.context import definition
+from tileir.dialect.parser import UNNAMED, decoded, parse_unchecked
+from tileir.dialect.verifier import verify
 from tileir.errors import CompileError
 
+_FILE_NAME = re.compile(r"[^\n{]*\.mlir(bc)?")
 _TRIAL = """
-import sys
-from tileir.dialect.context import new_context
+import pickle, sys
+from tileir.dialect.context import context_with
 from tileir.dialect.parser import parse_unchecked
-with new_context():
-    parse_unchecked(sys.stdin.buffer.read().decode())
+definition, source = pickle.load(sys.stdin.buffer)
+with context_with(definition):
+    parse_unchecked(source)
 """
 
 
-def screen(text: str) -> None:
-    """Raise a `CompileError` unless `text` is valid tile IR that no pass has run on."""
-    try:
-        data = text.encode()
-    except UnicodeEncodeError as failure:
-        raise CompileError(f"the IR must be Unicode text, and has {text[failure.start]!a}") from None
-    # MLIR's parser fails assertions on some malformed attributes, such as `array<index: 1>`. Let it try elsewhere.
+def screened(given: object) -> ir.Module:
+    """A verified module in the current context, of a module in any context, a path, text or bytecode."""
+    file = UNNAMED
+    if isinstance(given, (ir.Module, ir.Operation, ir.OpView)):
+        verify(given)
+        return parse_unchecked(given.operation.get_asm(enable_debug_info=True))
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and _FILE_NAME.fullmatch(given)):
+        file = os.fsdecode(given).encode(errors="replace").decode()
+        try:
+            given = Path(given).read_bytes()
+        except OSError as failure:
+            raise CompileError(f"cannot read {file}: {failure.strerror}") from None
+    if isinstance(given, str):
+        try:
+            given = given.encode()
+        except UnicodeEncodeError as failure:
+            raise CompileError(f"the IR must be Unicode text, and has {failure.object[failure.start]!a}") from None
+    if not isinstance(given, bytes):
+        raise CompileError(f"expected an MLIR module or its text, bytecode or path, got {type(given).__name__}")
+    _try_elsewhere(source := decoded(given, file))
+    module = parse_unchecked(source, file)
+    verify(module)
+    return module
+
+
+def _try_elsewhere(source: str | bytes) -> None:
+    """MLIR's parser fails assertions on some malformed attributes, such as `array<index: 1>`."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path)}
-    trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL], input=data, env=environment, capture_output=True)
+    work = pickle.dumps((definition(), source))
+    trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL], input=work, env=environment, capture_output=True)
+    if trial.returncode < 0 and isinstance(source, bytes):
+        raise CompileError("MLIR's parser crashes on this bytecode. It is damaged.")
     if trial.returncode < 0:
         raise CompileError("MLIR's parser crashes on this text. Look for an op or an attribute with a wrong type.")
-    with new_context(), ir.Location.unknown():
-        module = parse_unchecked(text)
-        verify(module)
-        verify_unlowered(module.operation)

@@ -11,4 +11,4 @@ class TileDialect(ir.Dialect):
     DIALECT_NAMESPACE = "tile"
 
 
-register_operation = _cext.register_operation(TileDialect)
+register_operation = _cext.register_operation(TileDialect, replace=True)  # a plugin may be loaded again

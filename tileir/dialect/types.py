@@ -74,6 +74,13 @@ def element_of(type: ir.Type) -> ir.Type:
     return type.element_type if isinstance(type, ir.RankedTensorType) else type
 
 
+def without_index(type: ir.Type) -> ir.Type:
+    """The type that `tile-normalise` gives to a front end's value: i64 for `index`."""
+    if isinstance(element_of(type), ir.IndexType):
+        return ir.RankedTensorType.get(type.shape, index_type(), type.encoding) if is_tile(type) else index_type()
+    return type
+
+
 @remembered
 def dtype_of(type: ir.Type) -> DType:
     """The element of a tile or scalar. Integers come back signed."""

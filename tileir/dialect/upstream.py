@@ -21,7 +21,7 @@ def run_upstream(op: ir.Operation, pipeline: str) -> None:
     def note(diagnostic: ir.Diagnostic) -> bool:
         if diagnostic.severity == ir.DiagnosticSeverity.ERROR:
             errors.append(ir.DiagnosticInfo(diagnostic))
-        return True
+        return diagnostic.severity == ir.DiagnosticSeverity.ERROR  # the rest go on to the caller's handler, if any
 
     # A pass may emit an error and still succeed. Left to the bindings, that aborts the process.
     emitted, op.context.emit_error_diagnostics = op.context.emit_error_diagnostics, True

@@ -12,8 +12,9 @@ from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.dialect import access_ops, folded_ops, functions, pipe_ops, tile_ops, view_ops, wgmma_ops
 from tileir.dialect.declaration import INT, Op, error
-from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view, shape_of
-from tileir.errors import CompileError, SourceLine
+from tileir.dialect.locations import add_note, error_at
+from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view, shape_of, without_index
+from tileir.errors import CompileError
 from tileir.facts import ArrayFacts
 from tileir.launch_plan import STATUS_WORDS
 
@@ -43,20 +44,22 @@ def walk(op: ir.OpView | ir.Operation) -> Iterator[ir.OpView]:
                     yield from walk(inner)
 
 
-def first_complaint(failure: ir.MLIRError) -> tuple[str, ir.Location | None]:
-    """MLIR's first message without its dump of the IR, and its place if that is in a file."""
+def from_mlir(failure: ir.MLIRError) -> CompileError:
+    """MLIR's first error, without its dumps of the IR."""
     if not failure.error_diagnostics:
-        return failure.message, None
+        return CompileError(failure.message)
     first = failure.error_diagnostics[0]
     message = first.message.partition("\n")[0]
     if message.startswith("block with no terminator"):
         message = "the block must end in a terminator, such as return or scf.yield"
-    return message, first.location if first.location.is_a_file() else None
+    made = error_at(first.location, message)
+    for note in notes_of(first):
+        add_note(made, note.location, note.message)
+    return made
 
 
-def from_mlir(failure: ir.MLIRError) -> CompileError:
-    message, at = first_complaint(failure)
-    return CompileError(message, None if at is None else SourceLine(at.filename, at.start_line))
+def notes_of(diagnostic: ir.DiagnosticInfo) -> list[ir.DiagnosticInfo]:
+    return [note for note in diagnostic.notes if not note.message.startswith("see current operation")]
 
 
 def verify(module: ir.Module | ir.Operation) -> None:
@@ -94,13 +97,13 @@ def verify_unlowered(module: ir.Operation) -> None:
             raise error(op, f"a module of tile IR holds only func.func ops, got {op.operation.name}")
         if _is_written_by_hand(op) or _is_requirement(op):
             continue
-        if isinstance(op, Op) and type(op).__module__ not in _PROGRAM_OPS:
+        if isinstance(op, Op) and type(op).__module__ not in _PROGRAM_OPS and not op.is_from_plugin():
             made = op.operation.name
         elif "tile.schedule" in op.attributes:
             made = "`tile.schedule`"
         elif isinstance(op, Op) and "offset" in op.attributes:
             made = "`offset`"
-        elif any(is_tile(value.type) and value.type.encoding is not None for value in _defined_by(op)):
+        elif any(is_tile(value.type) and value.type.encoding is not None for value in defined_by(op)):
             made = "a tile's layout"
         else:
             continue
@@ -131,7 +134,7 @@ def _is_written_by_hand(op: ir.OpView) -> bool:
     return allowed and "tile.by_hand" in op.attributes
 
 
-def _defined_by(op: ir.OpView) -> list[ir.Value]:
+def defined_by(op: ir.OpView) -> list[ir.Value]:
     if not len(op.regions):
         return list(op.results)
     return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
@@ -156,13 +159,14 @@ def _check_version(module: ir.Operation) -> None:
 
 def _check_functions(tops: list[tuple[ir.OpView, list[ir.OpView]]]) -> None:
     """The passes know a few types, and count on values being defined before use, which only a function ensures."""
-    valid: set[ir.Type] = set()
     for top, contents in tops:
         if isinstance(top, func.FuncOp):
+            valid: set[ir.Type] = set()
+            normalised = "tile.stage" in top.parent.attributes and functions.is_kernel(top)
             for op in (top, *contents):
-                for value in _defined_by(op):
+                for value in defined_by(op):
                     if (kind := value.type) not in valid:
-                        _check_type(op, kind)
+                        _check_type(op, kind if normalised else without_index(kind))
                         valid.add(kind)
         elif not isinstance(top, gpu.GPUModuleOp) and (stray := [op for op in (top, *contents) if isinstance(op, Op)]):
             stray[0].require(False, "it must be in a func.func at the top of the module")
@@ -173,6 +177,8 @@ def _check_type(op: ir.OpView, kind: ir.Type) -> None:
         view = ViewType.of(kind)
         if view.layout and not _holds(view.layout, view):
             raise error(op, f"{op.operation.name}: a layout must be a shared buffer's, and cover it; got {kind}")
+    elif isinstance(kind, ir.OpaqueType):  # of an unregistered dialect, which the context allows
+        return
     elif not (VALUE.accepts(kind) or str(kind) in [f"!tile.{name}" for name in HANDLE_TYPES]):
         raise error(op, f"{op.operation.name}: a value must be a view, {VALUE.summary}; got {kind}")
 
@@ -199,7 +205,7 @@ def _check_kernel(kernel: func.FuncOp) -> None:
         raise error(kernel, "a kernel has one block and no results. Make other functions private.")
     for argument, facts in zip(kernel.arguments, functions.facts_of(kernel)):
         kind, number = argument.type, argument.arg_number
-        if not (is_scalar(kind) or (is_view(kind) and ViewType.of(kind).access != "shared")):
+        if not (is_scalar(without_index(kind)) or (is_view(kind) and ViewType.of(kind).access != "shared")):
             raise error(kernel, f"argument {number} must be a scalar or a const or mut view, got {kind}")
         if isinstance(facts, ArrayFacts):
             rank = ViewType.of(kind).rank

@@ -26,7 +26,7 @@ from tileir.dialect.declaration import (
     result,
 )
 from tileir.dialect.functions import callee
-from tileir.dialect.types import ANY, CAPTURED, INDEX, SCALAR, VIEW, ViewType, bool_type, index_type, scalar_type
+from tileir.dialect.types import ANY, BOOL, CAPTURED, INDEX, SCALAR, VIEW, ViewType, bool_type, index_type, scalar_type
 from tileir.dtypes import PACKED_BITS
 
 
@@ -40,6 +40,16 @@ class DimOp(Op, mnemonic="dim"):
     def check(self) -> None:
         rank = ViewType.of(self.view).rank
         self.require(0 <= self.axis < rank, f"axis {self.axis} is outside a view of rank {rank}")
+
+
+class HasTensorMapOp(Op, mnemonic="has_tensor_map"):
+    """Whether TMA can serve the view, given its array's `tile.facts`, as `as_tensor_map` says in Python.
+
+    It is known at compile time, and the branch of an `scf.if` that it rules out is never compiled.
+    """
+
+    result_type: ir.Type = result(BOOL, init=False)
+    view: ir.Value = operand(VIEW)
 
 
 class CaptureOp(Op, mnemonic="capture"):

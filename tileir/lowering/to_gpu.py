@@ -10,6 +10,7 @@ from tileir import dtypes, targets
 from tileir.dialect import functions
 from tileir.dialect.builders import inside
 from tileir.dialect.declaration import Effect, error
+from tileir.dialect.signature import SIGNATURE, signature_attribute
 from tileir.dialect.structure import effect_of
 from tileir.dialect.types import dtype_of, is_view
 from tileir.dialect.upstream import run_upstream
@@ -38,6 +39,7 @@ class ConvertTileToGpu(Pass, name="convert-tile-to-gpu"):
                     memref.global_(ARENA, ir.TypeAttr.get(arena_type()), alignment=_ARENA_ALIGNMENT)
                     plan = _lower(kernel)
             container.attributes[PLAN] = ir.StringAttr.get(plan.to_json())
+            container.attributes[SIGNATURE] = signature_attribute(kernel)
             container.attributes[TARGET] = ir.StringAttr.get(functions.target_of(kernel).name)
         for function in functions.functions(module):
             function.erase()

@@ -1,7 +1,8 @@
-"""The one form in which the tool reports anything wrong."""
+"""The one form in which the tools report anything."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -15,12 +16,17 @@ COMMAND_LINE = Position("<command line>")
 
 
 class Diagnostic(Exception):
-    def __init__(self, where: Position, message: str) -> None:
+    """An error is raised. A warning or a remark is only collected, and a note belongs to one of the three."""
+
+    def __init__(
+        self, where: Position, message: str, severity: str = "error", notes: Sequence[Diagnostic] = ()
+    ) -> None:
         super().__init__(where, message)
-        self.where, self.message = where, message
+        self.where, self.message, self.severity, self.notes = where, message, severity, notes
 
     def __str__(self) -> str:
-        return f"{self.where.file}:{self.where.line}:{self.where.column}: error: {self.message}"
+        own = f"{self.where.file}:{self.where.line}:{self.where.column}: {self.severity}: {self.message}"
+        return "\n".join([own, *map(str, self.notes)])
 
 
 def describe(failure: BaseException) -> str:

@@ -1,8 +1,9 @@
-"""`--verify-diagnostics`: the errors that an input's comments say it must give."""
+"""`--verify-diagnostics`: the diagnostics that an input's comments say it must give."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tileir.opt.diagnostics import Diagnostic, Position
@@ -21,22 +22,22 @@ class _Expectation:
     pattern: re.Pattern[str]
 
     def matches(self, found: Diagnostic) -> bool:
-        in_place = (self.severity, self.written_at.file, self.line) == ("error", found.where.file, found.where.line)
-        return in_place and self.pattern.search(found.message) is not None
+        in_place = (self.written_at.file, self.line) == (found.where.file, found.where.line)
+        return in_place and self.severity == found.severity and self.pattern.search(found.message) is not None
 
 
-def mismatches(chunk: Chunk, found: Diagnostic | None) -> list[Diagnostic]:
-    """How the chunk's outcome differs from what its comments expect. A chunk stops at its first error."""
+def mismatches(chunk: Chunk, produced: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """How the chunk's outcome differs from what its comments expect. A note need not be expected."""
     try:
         unmet = _expectations(chunk)
     except Diagnostic as malformed:
         return [malformed]
     problems = []
-    if found is not None:
+    for found in (each for diagnostic in produced for each in (diagnostic, *diagnostic.notes)):
         if met := next((expected for expected in unmet if expected.matches(found)), None):
             unmet.remove(met)
-        else:
-            problems.append(Diagnostic(found.where, f"unexpected error: {found.message}"))
+        elif found.severity != "note":
+            problems.append(Diagnostic(found.where, f"unexpected {found.severity}: {found.message}"))
     return problems + [Diagnostic(e.written_at, f'expected {e.severity} "{e.text}" was not produced') for e in unmet]
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import difflib
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -15,6 +15,7 @@ from mlir.passmanager import PassManager
 from tileir import pipeline
 from tileir.dialect import functions
 from tileir.dialect.upstream import run_upstream
+from tileir.errors import CompileError
 from tileir.opt.diagnostics import COMMAND_LINE, Diagnostic, describe
 from tileir.passes import stages
 from tileir.passes.base import PASSES, Pass
@@ -39,6 +40,16 @@ class OwnStep:
     def name(self) -> str:
         return self.instance.name
 
+    @property
+    def pipeline(self) -> str:
+        """With the options that are not at their defaults."""
+        values = {
+            key: (getattr(self.instance, f.name), f.default) for key, f in options_of(type(self.instance)).items()
+        }
+        settings = [f"{key}={_spelt(value)}" for key, (value, default) in values.items() if value != default]
+        text = f"{self.name}{{{' '.join(settings)}}}" if settings else self.name
+        return f"{_FUNCTION}({text})" if self.on_each_kernel else text
+
     def run(self, module: ir.Operation) -> None:
         if self.on_each_kernel:
             for kernel in functions.kernels(module):
@@ -46,7 +57,6 @@ class OwnStep:
                     self.instance.run_on_kernel(kernel)
         else:
             self.instance.run(module)
-        stages.record(module, self.instance, pipeline.TILE_PASSES)
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,31 @@ def from_flag(flag: str) -> list[Step]:
     if len(entries) == 1 and entries[0][0] in (_MODULE, "any") and entries[0][1] == "(":
         value = entries[0][2]
     return _flattened(value, [])
+
+
+def tile_passes() -> tuple[Pass, ...]:
+    """The JIT's, with the plugins' passes that name a stage."""
+    added = [_instantiate(kind, "") for kind in PASSES.values() if kind.runs_after]
+    try:
+        return stages.joined(pipeline.TILE_PASSES, added)
+    except CompileError as failure:
+        raise _refuse(failure.message) from None
+
+
+def require_pass(name: str) -> None:
+    if name not in PASSES:
+        _upstream_step(name, "", [], nest_as_needed=True)
+    elif PASSES[name] is pipeline.TilePipeline:
+        raise _refuse(f"{name} stands for many passes. Name one of them: --dump-pass-pipeline lists them.")
+
+
+def as_pipeline(steps: Sequence[Step]) -> str:
+    """What `--dump-pass-pipeline` prints. Its second line is what `--pass-pipeline` takes."""
+    return f"Pass Manager with {len(steps)} passes:\n{_MODULE}({','.join(step.pipeline for step in steps)})"
+
+
+def _spelt(value: object) -> str:
+    return shlex.quote(",".join(map(str, value)) if isinstance(value, tuple) else str(value))
 
 
 def options_of(kind: type[Pass]) -> dict[str, dataclasses.Field]:
@@ -115,7 +150,7 @@ def _steps(name: str, options: str, anchors: list[str], *, nest_as_needed: bool)
     if name not in PASSES:
         return [_upstream_step(name, options, anchors, nest_as_needed)]
     instance = _instantiate(PASSES[name], options)
-    parts = pipeline.TILE_PASSES if isinstance(instance, pipeline.TilePipeline) else (instance,)
+    parts = tile_passes() if isinstance(instance, pipeline.TilePipeline) else (instance,)
     works_on_kernels = all(type(part).run_on_kernel is not Pass.run_on_kernel for part in parts)
     if anchors and not (anchors in ([_FUNCTION], ["any"]) and works_on_kernels):
         places = f"the top {_MODULE}" + f" or its {_FUNCTION} ops" * works_on_kernels

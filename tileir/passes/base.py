@@ -13,11 +13,19 @@ PASSES: dict[str, type[Pass]] = {}
 
 
 class Pass:
-    """A frozen dataclass whose fields are its options. Declaring one with a `name` gives `tileir-opt` that flag."""
+    """A frozen dataclass whose fields are its options. Declaring one with a `name` gives `tileir-opt` that flag.
+
+    A user's pass that is declared with `after="tile-fold-views"` joins the pipeline behind that pass.
+    """
 
     name: ClassVar[str]
+    runs_after: ClassVar[str | None] = None
 
-    def __init_subclass__(cls, name: str | None = None) -> None:
+    def __init_subclass__(cls, name: str | None = None, after: str | None = None) -> None:
+        if after:
+            if not name:
+                raise TypeError(f"{cls.__name__} joins the pipeline, so it needs a name as well as `after`")
+            cls.runs_after = after
         if name:
             cls.name = name
             PASSES[name] = cls

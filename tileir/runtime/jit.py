@@ -16,6 +16,7 @@ from tileir.runtime.check_mode import is_checking
 from tileir.runtime.devices import DeviceArray, default_target
 from tileir.runtime.eager import eager
 from tileir.runtime.locks import compiling
+from tileir.runtime.lowered_programs import LoweredProgram
 from tileir.runtime.options import stream_handle, updated
 from tileir.runtime.programs import IrProgram, Program, PythonProgram, leaf_types
 from tileir.runtime.signature import Parameter, parameters_of
@@ -216,7 +217,16 @@ def kernel(function: Callable[..., object]) -> Kernel:
     return result
 
 
-def compile(module_or_text: object) -> IrKernel:
-    """Make a kernel of tile IR, given as an `mlir.ir.Module` or as text."""
+def compile(module_or_text: object, *, kernel: str | None = None) -> IrKernel:
+    """Make a kernel of IR at any stage: a module, text, bytecode or a path. `kernel` names one of several."""
+    from tileir import pipeline
+
     with compiling:
-        return IrKernel(IrProgram(module_or_text), Options(target=None))
+        return kernel_of_ir(pipeline.to_text(module_or_text, kernel))
+
+
+def kernel_of_ir(text: str) -> IrKernel:
+    from tileir import pipeline
+
+    target = pipeline.lowered_for(text)
+    return IrKernel(LoweredProgram(text, target) if target else IrProgram(text), Options(target=target))

@@ -107,10 +107,10 @@ class PythonProgram:
 class IrProgram:
     name = "the kernel"
 
-    def __init__(self, module_or_text: object) -> None:
+    def __init__(self, text: str) -> None:
         from tileir import pipeline
 
-        self._text = pipeline.to_text(module_or_text)
+        self._text = text
         self._parameters = pipeline.signature(self._text)
         # Facts say nothing of a static extent or of a narrow int's range, so those are checked at every call.
         self.can_repeat = all(
@@ -139,6 +139,10 @@ class IrProgram:
         from tileir import pipeline
 
         return pipeline.specialise(self._text, facts, options)
+
+    def assumed_facts(self, of_call: tuple[Facts, ...]) -> tuple[Facts, ...]:
+        """What the binary for a call with these facts relies on."""
+        return of_call
 
     def no_facts(self) -> tuple[Facts, ...]:
         return tuple(

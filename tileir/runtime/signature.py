@@ -54,9 +54,10 @@ def parameters_of(program: programs.Program, args: tuple, keywords: dict[str, ob
         for index, (leaf, facts) in enumerate(zip(call.leaves, facts_of(call.leaves, call.packed, written)))
     ]
     if isinstance(program, programs.IrProgram):  # which may fix extents, and narrow its ints
+        assumed = program.assumed_facts(tuple(found.facts for found in of_leaves))
         return tuple(
-            dataclasses.replace(found, dtype=declared.dtype, shape=declared.shape or ())
-            for found, declared in zip(of_leaves, program._parameters)
+            dataclasses.replace(found, dtype=declared.dtype, shape=declared.shape or (), facts=facts)
+            for found, declared, facts in zip(of_leaves, program._parameters, assumed)
         )
     assert isinstance(program, programs.PythonProgram) and isinstance(call.structure, tuple)
     values, by_name = program._values(args, keywords), {found.name: found for found in of_leaves}

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tileir.errors import CompileError, LaunchError, TileError
+from tileir.errors import LaunchError
 from tileir.runtime.constants import constants_key
 
 
@@ -32,27 +32,9 @@ class UserPasses:
     def applied_to(self, tile_ir: str) -> str:
         if not self.steps:
             return tile_ir
-        from mlir import ir
+        from tileir import pipeline
 
-        from tileir import dialect, pipeline
-        from tileir.dialect.verifier import verify_unlowered
-
-        with dialect.new_context(), ir.Location.unknown():
-            module = pipeline.parse(tile_ir)
-            for step in self.steps:
-                name = type(step).__name__
-                try:
-                    step.run(module.operation)
-                except TileError:
-                    raise
-                except Exception as error:
-                    raise CompileError(f"the pass {name} failed with {type(error).__name__}: {error}") from error
-                try:
-                    dialect.verify(module)
-                    verify_unlowered(module.operation)
-                except CompileError as error:
-                    raise CompileError(f"the pass {name} left invalid IR: {error.message}", error.where) from None
-            return str(module.operation.get_asm(enable_debug_info=True))
+        return pipeline.run_users_passes(tile_ir, self.steps)
 
 
 NO_PASSES = UserPasses()

@@ -109,9 +109,9 @@ func.func @schedule() attributes {tile.schedule = {warps = 32, producer_warps = 
 
 // -----
 
-func.func @index() {
+func.func @vector() {
   // expected-error @below {{a value must be a view, a scalar or a tile}}
-  %0 = arith.constant 0 : index
+  %0 = arith.constant dense<0> : vector<4xi32>
   return
 }
 

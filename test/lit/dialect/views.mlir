@@ -8,6 +8,7 @@
 // CHECK-LABEL: @layouts
 // CHECK-SAME: !tile.view<tensor<?x?xf32>, "const"> {tile.facts = {align = 16 : i64, unit_axis = 1 : i64}}
 // CHECK: "tile.dim"(%arg0) {axis = 1 : i64}
+// CHECK: "tile.has_tensor_map"(%arg0)
 // CHECK: "tile.strided"{{.*}}axes = [1, 0]
 // CHECK: "tile.window"{{.*}}boundary = ["clamp", "zero"]
 // CHECK: "tile.tiled"
@@ -17,6 +18,7 @@ func.func @layouts(%x: !matrix {tile.facts = {align = 16, unit_axis = 1}}, %y: !
   %c0 = arith.constant 0 : i64
   %c2 = arith.constant 2 : i64
   %n = "tile.dim"(%x) {axis = 1} : (!matrix) -> i64
+  %served = "tile.has_tensor_map"(%x) : (!matrix) -> i1
   %0 = "tile.strided"(%x, %c0, %i, %n, %n, %c2, %c2) {axes = [1, 0], operandSegmentSizes = array<i32: 1, 2, 2, 2>} : (!matrix, i64, i64, i64, i64, i64, i64) -> !matrix
   %1 = "tile.window"(%0, %i, %i, %n, %n) {boundary = ["clamp", "zero"], operandSegmentSizes = array<i32: 1, 2, 2>} : (!matrix, i64, i64, i64, i64) -> !matrix
   %2 = "tile.tiled"(%1, %c2, %c2) : (!matrix, i64, i64) -> !tiles

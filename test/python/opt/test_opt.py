@@ -1,12 +1,8 @@
 """tileir-opt as its users meet it: options, good input in any dress, and bad input of every kind."""
 
-import os
 import random
 import re
-import subprocess
-import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
@@ -15,9 +11,9 @@ from tileir.opt.driver import run
 from tileir.passes.base import PASSES
 
 from support.paths import ROOT
+from support.tools import Outcome, assert_refused, in_a_process
 
 MATMUL = ROOT / "test/lit/Inputs/matmul.mlir"
-COMMAND = [sys.executable, "-P", "-m", "tileir.opt"]
 KERNEL = """// Un noyau bien élevé
 func.func @kernel() {
   "tile.print"() {pieces = ["é"]} : () -> ()
@@ -41,42 +37,6 @@ class Mine(Pass, name="mine"):
     def run_on_kernel(self, kernel):
         {body}
 """
-
-
-class Outcome(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def opt(tmp_path, monkeypatch, capsys):
-    """Runs the tool in this process on `in.mlir`, which holds `text`."""
-    monkeypatch.chdir(tmp_path)
-    known = dict(PASSES)
-
-    def call(text, *arguments):
-        Path("in.mlir").write_bytes(text if isinstance(text, bytes) else text.encode())
-        try:
-            return Outcome(run(["in.mlir", *arguments]), *capsys.readouterr())
-        finally:
-            PASSES.clear()
-            PASSES.update(known)
-
-    return call
-
-
-def in_a_process(text, *arguments, **environment):
-    done = subprocess.run(
-        [*COMMAND, *arguments], input=text.encode(), capture_output=True, env=os.environ | environment, timeout=300
-    )
-    return Outcome(done.returncode, done.stdout.decode(), done.stderr.decode())
-
-
-def assert_refused(outcome, place, message):
-    assert outcome.code == 1
-    assert outcome.err.startswith(f"{place}: error: ") and message in outcome.err
-    assert outcome.err.count("\n") == 1
 
 
 def test_help_has_a_line_for_each_pass(opt):
@@ -148,6 +108,9 @@ def test_input_that_cannot_be_read(capsys, name):
         ("--pass-pipeline=func.fun(cse)", "there is no such op"),
         ("--pass-pipeline=func.func(convert-tile-to-gpu)", "runs on the top builtin.module"),
         ("--pass-pipeline=convert-gpu-to-nvvm", "restricted to 'gpu.module'"),
+        ("--mlir-print-ir-after=cse,tile-fold-view", "Did you mean tile-fold-views?"),
+        ("--mlir-print-ir-before=tile-pipeline", "stands for many passes"),
+        ("--target=sm_50", "invalid choice"),
         ("--emit=sass", "invalid choice"),
         ("-o", "needs a value"),
         ("second.mlir", "unrecognized arguments"),
@@ -179,10 +142,31 @@ def test_a_plugins_options(opt):
         ("raise SystemExit(0)", "mine.py:1:1", "SystemExit"),
         ("x = 1", "mine.py:1:1", "declares no pass"),
         (PLUGIN.format(body="pass").replace('"mine"', '"tile-simplify"'), "mine.py:1:1", "already a pass named"),
+        (
+            PLUGIN.format(body="pass").replace('"mine"', '"mine", after="tea"'),
+            "<command line>:1:1",
+            "Choose from: tile-",
+        ),
+        (
+            "from tileir.dialect.declaration import Op\nclass Mine(Op, mnemonic='dot'): ...",
+            "mine.py:2:1",
+            "already an op",
+        ),
         (PLUGIN.format(body="{}['key']"), "in.mlir:2:1", "failed while running mine (KeyError: 'key')"),
         (PLUGIN.format(body="kernel.entry_block.operations[0].pieces = ()"), "in.mlir:3:3", "mine left invalid IR"),
     ],
-    ids=["missing", "syntax", "raises", "exits", "empty", "name taken", "pass raises", "pass breaks the IR"],
+    ids=[
+        "missing",
+        "syntax",
+        "raises",
+        "exits",
+        "empty",
+        "name taken",
+        "no such stage",
+        "op taken",
+        "pass raises",
+        "pass breaks the IR",
+    ],
 )
 def test_broken_plugin(opt, source, place, message):
     if source is not None:
@@ -239,17 +223,6 @@ def test_an_expectation_that_fails(opt, text, complaints):
     code, _, err = opt(text, "--verify-diagnostics")
     assert code == 1 and len(err.splitlines()) == len(complaints)
     assert all(complaint in line for complaint, line in zip(complaints, err.splitlines()))
-
-
-def test_the_manuals_samples_run(opt):
-    page = (ROOT / "docs/tileir-opt.md").read_text()
-    (sample,) = re.findall(r"```mlir\n(.*?)```", page, re.DOTALL)
-    assert opt(sample, "--verify-diagnostics") == (0, "", "")
-    commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    script = re.sub(r"\btileir-opt\b", f"'{sys.executable}' -P -m tileir.opt", commands)
-    done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert ".entry tile_matmul" in done.stdout and "tile.approximate" in done.stdout
 
 
 ATTRIBUTES = ['"x"', "-1", "0", "9223372036854775807", "99999999999999999999 : i128", "1 : index", "1 : ui8", "1.5"]

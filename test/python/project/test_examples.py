@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -18,10 +19,11 @@ NEED_PYTORCH = {"gpt2", "tensor_parallel"}
 
 
 @pytest.fixture
-def load(device, checker, monkeypatch):
+def load(device, checker, monkeypatch, forget_plugins):
     """Imports an example, which then runs on `device`: on the CPU, under the checker."""
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(ti, "has_gpu", lambda: device.name == "cuda")
+    sys.modules.pop("user_op", None)  # so that it declares its op again
     return importlib.import_module
 
 

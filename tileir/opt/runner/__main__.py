@@ -1,0 +1,3 @@
+from tileir.opt.runner import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""What other front ends write, rewritten to the few ops that the rest of the passes know."""
