@@ -50,7 +50,7 @@ func.func @tensor_map_of_a_strided_array(%x: !view {tile.facts = {align = 4, for
 
 // A flag says that the user asked for TMA. The access's name is only for people.
 // CHECK-LABEL: @asked_for
-// CHECK: "tile.load"(%arg0{{.*}}explicit = true, path = "tma"
+// CHECK: "tile.load"(%arg0{{.*}}explicit = true{{.*}}path = "tma"
 func.func @asked_for(%x: !view {tile.facts = {align = 16, unit_axis = 0, forward = true, nonempty = true, small = true}}) {
   %c0 = arith.constant 0 : i64
   %stage = "tile.shared"() : () -> !buffer
