@@ -20,10 +20,11 @@ class ArrayFacts:
     merges: tuple[int, ...] = ()
     """The axes `i` with `strides[i] == shape[i + 1] * strides[i + 1]`."""
     forward: bool = False
-    """Every stride is positive and below TMA's limit."""
+    """Every stride is positive and below `2**40` bytes, which is TMA's limit."""
     nonempty: bool = False
+    """Every extent is at least 1."""
     small: bool = False
-    """Every extent, and the number of elements, is at most `targets.TMA_MAX_EXTENT`."""
+    """Every extent, and the number of elements, is at most `2**31 - 2**20`, which TMA can reach."""
     alias_group: int = 0
     """Arrays of different groups share no memory, or are both read-only."""
 

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import argparse
+import ast
+import dataclasses
+import functools
 import inspect
+import itertools
 import re
 import sys
 from pathlib import Path
 
-from tileir.dialect.declaration import OPS, AttributeField, Effect, Field, Op, OperandField, ResultField
+from mlir import ir
 
+from tileir import dialect as tile
+from tileir.dialect import functions, tile_ops, view_ops
+from tileir.dialect.declaration import OPS, AttributeField, Effect, Field, Op, OperandField, ResultField, source_line
+from tileir.dialect.parser import parse_unchecked
+from tileir.dialect.verifier import walk
+from tileir.facts import ArrayFacts, IntFacts
+
+EXAMPLES = Path(__file__).with_name("op_examples.mlir")
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "dialect.md"
 MARKER = "<!-- tools/op_reference.py writes the rest of this page. -->"
 TITLES = {
@@ -25,33 +37,102 @@ TITLES = {
     "warp_ops": "Warp-wide ops",
     "checker_ops": "The checker's ops",
 }
+FOR_THE_COMPILER = (
+    view_ops.ViewOp,
+    view_ops.LayerOp,
+    view_ops.CallBackedOp,
+    tile_ops.ElementwiseOp,
+    tile_ops.RearrangeOp,
+)
+"""Families whose docstrings tell a reader of the page nothing."""
+BUILDERS = {getattr(getattr(tile, name), "__wrapped__", None): name for name in tile.__all__}
 
 
 def reference() -> str:
     modules = {op.__module__.rpartition(".")[2] for op in OPS.values()}
     if untitled := modules - TITLES.keys():
         raise SystemExit(f"give {min(untitled)} a title in {__file__}")
-    sections = []
+    text = EXAMPLES.read_text(encoding="utf-8")
+    examples, aliases = _examples(text), "\n".join(re.findall(r"^!.*", text, re.MULTILINE))
+    sections = [*_facts(), "## Types in the examples", f"```mlir\n{aliases}\n```"]
     for name, title in TITLES.items():
         module = sys.modules[f"tileir.dialect.{name}"]
-        sections += [f"## {title}", inspect.cleandoc(module.__doc__ or "")]
-        sections += [_describe(op) for op in OPS.values() if op.__module__ == module.__name__]
+        ops = [op for op in OPS.values() if op.__module__ == module.__name__]
+        sections += [f"## {title}", inspect.cleandoc(module.__doc__ or ""), *_shared_meanings(ops)]
+        sections += [_describe(op, examples.get(op)) for op in ops]
     return "\n\n".join(sections) + "\n"
 
 
-def _describe(op: type[Op]) -> str:
-    """The op's own meaning comes first, then what it shares with its family."""
-    family = op.__mro__[: op.__mro__.index(Op)]
-    meanings = [inspect.cleandoc(kind.__doc__) for kind in family if kind.__doc__]
-    parts = [f"### `{op.OPERATION_NAME}`", *meanings]
+def _examples(text: str) -> dict[type[Op], str]:
+    """Each is parsed and verified."""
+    lines, found = text.splitlines(), {}
+    with tile.new_context(), ir.Location.unknown():
+        module = parse_unchecked(text, str(EXAMPLES))
+        tile.verify(module)
+        for op in walk(module.operation):
+            if isinstance(op, Op):
+                shown = [lines[source_line(op).line - 1].strip()]
+                if "function" in op.attributes and isinstance(op.attributes["function"], ir.FlatSymbolRefAttr):
+                    start = source_line(functions.callee(op, op.function)).line - 1
+                    shown = [*lines[start : lines.index("}", start) + 1], *shown]
+                found.setdefault(type(op), "\n".join(shown))
+    return found
+
+
+def _facts() -> list[str]:
+    parts = ["## Facts", "The entries of an argument's `tile.facts`. One that is left out has its default."]
+    for record, of in ((ArrayFacts, "a view"), (IntFacts, "an integer")):
+        rows = [
+            f"| `{field.name}` | `{_spelt(field.default)}` | {_field_docs(record).get(field.name, '')} |"
+            for field in dataclasses.fields(record)
+        ]
+        parts.append("\n".join([f"| Fact of {of} | Default | Meaning |", "|---|---|---|", *rows]))
+    return [*parts, inspect.cleandoc(ArrayFacts.__doc__ or "")]
+
+
+@functools.cache
+def _field_docs(kind: type) -> dict[str, str]:
+    """The docstrings under a class's own fields, which Python does not keep."""
+    (definition,) = ast.parse(inspect.getsource(kind)).body
+    return {
+        field.target.id: " ".join(after.value.value.split())
+        for field, after in itertools.pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+    }
+
+
+def _families(op: type[Op]) -> tuple[type, ...]:
+    return op.__mro__[1 : op.__mro__.index(Op)]
+
+
+def _shared_meanings(ops: list[type[Op]]) -> list[str]:
+    """What a family of ops has in common, said once."""
+    paragraphs = []
+    for family in dict.fromkeys(family for op in ops for family in _families(op)):
+        if family.__doc__ and family not in FOR_THE_COMPILER:
+            members = ", ".join(f"`{op.OPERATION_NAME}`" for op in ops if issubclass(op, family))
+            paragraphs.append(f"**{members}.**\n{inspect.cleandoc(family.__doc__)}")
+    return paragraphs
+
+
+def _describe(op: type[Op], example: str | None) -> str:
+    parts = [f"### `{op.OPERATION_NAME}`", inspect.cleandoc(op.__doc__ or "")]
     if op.effect != Effect.NONE:
         parts.append(f"Effect: {op.effect.value}.")
+    if example:
+        parts.append(f"```mlir\n{example}\n```")
+    if op in BUILDERS:
+        taken = [field for field in op.fields.values() if not getattr(field, "fixed", False)]
+        parameters = [field.name + f"={field.default!r}" * (field.default is not Field.default) for field in taken]
+        parts.append(f"Builder: `tile.{BUILDERS[op]}({', '.join(parameters)})`, or the class `tile.{op.__name__}`.")
     if op.fields:
-        parts.append("\n".join(["| Field | Kind | Takes |", "|---|---|---|", *map(_row, op.fields.values())]))
-    return "\n\n".join(parts)
+        docs = {name: doc for kind in (*_families(op), op) for name, doc in _field_docs(kind).items()}
+        rows = [_row(field, docs.get(name)) for name, field in op.fields.items()]
+        parts.append("\n".join(["| Field | Kind | Takes |", "|---|---|---|", *rows]))
+    return "\n\n".join(filter(None, parts))
 
 
-def _row(field: Field) -> str:
+def _row(field: Field, meaning: str | None) -> str:
     if isinstance(field, AttributeField):
         kind, takes = "attribute", field.codec.summary
         if not field.required:
@@ -60,8 +141,9 @@ def _row(field: Field) -> str:
         assert isinstance(field, (OperandField, ResultField))
         noun = "operand" if isinstance(field, OperandField) else "result"
         kind = {"single": noun, "optional": f"optional {noun}", "variadic": f"{noun}s"}[field.arity]
-        takes = re.sub(r"![\w.]+", r"`\g<0>`", field.constraint.summary)
-    return f"| `{field.name}` | {kind} | {re.sub(r'vector<[^>]+>', _as_code, takes)} |"
+        takes = re.sub(r"![\w.]+", r"`\g<0>`", field.constraint.description or field.constraint.summary)
+    takes = re.sub(r"vector<[^>]+>", _as_code, takes)
+    return f"| `{field.name}` | {kind} | {f'{takes}. {meaning}' if meaning else takes} |"
 
 
 def _as_code(match: re.Match[str]) -> str:

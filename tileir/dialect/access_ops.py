@@ -204,7 +204,7 @@ class FreeOp(Op, mnemonic="free"):
     """Ends the life of the shared buffer under `view`."""
 
     effect = Effect.WRITE
-    view: ir.Value = operand(VIEW)
+    view: ir.Value = operand(VIEW.described_as("a shared buffer, or a view of one"))
 
 
 class BarrierOp(Op, mnemonic="new_barrier"):
@@ -256,7 +256,7 @@ class TensorMapLoadOp(TensorMapOp, mnemonic="tensor_map_load"):
 
     view: ir.Value = operand(VIEW)
     barrier: ir.Value = operand(BARRIER)
-    buffer: ir.Value = operand(VIEW)
+    buffer: ir.Value = operand(VIEW.described_as("a shared buffer, or a view of one"))
     pos: Sequence[ir.Value] = operands(INDEX)
 
     def check(self) -> None:
@@ -267,7 +267,7 @@ class TensorMapStoreOp(TensorMapOp, mnemonic="tensor_map_store"):
     """Starts a TMA copy of `buffer` to the box at `pos`. Refused elements are dropped."""
 
     view: ir.Value = operand(VIEW)
-    buffer: ir.Value = operand(VIEW)
+    buffer: ir.Value = operand(VIEW.described_as("a shared buffer, or a view of one"))
     pos: Sequence[ir.Value] = operands(INDEX)
 
     def check(self) -> None:

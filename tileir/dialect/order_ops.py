@@ -15,8 +15,8 @@ from tileir.dialect.types import TILE, dtype_of, element_of, shape_of
 class NetworkOp(Op):
     """Each key is one element from each tile of `words`: an unsigned number, with its highest 32 bits first."""
 
-    result_types: Sequence[ir.Type] = results(TILE)
-    words: Sequence[ir.Value] = operands(TILE)
+    result_types: Sequence[ir.Type] = results(TILE.described_as("a tile of i32"))
+    words: Sequence[ir.Value] = operands(TILE.described_as("a tile of i32"))
     axis: int = attribute(INT)
 
     @property
@@ -100,7 +100,7 @@ class GatherOp(Op, mnemonic="gather"):
 
     result_type: ir.Type = result(TILE)
     value: ir.Value = operand(TILE)
-    indices: ir.Value = operand(TILE)
+    indices: ir.Value = operand(TILE.described_as("a tile of i64"))
     axis: int = attribute(INT)
 
     def check(self) -> None:
@@ -115,8 +115,8 @@ class GatherOp(Op, mnemonic="gather"):
 class BincountOp(Op, mnemonic="bincount"):
     """Element `i` is how many elements of `value` equal `i`."""
 
-    result_type: ir.Type = result(TILE)
-    value: ir.Value = operand(TILE)
+    result_type: ir.Type = result(TILE.described_as("a tile of i32, of rank 1"))
+    value: ir.Value = operand(TILE.described_as("a tile of i32 or i64"))
 
     def check(self) -> None:
         dtype = dtype_of(self.value.type)

@@ -140,7 +140,7 @@ class ApproximateOp(ElementwiseOp, mnemonic="approximate"):
 class IotaOp(Op, mnemonic="iota"):
     """Each element is its own coordinate on `axis`."""
 
-    result_type: ir.Type = result(TILE)
+    result_type: ir.Type = result(TILE.described_as("a tile of i64"))
     axis: int = attribute(INT, default=0)
 
     def check(self) -> None:
@@ -243,7 +243,7 @@ class ExtractOp(Op, mnemonic="extract"):
     """The scalar in a tile of one element."""
 
     result_type: ir.Type = result(SCALAR)
-    value: ir.Value = operand(TILE)
+    value: ir.Value = operand(TILE.described_as("a tile of one element"))
 
     def check(self) -> None:
         self.expect("the number of elements to be", 1, math.prod(shape_of(self.value.type)))
@@ -308,10 +308,10 @@ class DotOp(Op, mnemonic="dot"):
     f32 keeps full precision unless `tf32`. fp8 is promoted to f32 every 128 of K unless `fast_accum`.
     """
 
-    result_type: ir.Type = result(TILE)
-    a: ir.Value = operand(TILE)
-    b: ir.Value = operand(TILE)
-    acc: ir.Value = operand(TILE)
+    result_type: ir.Type = result(TILE.described_as("the type of `acc`"))
+    a: ir.Value = operand(TILE.described_as("an M×K tile of numbers"))
+    b: ir.Value = operand(TILE.described_as("a K×N tile of the same element"))
+    acc: ir.Value = operand(TILE.described_as("an M×N tile"))
     unsigned: bool = attribute(FLAG, default=False)
     tf32: bool = attribute(FLAG, default=False)
     fast_accum: bool = attribute(FLAG, default=False)

@@ -10,7 +10,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from mlir import ir
@@ -197,6 +197,12 @@ class Constraint:
     irdl: str
     accepts: Callable[[ir.Type], bool]
     spelling: str = ""
+    description: str = ""
+    """For the op reference, where `summary` says too much or too little."""
+
+    def described_as(self, description: str) -> Constraint:
+        """For a field that its op's `check` narrows."""
+        return replace(self, description=description)
 
 
 def exactly(spelling: str) -> Constraint:
@@ -212,13 +218,13 @@ _TENSOR, _ANY_VIEW = 'irdl.base "!builtin.tensor"', "irdl.base @tile::@view"
 ANY = Constraint("any type", "irdl.any", lambda type: True)
 INDEX, BOOL, I32, POINTER = exactly("i64"), exactly("i1"), exactly("i32"), exactly("!llvm.ptr")
 BARRIER, CAPTURED, PIPE, ACCUMULATOR, PING_PONG = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
-VIEW = Constraint("a view of a tileir element", _ANY_VIEW, is_view)
+VIEW = Constraint("a view of a tileir element", _ANY_VIEW, is_view).described_as("a view")
 BUFFER = Constraint("a shared buffer of static, positive shape", _ANY_VIEW, _is_buffer)
 SCALAR = Constraint("a scalar", "irdl.any", is_scalar)
 TILE = Constraint(
     f"a tile of positive static shape, at most {targets.MAX_TILE_ELEMENTS} elements", _TENSOR, is_valid_tile
-)
-VALUE = Constraint(f"a scalar or {TILE.summary}", "irdl.any", _is_value)
+).described_as("a tile")
+VALUE = Constraint(f"a scalar or {TILE.summary}", "irdl.any", _is_value).described_as("a scalar or a tile")
 INDICES = _values_of("i64 or a tile of i64", lambda dtype: dtype == dtypes.i64)
 MASK = _values_of("i1 or a tile of i1", lambda dtype: dtype == dtypes.bool)
 INTEGERS = _values_of("an integer or a tile of integers", lambda dtype: dtype.is_integer)

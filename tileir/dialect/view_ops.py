@@ -56,7 +56,7 @@ class CaptureOp(Op, mnemonic="capture"):
     """Wraps a scalar or a view that a view's function takes. IRDL wants one type for a whole list of operands."""
 
     result_type: ir.Type = result(CAPTURED, init=False)
-    value: ir.Value = operand(ANY)
+    value: ir.Value = operand(ANY.described_as("a scalar or a view"))
 
     def check(self) -> None:
         kind = self.value.type
@@ -261,7 +261,7 @@ class DecodedOp(LayerOp, mnemonic="decoded"):
     scales: ir.Value | None = operand(VIEW, default=None)
     zeros: ir.Value | None = operand(VIEW, default=None)
     table: ir.Value | None = operand(VIEW, default=None)
-    global_scale: ir.Value | None = operand(SCALAR, default=None)
+    global_scale: ir.Value | None = operand(SCALAR.described_as("f32"), default=None)
     block: tuple[int, ...] = attribute(INTS, default=())
 
     def check(self) -> None:

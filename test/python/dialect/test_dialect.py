@@ -182,6 +182,17 @@ def test_the_op_reference_is_current():
     assert done.returncode == 0, done.stderr
 
 
+def test_the_op_references_builders_take_what_it_says():
+    page = (ROOT / "docs/dialect.md").read_text()
+    builders = dict(re.findall(r"^Builder: `tile\.(\w+)\((.*)\)`", page, re.MULTILINE))
+    assert set(builders) == {name for name in tile.__all__ if hasattr(getattr(tile, name), "__wrapped__")}
+    for name, parameters in builders.items():
+        names = ", ".join(re.findall(r"(?:^| )([a-z]\w*)", parameters))
+        with pytest.raises(TypeError, match=re.escape(f"takes ({names})")):
+            getattr(tile, name)(no_such_field=0)
+    assert re.search(r"### `tile\.iota`[^#]*```mlir\n%\w+ = \"tile\.iota\"[^#]*\| result \| a tile of i64 \|", page)
+
+
 def test_the_manuals_samples_run():
     samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/dialect.md").read_text(), re.DOTALL)
     assert samples and all("assert" in sample for sample in samples)
