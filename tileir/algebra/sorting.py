@@ -54,15 +54,29 @@ def rank_bits(layout: RegisterLayout, axis: int, span: int) -> list[int]:
     return sorted(bits, key=lambda bit: ((axis, bit) in layout.lanes, bit))
 
 
+def after_halving(layout: RegisterLayout, axis: int, run: list[int], bit: int) -> list[int]:
+    """The bits of the rank in a `run`, once the two runs that differ in `bit` have given their lesser half.
+
+    Two lanes share that half out, if they can, and do not both hold all of it.
+    """
+    in_registers = sum((axis, own) not in layout.lanes for own in run)
+    if (axis, bit) in layout.lanes and in_registers:
+        return [*run[: in_registers - 1], bit, *run[in_registers:]]
+    return run
+
+
 def sorted_layout(layout: RegisterLayout, axis: int, span: int, kept: int, shape: Shape) -> RegisterLayout:
     """Where a sort of each `span` keys in `layout` leaves the `kept` least, as a tile of `shape`."""
-    ranks, kept_bits = rank_bits(layout, axis, span), ceil_log2(kept)
+    ranks = rank_bits(layout, axis, span)
+    run = ranks[: ceil_log2(kept)]
+    for bit in ranks[len(run) :]:
+        run = after_halving(layout, axis, run, bit)
 
     def move(bit: Bit) -> Bit | None:
         if bit[0] != axis:
             return bit
         if bit[1] not in ranks:
-            return axis, bit[1] - len(ranks) + kept_bits
-        return (axis, ranks.index(bit[1])) if ranks.index(bit[1]) < kept_bits else None
+            return axis, bit[1] - len(ranks) + len(run)
+        return (axis, run.index(bit[1])) if bit[1] in run else None
 
     return layout.moved(shape, move)

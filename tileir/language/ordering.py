@@ -67,12 +67,14 @@ def _element(key: Tile, dtype: DType) -> Tile:
     return _from_bits(key ^ sign if dtype.kind == "signed" else key, dtype)
 
 
-def _tying_key(tile: Tile) -> Tile:
-    """A key that is the same for both zeros, and for all NaNs."""
+def _tying_key(tile: Tile, descending: bool) -> Tile:
+    """A key that is the same for both zeros, and for all NaNs. A float's lies its magnitude away from the middle."""
     if not _has_sign_bit(tile.dtype):
-        return _key(tile)
-    bits, sign = _bits(tile), _sign_bit(tile.dtype)
-    return where(tile != tile, 2 * sign - 1, where(tile < 0, -bits, bits | sign))
+        return ~_key(tile) if descending else _key(tile)
+    bits, middle = _bits(tile), _sign_bit(tile.dtype)
+    if descending:
+        return where(tile != tile, 1, where(tile > 0, middle - bits, bits | middle))
+    return where(tile != tile, 2 * middle - 1, where(tile < 0, -bits, bits | middle))
 
 
 def _words(key: Tile) -> list[Tile]:
@@ -99,16 +101,15 @@ def _stably_sorted(tile: Tile, axis: int, count: int, descending: bool) -> tuple
     tag = rearrange.along(tile.shape, axis).astype(dtypes.u32).broadcast_to(tile.shape)
     if signed:  # the key loses a zero's sign
         tag = tag << 1 | convert(_bits(tile) >> dtype.bits - 1, dtypes.u32)
-    key, tag_bits = _tying_key(tile), ceil_log2(tile.shape[axis]) + signed
-    words = _words(~key if descending else key)
+    words, tag_bits = _words(_tying_key(tile, descending)), ceil_log2(tile.shape[axis]) + signed
     if _width(dtype) + tag_bits <= _WORD_BITS:
         (word,) = _least([words[0] << tag_bits | tag], axis, count)
         words, tag = [word >> tag_bits], word & 2**tag_bits - 1
     else:
         *words, tag = _least([*words, tag], axis, count)
-    key = ~_joined(words, dtype) if descending else _joined(words, dtype)
+    key = _joined(words, dtype)
     if not signed:
-        return _element(key, dtype), tag.astype(dtypes.i64)
+        return _element(~key if descending else key, dtype), tag.astype(dtypes.i64)
     sign = _sign_bit(dtype)
     bits = where(key < sign, -key, key) & sign - 1 | convert(tag, key.dtype) << dtype.bits - 1
     return _from_bits(bits, dtype), (tag >> 1).astype(dtypes.i64)

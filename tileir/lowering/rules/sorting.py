@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mlir import ir
 from mlir.dialects import arith, gpu, llvm, vector
@@ -10,7 +10,7 @@ from mlir.dialects import arith, gpu, llvm, vector
 from tileir import targets
 from tileir.algebra.expr import less
 from tileir.algebra.linear import LinearMap, ceil_log2, ceil_pow2
-from tileir.algebra.sorting import is_within_warps, rank_bits
+from tileir.algebra.sorting import after_halving, is_within_warps, rank_bits
 from tileir.dialect.order_ops import CompareExchangeOp, NetworkOp, SortOp
 from tileir.dialect.types import Shape
 from tileir.lowering.scalars import Int, i32, integer
@@ -56,6 +56,10 @@ def _odd_even_merge(count: int) -> Iterator[tuple[int, int]]:
         yield from ((low, low + gap) for low in range(count - gap) if low & gap)
 
 
+def _without(line: Line, bit: int) -> list[int]:
+    return [place for place in line if not place >> bit & 1]
+
+
 class _Network:
     """Steps along one axis of a layout. Each names the bits of the coordinate in which two compared keys differ."""
 
@@ -69,7 +73,6 @@ class _Network:
             f"the limit is {targets.MAX_THREAD_KEYS}. Use a smaller tile, or more warps.",
         )
         self.lanes = {bit[1]: 1 << lane for lane, bit in enumerate(self.layout.lanes) if bit and bit[0] == op.axis}
-        self._warp_size = i32(targets.WARP)
 
     def lines(self) -> Iterator[tuple[Shape, Line]]:
         """Each line and its first offset. Padding becomes the greatest key."""
@@ -85,27 +88,36 @@ class _Network:
                 line[place] = key if exists is None else _select(exists, key, greatest)
             yield first, line
 
-    def step(self, line: Line, bits: Sequence[int], only_least: bool = False) -> Line:
-        """The last of `bits` says which key of a pair takes the greater. With `only_least`, that one is dropped."""
-        in_registers, top = sum(1 << bit for bit in bits if bit not in self.lanes), bits[-1]
-        made = {}
-        if top not in self.lanes:
-            for low in (place for place in line if not place >> top & 1):
-                if only_least:
-                    made[low] = _least(line[low], line[low ^ in_registers])
-                else:
-                    made[low], made[low ^ in_registers] = _ordered(line[low], line[low ^ in_registers])
-            return made
-        across, is_upper = i32(sum(self.lanes.get(bit, 0) for bit in bits)), self.thread.role.thread & self.lanes[top]
-        takes_greater = is_upper > 0
-        for place, own in line.items():
-            partner = line[place ^ in_registers]
-            other = [gpu.shuffle(word, across, self._warp_size, gpu.ShuffleMode.XOR)[0] for word in partner]
-            if only_least:
-                made[place] = _least(own, other)
-            else:
-                made[place] = _select(arith.xori(_is_less(own, other), takes_greater), own, other)
+    def _partners(self, line: Line, bits: Sequence[int], places: Iterable[int]) -> Iterator[tuple[int, Key]]:
+        """For each of `places`, the key whose coordinate differs from it in `bits`."""
+        in_registers = sum(1 << bit for bit in bits if bit not in self.lanes)
+        across = sum(self.lanes.get(bit, 0) for bit in bits)
+        operands = (i32(across), i32(targets.WARP), gpu.ShuffleMode.XOR) if across else None
+        for place in places:
+            key = line[place ^ in_registers]
+            yield place, [gpu.shuffle(word, *operands)[0] for word in key] if operands else key
+
+    def step(self, line: Line, bits: Sequence[int]) -> Line:
+        """Orders each pair. The last of `bits` is set in the place of the greater key, and only a lane's has others."""
+        made, top = {}, bits[-1]
+        if top in self.lanes:
+            takes_greater = (self.thread.role.thread & self.lanes[top]) > 0
+            for place, other in self._partners(line, bits, line):
+                made[place] = _select(arith.xori(_is_less(line[place], other), takes_greater), line[place], other)
+        else:
+            for low in _without(line, top):
+                made[low], made[low + (1 << top)] = _ordered(line[low], line[low + (1 << top)])
         return made
+
+    def halve(self, line: Line, run: list[int], bit: int) -> tuple[Line, list[int]]:
+        """The lesser half of each two sorted runs that differ in `bit`, sorted, and the bits of its rank."""
+        shared = after_halving(self.layout, self.op.axis, run, bit)
+        (dropped,) = {*run, bit} - {*shared}
+        partners = self._partners(line, [*run, bit], _without(line, dropped))
+        line = {place: _least(line[place], other) for place, other in partners}
+        for rank in reversed(range(len(shared))):  # the upper lane holds its share backwards
+            line = self.step(line, shared[: rank + 1] if shared[rank] == bit else [shared[rank]])
+        return line, shared
 
     def merge(self, line: Line, bits: Sequence[int]) -> Line:
         """Joins sorted runs in pairs. `bits` are those of a key's rank in the joined run, the lowest first."""
@@ -137,15 +149,15 @@ class _Network:
 def _sort(thread: Thread, op: SortOp) -> None:
     """Runs grow until they hold the keys to keep. From then on, each two give the lesser half of their keys."""
     ranks = rank_bits(thread.layout(op.words[0], op), op.axis, op.span)
-    network, kept = _Network(thread, op), ranks[: ceil_log2(op.kept)]
-    lines = {}
+    network, lines = _Network(thread, op), {}
     for first, line in network.lines():
-        for count in range(1, len(kept) + 1):
-            line = network.merge(line, kept[:count])
-        for bit in ranks[len(kept) :]:
-            line = network.clean(network.step(line, [*kept, bit], only_least=True), kept)
+        run = ranks[: ceil_log2(op.kept)]
+        for count in range(1, len(run) + 1):
+            line = network.merge(line, run[:count])
+        for bit in ranks[len(run) :]:
+            line, run = network.halve(line, run, bit)
         lines[first] = {
-            (place >> len(ranks) << len(kept)) + sum((place >> bit & 1) << rank for rank, bit in enumerate(kept)): key
+            (place >> len(ranks) << len(run)) + sum((place >> bit & 1) << rank for rank, bit in enumerate(run)): key
             for place, key in line.items()
         }
     network.finish(lines)
