@@ -84,7 +84,7 @@ def errors(result: torch.Tensor, expected: torch.Tensor) -> tuple[float, float]:
 
 
 def measure(work: str, contest: Contest) -> Result:
-    contest.result.fill_(float("nan"))
+    contest.result.fill_(float("nan") if contest.result.is_floating_point() else -1)
     contest.ours(0)
     synchronize()
     error, worst = errors(contest.result, contest.expected)
@@ -100,6 +100,13 @@ def measure(work: str, contest: Contest) -> Result:
     ours, theirs = map(statistics.median, times)
     shown = {name: getattr(contest, name) for name in ("peer_name", "amount", "unit", "goal", "group")}
     return Result(work, seconds=ours, peer_seconds=theirs, error=error, **shown)
+
+
+def seconds_of(contender: Contender) -> float:
+    """A quick time of one call, to choose among a peer's configurations."""
+    if SMOKE:
+        return _host_seconds(lambda: contender(0))
+    return min(_device_seconds(lambda: contender(0), lambda: contender(0)) for _ in range(5))
 
 
 def _timer(contender: Contender, contest: Contest) -> Callable[[], float]:

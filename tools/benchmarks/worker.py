@@ -21,6 +21,7 @@ SUITES = {
     "copy": "bandwidth.copy_rows",
     "softmax": "bandwidth.softmax_rows",
     "rms_norm": "bandwidth.rms_norm_rows",
+    "ordering": "ordering.ordering_rows",
     "neighbours": "neighbours.neighbour_rows",
     "launch": "latency.launch_rows",
     "first_call": "latency.first_call_rows",
