@@ -38,6 +38,7 @@ from tileir.passes.memory.expand_copies import ExpandCopies
 from tileir.passes.memory.expand_gathers import ExpandGathers
 from tileir.passes.memory.insert_barriers import InsertBarriers
 from tileir.passes.placement.assign_layouts import AssignLayouts
+from tileir.passes.placement.share_barriers import ShareBarriers
 from tileir.passes.placement.split_scans import SplitScans
 from tileir.passes.placement.split_sorts import SplitSorts
 from tileir.passes.products.check_products import CheckProducts
@@ -83,6 +84,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     DeferStores(),
     # Placed tiles: where every element lives.
     AssignLayouts(),
+    ShareBarriers(),
     AllocateShared(),
     InsertBarriers(),
     StaggerWarpgroups(),

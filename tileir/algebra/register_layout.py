@@ -59,13 +59,29 @@ class RegisterLayout:
         return RegisterLayout(shape, tuple(registers), tuple(threads[:LANE_BITS]), tuple(threads[LANE_BITS:]))
 
     @staticmethod
-    def blocked(shape: Shape, warps: int, axis: int = -1, vector: int = 1) -> RegisterLayout:
-        """`vector` neighbours along `axis` to a thread, and neighbouring threads next to each other: it coalesces."""
+    def blocked(
+        shape: Shape,
+        warps: int,
+        axis: int = -1,
+        vector: int = 1,
+        row_lanes: int | None = None,
+        kept: Sequence[Bit] = (),
+    ) -> RegisterLayout:
+        """`vector` neighbours along `axis` to a thread, and neighbouring threads next to each other: it coalesces.
+
+        With `row_lanes`, a row has more threads than that only if the other axes cannot share them out evenly.
+        Threads take the bits `kept` last.
+        """
         axis %= len(shape)
         count = LANE_BITS + ceil_log2(warps)
-        along = _bits(shape, axis)[ceil_log2(vector) :]
-        others = [bit for other in reversed(range(len(shape))) if other != axis for bit in _bits(shape, other)]
-        return RegisterLayout.of_threads(shape, [*along, *others, *[None] * count][:count])
+        along = [bit for bit in _bits(shape, axis)[ceil_log2(vector) :] if bit not in kept]
+        others = [bit for i in reversed(range(len(shape))) if i != axis for bit in _bits(shape, i) if bit not in kept]
+        order = [*along, *others]
+        if row_lanes:
+            even = [bit for bit in others if shape[bit[0]] % (2 << bit[1]) == 0]
+            order = [*along[: max(ceil_log2(row_lanes), count - len(even))], *even, *order]
+        last = [bit for bit in kept if bit[0] != axis or 1 << bit[1] >= vector]
+        return RegisterLayout.of_threads(shape, [*dict.fromkeys([*order, *last]), *[None] * count][:count])
 
     @staticmethod
     def crossed(shape: Shape, warps: int, vectors: dict[int, int]) -> RegisterLayout | None:
@@ -185,6 +201,17 @@ class RegisterLayout:
         return self.moved(
             shape, lambda bit: (axis, across.index(bit)) if bit in across else None if bit[0] == axis else bit
         )
+
+    def sliced(self, shape: Shape, starts: Sequence[int], steps: Sequence[int]) -> RegisterLayout | None:
+        """The layout in which a slice moves no data, if there is one."""
+        for axis, (start, step) in enumerate(zip(starts, steps)):
+            takes_every = is_pow2(step) and start < step <= self.contiguous(axis)
+            if step == 1:
+                if not self.splits_at(axis, start, shape[axis]):
+                    return None
+            elif not takes_every or shape[axis] * step != self.shape[axis]:
+                return None
+        return self.moved(shape, lambda bit: (bit[0], bit[1] - ceil_log2(steps[bit[0]])))
 
     def splits_at(self, axis: int, start: int, extent: int) -> bool:
         """Whether the `extent` elements from `start` are the same registers in every thread, laid out as `resized`."""

@@ -61,6 +61,28 @@ def vector_width(op: MemoryOp, indices: Indices, axis: int) -> tuple[int, str]:
     return width, reason
 
 
+def known_skew(op: MemoryOp, indices: Indices) -> int | None:
+    """How many elements past an aligned vector a load's runs start, if that is a constant.
+
+    The vectors around a run must be safe to read: nothing writes them, and each lies wholly in a row or outside it.
+    """
+    if not isinstance(op, LoadOp) or not indices.is_constant_memory(op.array):
+        return None
+    facts, shape = indices.facts(op.array), shape_of(op.lane_type)
+    axis, width = Axis(op.axis % len(shape), shape[op.axis]), targets.VECTOR_BYTES // dtype_of(op.lane_type).itemsize
+    if facts.align < targets.VECTOR_BYTES or not facts.whole_vectors or facts.unit_axis < 0 or axis.extent % width:
+        return None
+    coords = [indices[coord] for coord in op.coords]
+    if [coord.slope(axis) for coord in coords] != [int(i == facts.unit_axis) for i in range(len(coords))]:
+        return None
+    if any(division.positive for coord in coords for division in coord.divisions()):  # known only under the mask
+        return None
+    if op.mask is not None and any(v.args and axis in v.expr.variables for v in indices[op.mask].variables):
+        return None
+    start = coords[facts.unit_axis] - axis.expr
+    return None if (start - start.offset).divisor % width else start.offset % width
+
+
 def atomic_width(op: AtomicRmwOp, indices: Indices) -> tuple[int, str]:
     """The most elements that the chip's `atom` and `red` take at once, or 0, and why not 16 bytes' worth."""
     dtype, chip = ViewType.of(op.array).dtype, functions.target_of(indices.kernel)

@@ -11,6 +11,7 @@ from mlir import ir
 from tileir import targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.patches import Patches
+from tileir.algebra.shuffles import ShufflePlan
 from tileir.dialect.access_ops import ATOMIC_KIND, CACHE, ORDER
 from tileir.dialect.declaration import (
     FLAG,
@@ -41,8 +42,10 @@ from tileir.dialect.types import (
     VALUE,
     VIEW,
     ViewType,
+    dtype_of,
     element_of,
     is_tile,
+    layout_of,
     scalar_type,
     shape_of,
 )
@@ -346,6 +349,23 @@ class PlaceOp(RearrangeOp, mnemonic="place"):
     def check(self) -> None:
         super().check()
         self.expect("a result of shape", *self.shapes)
+
+
+class ShuffleOp(Op, mnemonic="shuffle"):
+    """The same tile in another register layout, in which each warp needs only elements that it holds."""
+
+    result_type: ir.Type = result(TILE)
+    value: ir.Value = operand(TILE)
+
+    @property
+    def plan(self) -> ShufflePlan | None:
+        source, target = layout_of(self.value.type), layout_of(self.result_type)
+        return ShufflePlan.of(source, target, dtype_of(self.result_type).bits) if source and target else None
+
+    def check(self) -> None:
+        self.expect("a result of shape", shape_of(self.value.type), shape_of(self.result_type))
+        self.expect("the result to have the element", element_of(self.value.type), element_of(self.result_type))
+        self.require(self.plan, "both tiles must have layouts, and no element may change its warp")
 
 
 class SyncOp(Op, mnemonic="sync"):

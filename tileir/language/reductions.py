@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -134,6 +135,18 @@ def min(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tile:
     return _extreme("min", x, axis, keepdims)
 
 
+def _matches_or_is_nan(name: str, tile: Tile, extreme: Tile) -> Tile:
+    """In one comparison an element: whether it is not at or below the float just under the maximum.
+
+    Only NaN is not at or below +inf, which serves a maximum of NaN. Under -inf lies a NaN, which nothing is below.
+    """
+    wide, word = (dtypes.f64, dtypes.i64) if tile.dtype == dtypes.f64 else (dtypes.f32, dtypes.i32)
+    tile, extreme = (convert(x, wide) if name == "max" else -convert(x, wide) for x in (tile, extreme))
+    bits, negative_tiny = extreme.bitcast(word), 1 - 2 ** (word.bits - 1)
+    under = where(extreme == 0, negative_tiny, where(bits < 0, bits + 1, bits - 1)).bitcast(wide)
+    return ~(tile <= where(extreme != extreme, math.inf, under))
+
+
 def _place_of_extreme(name: str, x: Any, axis: int | None, keepdims: bool) -> Tile:
     tile = as_tile(x, f"arg{name}")
     if axis is None:
@@ -141,9 +154,8 @@ def _place_of_extreme(name: str, x: Any, axis: int | None, keepdims: bool) -> Ti
     else:
         axis = rearrange.normal_axis(axis, tile.ndim, f"arg{name}")
         places = rearrange.arange(tile.shape[axis]).reshape(-1, *[1] * (tile.ndim - 1 - axis))
-    found = tile == _extreme(name, tile, axis, keepdims=True)
-    if tile.dtype.is_float:
-        found |= tile != tile
+    extreme = _extreme(name, tile, axis, keepdims=True)
+    found = _matches_or_is_nan(name, tile, extreme) if tile.dtype.is_float else tile == extreme
     return min(where(found, places.astype(dtypes.i32), tile.size), axis, keepdims=keepdims).astype(dtypes.i64)
 
 

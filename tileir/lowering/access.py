@@ -74,9 +74,9 @@ class Access:
         """With `once`, only the first of the threads that hold copies accepts."""
         return self._runs(self.edge_width if masked else self.width, masked, once)
 
-    def vectors(self, once: bool = False) -> Iterator[Run]:
-        """Runs of 16 bytes, whatever their alignment, and before the mask."""
-        return self._runs(targets.VECTOR_BYTES // self.dtype.itemsize, False, once)
+    def vectors(self, once: bool = False, width: int | None = None) -> Iterator[Run]:
+        """Runs of `width` or else of 16 bytes, whatever their alignment, and before the mask."""
+        return self._runs(width or targets.VECTOR_BYTES // self.dtype.itemsize, False, once)
 
     def _runs(self, width: int, masked: bool, once: bool) -> Iterator[Run]:
         thread, axis = self.thread, self.axis

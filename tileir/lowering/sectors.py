@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from mlir.dialects import gpu
-
 from tileir.algebra.register_layout import WGMMA_LANES
+from tileir.algebra.shuffles import ShufflePlan
 from tileir.dialect.types import ViewType
 from tileir.lowering.access import Access
-from tileir.lowering.scalars import Int, i32, pack, unpack, words_of
+from tileir.lowering.shuffles import change_layout
 from tileir.lowering.thread import Registers
-from tileir.targets import WARP
 
 _PAIR_BIT, _BLOCK_BIT = (1, 1), (1, 3)
 _PAIR, _BLOCK = 2, 8
@@ -32,17 +30,7 @@ def writes_half_sectors(access: Access) -> bool:
 
 def trade_pairs(access: Access, registers: Registers) -> tuple[Access, Registers]:
     """Neighbouring lanes swap a pair. The even one then has half of one block of 8, and the odd one of the next."""
-    thread, swap = access.thread, {_PAIR_BIT: _BLOCK_BIT}
-    layout = access.layout.moved(access.layout.shape, lambda bit: swap.get(bit, bit))
-    is_odd, traded = (thread.role.thread & 1).equals(1), Registers()
-    for row, column in layout.offsets:
-        if column % (2 * _PAIR) == 0:
-            pairs = (words_of(pack([registers[row, column + i], registers[row, column + i + 1]])) for i in (0, _BLOCK))
-            first, second = [], []
-            for left, right in zip(*(map(Int, words) for words in pairs)):
-                got = Int(gpu.shuffle(right.unless(is_odd, left).value, i32(1), i32(WARP), gpu.ShuffleMode.XOR)[0])
-                first.append(left.unless(is_odd, got))
-                second.append(got.unless(is_odd, right))
-            elements = (element for word in first + second for element in unpack(word.value, access.stored_type))
-            traded.update(((row, column + i), element) for i, element in enumerate(elements))
-    return Access(thread, access.op, layout), traded
+    layout = access.layout.moved(access.layout.shape, lambda bit: _BLOCK_BIT if bit == _PAIR_BIT else bit)
+    plan = ShufflePlan.of(access.layout, layout, access.dtype.bits)
+    assert plan
+    return Access(access.thread, access.op, layout), change_layout(access.thread, registers, plan)

@@ -17,6 +17,7 @@
 // CHECK: "tile.fill"
 // CHECK: "tile.sync"() {fence = "shared"}
 // CHECK: "tile.place"{{.*}}#tile.registers<[], {{\[\[}}0, 0], [0, 1], [0, 2], [0, 3], [0, 4]], []>
+// CHECK: "tile.shuffle"
 // CHECK: "tile.hardware_id"() {axis = 1 : i64, which = "origin"}
 // CHECK: "tile.lag"() {staggered = true}
 // CHECK: "tile.tile_id"({{.*}}) {pinned = true}
@@ -35,6 +36,7 @@ func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}
   "tile.sync"() {fence = "shared"} : () -> ()
   %ones = arith.constant dense<1.0> : tensor<32xf32>
   %3 = "tile.place"(%ones) : (tensor<32xf32>) -> !placed
+  %copies = "tile.shuffle"(%3) : (!placed) -> tensor<32xf32, #tile.registers<[[0, 0]], [[], [0, 1], [0, 2], [0, 3], [0, 4]], []>>
   %4 = "tile.hardware_id"() {which = "origin", axis = 1} : () -> i64
   %6 = "tile.lag"() {staggered = true} : () -> i64
   %5 = "tile.tile_id"(%4) {pinned = true} : (i64) -> i64

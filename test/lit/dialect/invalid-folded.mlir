@@ -428,6 +428,17 @@ func.func private @pending() {
 
 // -----
 
+!by_warps = tensor<2xf32, #tile.registers<[], [[], [], [], [], []], [[0, 0]]>>
+!by_lanes = tensor<2xf32, #tile.registers<[], [[0, 0], [], [], [], []], [[]]>>
+
+func.func private @shuffle_between_warps(%u: !by_warps) {
+  // expected-error @below {{no element may change its warp}}
+  %0 = "tile.shuffle"(%u) : (!by_warps) -> !by_lanes
+  return
+}
+
+// -----
+
 func.func private @place_shape(%u: tensor<4xf32>) {
   // expected-error @below {{expected a result of shape (4,), got (8,)}}
   %0 = "tile.place"(%u) : (tensor<4xf32>) -> tensor<8xf32>

@@ -8,16 +8,10 @@ import pytest
 
 import tileir as ti
 
-from support.access_paths import aligned_empty, pitched
+from support.access_paths import aligned_copy, pitched
 from support.assembler import assemble
 
 FLOATS = (np.float32, np.float16, ml_dtypes.bfloat16)
-
-
-def aligned(values, dtype):
-    array = aligned_empty(np.size(values), dtype).reshape(np.shape(values))
-    array[...] = values
-    return array
 
 
 def atomics_in(compiled):
@@ -72,8 +66,10 @@ def add_and_keep(values: ti.View, total: ti.ViewMut, olds: ti.ViewMut):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_a_vector_gives_its_old_values_and_treats_subnormals_as_one_element_does(device, dtype):
     tiny = float(ml_dtypes.finfo(dtype).smallest_subnormal)
-    start, values = (aligned(np.resize(cycle, 1000), dtype) for cycle in ([1, tiny, -3, 0, 2], [2, tiny, 1, tiny, 0.5]))
-    total, olds = aligned(start, dtype), aligned(np.full(1024, 7), dtype)
+    start, values = (
+        aligned_copy(np.resize(cycle, 1000), dtype) for cycle in ([1, tiny, -3, 0, 2], [2, tiny, 1, tiny, 0.5])
+    )
+    total, olds = aligned_copy(start, dtype), aligned_copy(np.full(1024, 7), dtype)
     device.run(add_and_keep[1], values, total, olds)
     sums = [3, 0, -2, 0, 2.5] if dtype == np.float32 else [3, 2 * tiny, -2, tiny, 2.5]
     np.testing.assert_array_equal(total.astype(np.float64), np.resize(sums, 1000))
@@ -92,8 +88,8 @@ def split_k(a: ti.View, b: ti.View, wide: ti.ViewMut, narrow: ti.ViewMut):
 
 def test_an_accumulator_is_added_in_runs_of_four(device):
     rng = np.random.default_rng(0)
-    a, b = (aligned(rng.integers(-2, 3, shape), np.float16) for shape in ((60, 48), (48, 24)))
-    outs = [aligned(np.zeros((60, 24)), dtype) for dtype in (np.float32, np.float16)]
+    a, b = (aligned_copy(rng.integers(-2, 3, shape), np.float16) for shape in ((60, 48), (48, 24)))
+    outs = [aligned_copy(np.zeros((60, 24)), dtype) for dtype in (np.float32, np.float16)]
     device.run(split_k[3], a, b, *outs)
     for out in outs:
         np.testing.assert_array_equal(out, a.astype(np.float32) @ b.astype(np.float32))

@@ -60,6 +60,12 @@ def aligned_empty(size, dtype=np.uint8, skew=0):
     return memory[start : start + length].view(dtype)
 
 
+def aligned_copy(values, dtype):
+    array = aligned_empty(np.size(values), dtype).reshape(np.shape(values))
+    array[...] = values
+    return array
+
+
 def pitched(values, dtype, skew=0, guard=111):
     """A copy of `values` whose rows start `skew` bytes past a multiple of 16, with `guard` between them."""
     *outer, columns = np.shape(values)

@@ -53,6 +53,7 @@ _THREAD_INFO = {
     gpu.ClusterDimBlocksOp: 40,
 }
 _STOPPING = 48
+_REDUX_KINDS = {"add": arith.addi, "max": arith.maxsi, "min": arith.minsi, "umax": arith.maxui, "umin": arith.minui}
 _SHORT_LOOP_TRIPS = 256
 
 
@@ -148,6 +149,7 @@ class _HostKernel:
             StoreIfOp: _store_if,
             gpu.PrintfOp: self._printf,
             gpu.ShuffleOp: self._shuffle,
+            nvvm.ReduxOp: self._redux,
             gpu.BarrierOp: lambda op: call(op, "barrier", 0, self._plan.threads),
             nvvm.BarrierOp: lambda op: call(op, "barrier", op.barrierId, op.numberOfThreads),
             nvvm.SyncWarpOp: lambda op: call(op, "warp_sync"),
@@ -232,6 +234,12 @@ class _HostKernel:
     def _shuffle(self, op: gpu.ShuffleOp) -> list[ir.Value]:
         mode = "xor" if "xor" in str(op.attributes["mode"]) else "idx"
         return self._call(op, f"shuffle_{mode}", op.value, op.offset, returns=True)
+
+    def _redux(self, op: nvvm.ReduxOp) -> list[ir.Value]:
+        value, combine = op.val, _REDUX_KINDS[str(op.attributes["kind"]).split()[-1].removesuffix(">")]
+        for lane_mask in (1, 2, 4, 8, 16):
+            value = combine(value, *self._call(op, "shuffle_xor", value, lane_mask, returns=True))
+        return [value]
 
     def _stmatrix(self, op: nvvm.StMatrixOp) -> list[ir.Value]:
         return self._call(op, "stmatrix", op.ptr, len(op.sources), _is_transposed(op), *[*op.sources, 0, 0, 0][:4])

@@ -3,6 +3,7 @@
 from tileir.lowering.rules import (
     atomics,  # noqa: F401
     collectives,  # noqa: F401
+    comparisons,  # noqa: F401
     control,  # noqa: F401
     fields,  # noqa: F401
     im2col,  # noqa: F401
@@ -11,6 +12,7 @@ from tileir.lowering.rules import (
     notes,  # noqa: F401
     ping_pong,  # noqa: F401
     pipes,  # noqa: F401
+    reports,  # noqa: F401
     sorting,  # noqa: F401
     tma,  # noqa: F401
     warp_mma,  # noqa: F401

@@ -1,22 +1,26 @@
-"""Reductions and scans within a warp: one step for each bit of the coordinate, in registers or by a shuffle."""
+"""Work within a warp. Reductions and scans take a step for each bit of the coordinate, in registers or by a shuffle."""
 
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith, func, gpu
+from mlir.dialects import arith, func, nvvm
 
-from tileir.algebra.expr import Expr, less
+from tileir import dtypes, targets
+from tileir.algebra.expr import INT32_MAX, INT32_MIN, Expr, axes_of, less
 from tileir.algebra.linear import LinearMap, ceil_log2
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.analysis.indices import at, source_coords
 from tileir.dialect import functions
 from tileir.dialect.combining import combine_op
 from tileir.dialect.declaration import error
+from tileir.dialect.folded_ops import ShuffleOp
 from tileir.dialect.structure import is_elementwise
-from tileir.dialect.tile_ops import CombineOp, ReduceOp, ScanOp
-from tileir.dialect.types import Shape, dtype_of
+from tileir.dialect.tile_ops import CombineOp, ConvertOp, RearrangeOp, ReduceOp, ScanOp
+from tileir.dialect.types import Shape, dtype_of, element_of, index_type, is_tile, shape_of
 from tileir.lowering import numbers
-from tileir.lowering.scalars import Int, bitcast, bits_of, i32
-from tileir.lowering.thread import Thread, rule
-from tileir.targets import WARP
+from tileir.lowering.scalars import Int, bitcast, bits_of, both, i32, integer
+from tileir.lowering.shuffles import change_layout, from_partner, is_upper
+from tileir.lowering.thread import Registers, Thread, rule
 
 Item = list[ir.Value]
 """The registers, one from each of the op's tiles, at one place."""
@@ -47,15 +51,7 @@ def _select(condition: ir.Value | None, chosen: Item, otherwise: Item) -> Item:
 
 
 def _exchange(item: Item, lane_bit: int) -> Item:
-    def shuffle(word: Int) -> Int:
-        return Int(gpu.shuffle(word.resized(32).value, i32(1 << lane_bit), i32(WARP), gpu.ShuffleMode.XOR)[0])
-
-    def other(value: ir.Value) -> ir.Value:
-        bits, width = Int(bits_of(value)), value.type.width
-        moved = shuffle(bits).resized(width)
-        return bitcast((moved | shuffle(bits >> 32).resized(64) << 32 if width == 64 else moved).value, value.type)
-
-    return [other(value) for value in item]
+    return [from_partner(value, lane_bit) for value in item]
 
 
 def _moved(offset: Shape, axis: int, place: int) -> Shape:
@@ -68,15 +64,68 @@ def _items(thread: Thread, op: CombineOp) -> dict[Shape, Item]:
     return {offset: [tile[offset] for tile in tiles] for offset in layout.offsets}
 
 
-def _is_upper(thread: Thread, lane_bit: int) -> ir.Value:
-    return (thread.role.thread & 1 << lane_bit) > 0
+def _under_rearrangements(value: ir.Value) -> tuple[ir.Value, list[Expr]]:
+    """The tile that `value` is a rearrangement of, and the place in it of each element."""
+    coords = list(axes_of(shape_of(value.type)))
+    while isinstance(value.owner, RearrangeOp):
+        value, coords = value.owner.value, source_coords(value.owner, coords)
+    return value, coords
+
+
+def _first_places(thread: Thread, op: ReduceOp) -> dict[Shape, Item] | None:
+    """A thread's part of `min(where(found, place, extent))`, as in `argmax`: a chain of selects among immediates."""
+    choice, layout, axis = op.values[0].owner, thread.layout(op.values[0], op), op.axis
+    if op.kind != "min" or not isinstance(choice, arith.SelectOp) or not is_tile(choice.condition.type):
+        return None
+    (places, coords), (otherwise, _) = map(_under_rearrangements, (choice.true_value, choice.false_value))
+    narrowing, extent = places.owner, layout.shape[axis]
+    if not isinstance(narrowing, ConvertOp) or element_of(narrowing.value.type) != index_type():
+        return None
+    is_place = at(thread.indices[narrowing.value], coords) == axes_of(layout.shape)[axis]
+    if not is_place or dtype_of(places.type) != dtypes.i32 or not isinstance(otherwise.owner, arith.ConstantOp):
+        return None
+    none, firsts = numbers.literal(otherwise.owner), Registers()
+    if not extent <= none.owner.value.value <= targets.MAX_TILE_ELEMENTS:
+        return None
+    for offset, found in reversed(thread.registers(choice.condition, layout).items()):
+        exists = thread.predicate(less(thread.coords(layout, offset)[axis], extent))
+        row = _moved(offset, axis, 0)
+        firsts[row] = arith.select(both(found, exists), i32(offset[axis]), firsts.get(row, none))
+    start = thread.code.integer(thread.thread_part(layout.thread_maps[axis]), 32)
+    return {row: [arith.minsi((start + first).value, none)] for row, first in reversed(firsts.items())}
+
+
+def _suits_redux(op: ReduceOp, layout: RegisterLayout) -> bool:
+    """One instruction reduces 32-bit integers over a whole warp, and floats' extremes can pose as those."""
+    dtype = dtype_of(op.values[0].type)
+    is_whole_warp = all(bit and bit[0] == op.axis for bit in layout.lanes)
+    kinds = ("max", "min") if dtype.is_float else ("add", "max", "min", "umax", "umin")
+    has_instruction = op.kind in kinds and 8 <= dtype.bits <= 32
+    return has_instruction and is_whole_warp and layout.thread_mask(op.axis) < layout.shape[op.axis]
+
+
+def _redux(op: ReduceOp, value: ir.Value) -> ir.Value:
+    def over_lanes(word: Int) -> Int:
+        return Int(nvvm.redux_sync(integer(32), word.value, nvvm.ReduxKind[str(op.kind).upper()], i32(-1)))
+
+    def ordered(bits: Int) -> Int:
+        """Floats' bits as integers in the same order, and back."""
+        return bits ^ Int(arith.shrsi(bits.value, i32(31))) & INT32_MAX
+
+    dtype = dtype_of(op.values[0].type)
+    if dtype.is_integer:
+        return over_lanes(Int(value).resized(32, signed=op.kind in ("max", "min"))).resized(dtype.bits).value
+    (wide,) = numbers.widen([value], dtype)
+    is_nan, winner = arith.cmpf(arith.CmpFPredicate.UNO, wide, wide), INT32_MAX if op.kind == "max" else INT32_MIN
+    extreme = ordered(over_lanes(ordered(Int(bits_of(wide))).unless(is_nan, winner)))
+    return numbers.narrow([bitcast(extreme.value, wide.type)], dtype)[0]
 
 
 @rule(ReduceOp)
 def _reduce(thread: Thread, op: ReduceOp) -> None:
     """Padding lies at the high end, so a step keeps its lower half alone if the upper one starts in the padding."""
     layout, axis = thread.layout(op.values[0], op), op.axis
-    items, from_thread = _items(thread, op), layout.thread_maps[axis]
+    items, from_thread = _first_places(thread, op) or _items(thread, op), layout.thread_maps[axis]
 
     def exists(place: Expr) -> ir.Value | None:
         return thread.predicate(less(place, layout.shape[axis]))
@@ -86,19 +135,27 @@ def _reduce(thread: Thread, op: ReduceOp) -> None:
             lower = _moved(offset, axis, offset[axis] - bit)
             combined = _combine(op, items[lower], items.pop(offset))
             items[lower] = _select(exists(thread.thread_part(from_thread) + offset[axis]), combined, items[lower])
+    if by_redux := _suits_redux(op, layout):
+        items = {offset: [_redux(op, value)] for offset, (value,) in items.items()}
     for lane_bit, bit in enumerate(layout.thread_maps[axis].images[:5]):
-        if not bit:
+        if by_redux or not bit:
             continue
         from_thread = LinearMap(tuple(0 if image == bit else image for image in from_thread.images))
         upper_exists = exists(thread.thread_part(from_thread) + bit)
         for offset, own in items.items():
             other = _exchange(own, lane_bit)
             if upper_exists is not None or op.function:  # one order in both lanes, so that copies stay equal
-                is_upper = _is_upper(thread, lane_bit)
-                own, other = _select(is_upper, other, own), _select(is_upper, own, other)
+                upper = is_upper(thread, lane_bit)
+                own, other = _select(upper, other, own), _select(upper, own, other)
             items[offset] = _select(upper_exists, _combine(op, own, other), own)
     for number, result in enumerate(op.results):
         thread.values[result] = {offset: item[number] for offset, item in items.items()}
+
+
+@rule(ShuffleOp)
+def _shuffle(thread: Thread, op: ShuffleOp) -> None:
+    assert op.plan
+    thread.values[op.result] = change_layout(thread, thread.registers(op.value, thread.layout(op.value, op)), op.plan)
 
 
 @rule(ScanOp)
@@ -112,14 +169,12 @@ def _scan(thread: Thread, op: ScanOp) -> None:
         op.require((axis, place) not in layout.warps, "a scan must lie within warps. Run tile-split-scans first.")
         if (axis, place) in layout.lanes:
             lane_bit = layout.lanes.index((axis, place))
-            is_upper, others = _is_upper(thread, lane_bit), {at: _exchange(own, lane_bit) for at, own in totals.items()}
+            upper, others = is_upper(thread, lane_bit), {at: _exchange(own, lane_bit) for at, own in totals.items()}
             for offset, prefix in prefixes.items():
                 lower = others[_moved(offset, axis, offset[axis] & ~done)]
-                prefixes[offset] = _select(is_upper, _combine(op, lower, prefix), prefix)
+                prefixes[offset] = _select(upper, _combine(op, lower, prefix), prefix)
             for offset, own in totals.items():
-                totals[offset] = _combine(
-                    op, _select(is_upper, others[offset], own), _select(is_upper, own, others[offset])
-                )
+                totals[offset] = _combine(op, _select(upper, others[offset], own), _select(upper, own, others[offset]))
             continue
         done |= bit
         for offset, prefix in prefixes.items():

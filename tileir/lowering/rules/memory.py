@@ -1,4 +1,4 @@
-"""Loads, stores and bounds reports."""
+"""Loads and stores."""
 
 from __future__ import annotations
 
@@ -11,23 +11,21 @@ from tileir.algebra.register_layout import WGMMA_LANES
 from tileir.analysis import arena
 from tileir.analysis.indices import at
 from tileir.dialect.access_ops import SharedOp
-from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, ReportOp, StoreOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, StoreOp
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
-from tileir.errors import KernelAssertionError, OutOfBoundsError
 from tileir.lowering.access import Access, Run, inside_or_edge
 from tileir.lowering.addresses import Addresses
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import (
     constant,
     i32,
-    integer,
-    negate,
     pack,
     packed_type,
     unpack,
 )
 from tileir.lowering.sectors import trade_pairs, writes_half_sectors
+from tileir.lowering.skewed import is_skewed, load_skewed
 from tileir.lowering.thread import Thread, rule
 from tileir.lowering.unaligned import (
     has_abutting_lanes,
@@ -47,6 +45,9 @@ def _shared(thread: Thread, op: SharedOp) -> None:
 @rule(LoadOp)
 def _load(thread: Thread, op: LoadOp) -> None:
     access = Access(thread, op)
+    if is_skewed(access):
+        load_skewed(access)
+        return
     if op.shifted and access.layout.contiguous(access.axis) * access.dtype.itemsize >= targets.VECTOR_BYTES:
         thread.values[op.result] = load_shifted(access)
         return
@@ -184,30 +185,5 @@ def _refill(thread: Thread, op: RefillOp) -> None:
             return registers
         mask, fill = (thread.registers(value, layout).values() for value in (op.mask, op.fill))
         return [arith.select(*row) for row in zip(mask, registers, fill)]
-
-    inside_or_edge(thread, op, emit)
-
-
-@rule(ReportOp)
-def _report(thread: Thread, op: ReportOp) -> None:
-    layout = thread.layout(op.lane_type, op)
-
-    def emit(masked: bool) -> list[ir.Value]:
-        if not masked:
-            return []
-        failed, position = constant(integer(1), 0), [constant(integer(64), 0)] * len(op.coords)
-        for offset in reversed(layout.offsets):
-            coords = thread.coords(layout, offset)
-            refused = arith.andi(
-                negate(thread.element(op.mask, coords)), thread.code.condition(thread.exists(layout, offset))
-            )
-            position = [
-                arith.select(refused, thread.element(new, coords), old) for new, old in zip(op.coords, position)
-            ]
-            failed = arith.ori(failed, refused)
-        with thread.only_if(failed):
-            kind = KernelAssertionError if op.is_assertion else OutOfBoundsError
-            thread.report(op, kind, op.message, [*position, *map(thread.scalar, op.values)])
-        return []
 
     inside_or_edge(thread, op, emit)

@@ -12,13 +12,14 @@ from tileir import targets
 from tileir.algebra.expr import Expr, axes_of
 from tileir.algebra.linear import ceil_log2
 from tileir.algebra.register_layout import WGMMA_LANES, RegisterLayout
+from tileir.algebra.shuffles import ShufflePlan
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices, source_coords
-from tileir.analysis.vectors import is_worth_transposing
+from tileir.analysis.vectors import is_worth_transposing, known_skew
 from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type
 from tileir.dialect.declaration import error
-from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, PlaceOp, StoreOp
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, PlaceOp, ShuffleOp, StoreOp
 from tileir.dialect.order_ops import NetworkOp
 from tileir.dialect.structure import CONTROL, after, before, carried, erase_dead_ops, in_producer, is_elementwise, users
 from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, RearrangeOp, ReduceOp, ScanOp
@@ -30,10 +31,13 @@ from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import load_shared, store_shared
 from tileir.passes.placement.layout_choice import LayoutChoice, produced_layout, wanted_layout
 
+CHANGE_OF_LAYOUT = "change of layout"
+"""The purpose of a buffer that is written once, read once and freed."""
+
 
 @dataclass(frozen=True)
 class AssignLayouts(Pass, name="tile-assign-layouts"):
-    """Give each tile a register layout, and move data through shared memory where two layouts meet.
+    """Give each tile a register layout, and where two meet, move data by shuffles or else shared memory.
 
     A tile that depends on coordinates and scalars alone gets none: `tile.place` computes it where it is used.
     """
@@ -116,7 +120,10 @@ class _Placer:
         ):
             return layout
         axis, itemsize = op.axis % len(layout.shape), dtype_of(op.lane_type).itemsize
-        run = min(layout.contiguous(axis), targets.VECTOR_BYTES // itemsize if op.shifted else op.vector)
+        widest = targets.VECTOR_BYTES // itemsize if op.shifted or known_skew(op, self.indices) else op.vector
+        run = min(layout.contiguous(axis), widest)
+        if run * itemsize == targets.VECTOR_BYTES and not isinstance(op, AtomicRmwOp):
+            run *= 2 if layout.contiguous(axis) in (2 * run, 4 * run) else 1  # the next instruction ends the sector
         while (axis, ceil_log2(run)) in layout.lanes:
             run *= 2
         scattered = run < min(layout.shape[axis], targets.SECTOR_BYTES // itemsize) and layout.lanes != WGMMA_LANES
@@ -147,7 +154,7 @@ class _Placer:
         _set_layout(value, layout)
         if uses and (spread or expected != layout):
             with after(value.owner):
-                moved = self.through_shared(value, expected)
+                moved = self.through_shared(value, expected) if spread else self.converted(value, expected)
             for user, number in uses:
                 user.operands[number] = moved
 
@@ -155,7 +162,11 @@ class _Placer:
         current = layout_of(value.type)
         if current is None:
             return PlaceOp(placed_type(value.type, layout), value).result
-        return value if current == layout else self.through_shared(value, layout)
+        if current == layout:
+            return value
+        if _suits_shuffles(value, current, layout):
+            return ShuffleOp(placed_type(value.type, layout), value).result
+        return self.through_shared(value, layout)
 
     def through_shared(self, value: ir.Value, layout: RegisterLayout, coords: Sequence[Expr] | None = None) -> ir.Value:
         source = layout_of(value.type)
@@ -163,7 +174,7 @@ class _Placer:
         inner = max(
             reversed(range(len(source.shape))), key=lambda axis: (source.contiguous(axis), source.shape[axis] > 1)
         )
-        buffer = tile.shared(buffer_type(source.shape, element_of(value.type), inner), "change of layout")
+        buffer = tile.shared(buffer_type(source.shape, element_of(value.type), inner), CHANGE_OF_LAYOUT)
         self.store(buffer, value)
         return self.load_and_free(buffer, layout, coords)
 
@@ -193,11 +204,16 @@ class _Placer:
 
     def rearrange(self, op: RearrangeOp) -> None:
         layout, source = self.choice[op.result], layout_of(op.value.type)
-        if source is None or produced_layout(op, source) == layout:
+        if source is None or (produced := produced_layout(op, source)) == layout:
             return
-        with before(op):
-            coords = source_coords(op, axes_of(layout.shape))
-            op.result.replace_all_uses_with(self.through_shared(op.value, layout, coords))
+        if produced and _suits_shuffles(op.value, produced, layout):
+            self.produce(op.result, produced)
+        elif (wanted := wanted_layout(op, op.value, layout)) and _suits_shuffles(op.value, source, wanted):
+            self.require(op, 0, wanted)
+        else:
+            with before(op):
+                coords = source_coords(op, axes_of(layout.shape))
+                op.result.replace_all_uses_with(self.through_shared(op.value, layout, coords))
 
     def concatenate(self, op: ConcatenateOp) -> None:
         layout = self.choice[op.result]
@@ -226,10 +242,16 @@ class _Placer:
                 if layout.shape[axis] == 1:
                     break
                 layout = _gathered(layout, axis)
-                values = [self.through_shared(value, layout) for value in values]
+                values = [self.converted(value, layout) for value in values]
             for old, new in zip(op.results, values):
                 if users(old):
                     old.replace_all_uses_with(self.converted(new, self.choice[old]))
+
+
+def _suits_shuffles(tile: ir.Value, source: RegisterLayout, target: RegisterLayout) -> bool:
+    bits = dtype_of(tile.type).bits
+    plan = ShufflePlan.of(source, target, bits)
+    return plan is not None and plan.is_cheap(bits)
 
 
 def _set_layout(value: ir.Value, layout: RegisterLayout) -> None:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mlir import ir
 from mlir.dialects import arith, func
 
 from tileir import targets
 from tileir.algebra.expr import Axis
-from tileir.algebra.register_layout import RegisterLayout
+from tileir.algebra.linear import ceil_log2, is_pow2
+from tileir.algebra.register_layout import Bit, RegisterLayout
 from tileir.algebra.sorting import is_within_warps, network_layout, sorted_layout
 from tileir.analysis.indices import Indices
-from tileir.analysis.vectors import is_adjacent, offset_of, uniform_run
+from tileir.analysis.vectors import is_adjacent, known_skew, offset_of, uniform_run
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, MemoryOp, RefillOp, StoreOp
 from tileir.dialect.order_ops import NetworkOp, SortOp
-from tileir.dialect.structure import CONTROL, carried, in_producer, is_elementwise
+from tileir.dialect.structure import CONTROL, LOOPS, ancestors, carried, in_producer, is_elementwise
 from tileir.dialect.tile_ops import (
     BroadcastOp,
     ConcatenateOp,
@@ -36,6 +37,10 @@ from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp
 
 _MAX_FREE_DEPTH = 48
 _MAX_RUN = 16
+_MAX_SLICED = 32
+_LINE_BYTES = 128
+_WORDS_PER_VECTOR = 4
+_LEAST_PART, _MOST_PARTS = 16, 4
 
 
 def produced_layout(op: ir.OpView, source: RegisterLayout) -> RegisterLayout | None:
@@ -46,8 +51,7 @@ def produced_layout(op: ir.OpView, source: RegisterLayout) -> RegisterLayout | N
     if isinstance(op, ReshapeOp):
         return source.reshaped(shape)
     if isinstance(op, SliceOp):
-        whole = all(source.splits_at(axis, start, shape[axis]) for axis, start in enumerate(op.starts))
-        return source.resized(shape) if whole and set(op.steps) == {1} else None
+        return source.sliced(shape, op.starts, op.steps)
     return source.resized(shape) if isinstance(op, (ReduceOp, ConcatenateOp)) else None
 
 
@@ -62,7 +66,44 @@ def wanted_layout(op: ir.OpView, operand: ir.Value, result: RegisterLayout) -> R
         head, tail = (shape_of(part.type)[op.axis] for part in (op.head, op.tail))
         splits = result.splits_at(op.axis, 0, head) and result.splits_at(op.axis, head, tail)
         return result.resized(shape) if splits else None
+    if isinstance(op, SliceOp):  # each thread holds all that the slice leaves out
+        whole = result.resized(shape)
+        return whole if len(whole.offsets) <= _MAX_SLICED and produced_layout(op, whole) == result else None
     return result.resized(shape) if isinstance(op, BroadcastOp) else None
+
+
+def _loop_depth(op: ir.OpView) -> int:
+    return sum(isinstance(outer, LOOPS) for outer in ancestors(op))
+
+
+def _parting_bits(op: SliceOp | ConcatenateOp, shape: Shape) -> list[Bit]:
+    """The bits that tell halves or quarters apart, where `op` takes a tile of `shape` to such parts or from them."""
+    part = shape_of((op.result if isinstance(op, SliceOp) else op.head).type)
+    if isinstance(op, SliceOp) and any(
+        step != 1 or start % size for step, start, size in zip(op.steps, op.starts, part)
+    ):
+        return []
+    axes = (i for i, size in enumerate(part) if is_pow2(size) and max(_LEAST_PART, shape[i] / _MOST_PARTS) <= size)
+    return [(axis, bit) for axis in axes for bit in range(ceil_log2(part[axis]), ceil_log2(shape[axis]))]
+
+
+def _reduces_only(users: Sequence[ir.OpView], axis: int) -> bool:
+    return {op.axis for op in users if isinstance(op, ReduceOp)} == {axis}
+
+
+def _blocked_for(
+    users: Sequence[ir.OpView], shape: Shape, warps: int, axis: int, run: int, least_lanes: int
+) -> RegisterLayout:
+    """Rows that are reduced lie in as few threads as coalescing allows, and parts that are split off in one thread."""
+    kept = [bit for op in users if isinstance(op, (SliceOp, ConcatenateOp)) for bit in _parting_bits(op, shape)]
+    return RegisterLayout.blocked(shape, warps, axis, run, least_lanes if _reduces_only(users, axis) else None, kept)
+
+
+def _computed_layout(users: Sequence[ir.OpView], shape: Shape, warps: int) -> RegisterLayout:
+    """For a tile that broadcasts make. If its rows are reduced, a thread takes a few vectors of each of a few rows."""
+    last, per_thread = len(shape) - 1, math.prod(shape) // (warps * targets.WARP)
+    run = _WORDS_PER_VECTOR if _reduces_only(users, last) and per_thread >= _WORDS_PER_VECTOR else 1
+    return _blocked_for(users, shape, warps, last, run, min(max(shape[last] // (2 * run), 1), targets.WARP))
 
 
 class LayoutChoice:
@@ -116,7 +157,7 @@ class LayoutChoice:
                 self._anchor(self._leader(op.results[0]), layouts[1])
         for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
             shape, op = needing[leader]
-            self._anchor(leader, self.coalesced(shape, op, accesses[leader]))
+            self._anchor(leader, self.coalesced(shape, op, accesses[leader], self._users(leader)))
 
     def is_free(self, value: ir.Value) -> bool:
         """Whether a tile depends on coordinates and scalars alone, so that any layout can compute it in place."""
@@ -151,30 +192,48 @@ class LayoutChoice:
             return layout, sorted_layout(layout, op.axis, op.span, op.kept, shape_of(op.result_types[0]))
         return layout, layout
 
-    def coalesced(self, shape: Shape, op: ir.OpView, accesses: list[MemoryOp]) -> RegisterLayout:
-        """The layout that suits the first access to global memory, with runs as long as any access can use."""
+    def coalesced(
+        self, shape: Shape, op: ir.OpView, accesses: list[MemoryOp], users: Sequence[ir.OpView] = ()
+    ) -> RegisterLayout:
+        """The layout that suits the first access to global memory, and then the `users` that move data."""
         warps = self.warps(op)
         if not accesses:
-            return RegisterLayout.blocked(shape, warps)
+            return _computed_layout(users, shape, warps)
         axis = min(accesses, key=self._precedence).axis
-        run = max(self._run(access) for access in accesses if access.axis == axis)
-        for store in accesses:  # L1 serves loads that skip about, but such stores write parts of sectors
-            if isinstance(store, StoreOp) and store.axis == axis and self._indices.is_argument(store.array):
-                is_narrow = store.vector * dtype_of(store.lane_type).itemsize < targets.VECTOR_BYTES
-                # Only a plain copy has the time to shift both ways. Beside arithmetic, single elements are faster.
-                is_copy = isinstance(store.value.owner, (LoadOp, RefillOp))
-                shifts = store.shifted and (is_copy or sum(access.shifted for access in accesses) == 1)
-                run = min(run, store.vector) if is_narrow and not shifts else run
-        for atomic in accesses:  # L2 takes a turn for each sector that an instruction touches, however little of it
-            if isinstance(atomic, AtomicRmwOp) and atomic.axis == axis and is_adjacent(atomic, self._indices):
-                run = min(run, atomic.vector)
+        run = self._common_run([access for access in accesses if access.axis == axis])
         while run > 1 and run * warps * targets.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
         across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
         if across and (crossed := RegisterLayout.crossed(shape, warps, {axis: run, across[0].axis: across[0].vector})):
             return crossed
         least = max((access.vector for access in accesses if access.path == "async"), default=1)
-        return RegisterLayout.blocked(shape, warps, axis, max(run, least))
+        run, itemsize = max(run, least), min(dtype_of(access.lane_type).itemsize for access in accesses)
+        lanes = targets.WARP if any(access.shifted for access in accesses) else _LINE_BYTES // (run * itemsize)
+        return _blocked_for(users, shape, warps, axis % len(shape), run, min(max(lanes, 1), targets.WARP))
+
+    def _users(self, leader: int) -> list[ir.OpView]:
+        """The reductions and slices of the tiles that share a layout, and the concatenations that make them."""
+
+        def whole(op: ir.OpView) -> ir.Value | ir.OpView:
+            return op if isinstance(op, ReduceOp) else op.result if isinstance(op, ConcatenateOp) else op.value
+
+        return [op for op in self._edges[leader] if self._leader(whole(op)) == leader]
+
+    def _common_run(self, accesses: list[MemoryOp]) -> int:
+        """As long as any access can use, unless one that runs as often would then touch parts of sectors."""
+        run, depth = max(map(self._run, accesses)), max(map(_loop_depth, accesses))
+        for access in (access for access in accesses if self._indices.is_argument(access.array)):
+            is_narrow = access.vector * dtype_of(access.lane_type).itemsize < targets.VECTOR_BYTES
+            if isinstance(access, AtomicRmwOp):  # L2 takes a turn for each sector, however little of it is touched
+                run = min(run, access.vector) if is_adjacent(access, self._indices) else run
+            elif isinstance(access, StoreOp) and is_narrow:
+                # Only a plain copy has the time to shift both ways. Beside arithmetic, single elements are faster.
+                is_copy = isinstance(access.value.owner, (LoadOp, RefillOp))
+                shifts = access.shifted and (is_copy or sum(other.shifted for other in accesses) == 1)
+                run = run if shifts else min(run, access.vector)
+            elif not is_narrow and _loop_depth(access) == depth:  # L1 serves loads that skip about a little
+                run = min(run, access.vector * (1 if isinstance(access, StoreOp) else 2))
+        return run
 
     def _precedence(self, access: MemoryOp) -> int:
         """Scattered atomics cost the most, and scattered accesses to shared memory the least."""
@@ -187,7 +246,8 @@ class LayoutChoice:
         offset = offset_of(access, self._indices)
         axis = Axis(access.axis % len(shape := shape_of(access.lane_type)), shape[access.axis])
         run = uniform_run(offset, axis, _MAX_RUN) if axis in offset.variables else 1
-        shifted = access.shifted * targets.VECTOR_BYTES // dtype_of(access.lane_type).itemsize
+        is_cut = access.shifted or bool(known_skew(access, self._indices))
+        shifted = is_cut * targets.VECTOR_BYTES // dtype_of(access.lane_type).itemsize
         return max(run, access.vector, shifted)
 
     def _tiles(self, op: ir.OpView) -> Iterator[ir.Value]:
