@@ -47,8 +47,10 @@ from tileir.passes.schedule.adopt_roles import AdoptRoles
 from tileir.passes.schedule.balance_arrivals import BalanceArrivals
 from tileir.passes.schedule.choose_warps import ChooseWarps
 from tileir.passes.schedule.defer_stores import DeferStores
+from tileir.passes.schedule.group_loads import GroupLoads
 from tileir.passes.schedule.merge_pipes import MergePipes
 from tileir.passes.schedule.pipeline_loops import PipelineLoops
+from tileir.passes.schedule.prefetch_loads import PrefetchLoads
 from tileir.passes.schedule.schedule_blocks import ScheduleBlocks
 from tileir.passes.schedule.stagger_warpgroups import StaggerWarpgroups
 from tileir.passes.simplify import Simplify
@@ -84,6 +86,8 @@ TILE_PASSES: tuple[Pass, ...] = (
     DeferStores(),
     # Placed tiles: where every element lives.
     AssignLayouts(),
+    PrefetchLoads(),
+    GroupLoads(),
     ShareBarriers(),
     AllocateShared(),
     InsertBarriers(),

@@ -8,10 +8,7 @@ from mlir.dialects import func
 from tileir import targets
 from tileir.algebra.linear import ceil_pow2
 from tileir.analysis.indices import Indices
-from tileir.analysis.vectors import closest_axis
 from tileir.dialect import functions
-from tileir.dialect.folded_ops import MemoryOp
-from tileir.dialect.order_ops import SortOp
 from tileir.dialect.structure import ops_of
 from tileir.dialect.tile_ops import DotOp
 from tileir.dialect.types import shape_of
@@ -19,9 +16,8 @@ from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import NewAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.products.dots import has_room, k_parts
+from tileir.passes.schedule.plain_warps import plain_warps
 
-_ELEMENTS_PER_THREAD = 32
-_SQUARE = 32
 _ACCUMULATORS_PER_THREAD, _ACCUMULATORS_OF_TWO_WARPGROUPS = 128, 192
 _WARPS_THAT_SHARE_K = (16, 8)
 
@@ -34,14 +30,6 @@ class ChooseWarps(Pass, name="tile-choose-warps"):
         if functions.schedule_of(kernel).producer_warps:  # roles that were split by hand have their sizes
             return
         functions.update_schedule(kernel, warps=functions.options_of(kernel).warps or _default_warps(kernel))
-
-
-def _transposes(kernel: func.FuncOp) -> bool:
-    """Then a thread needs a square of elements, to move whole vectors both ways."""
-    indices = Indices(kernel)
-    accesses = [op for op in ops_of(kernel, MemoryOp) if indices.is_argument(op.array)]
-    matrices = [op for op in accesses if sum(extent >= _SQUARE for extent in shape_of(op.lane_type)) > 1]
-    return len({closest_axis(op, indices) for op in matrices}) > 1
 
 
 def _default_warps(kernel: func.FuncOp) -> int:
@@ -62,8 +50,4 @@ def _default_warps(kernel: func.FuncOp) -> int:
         is_alone = groups == 2 and len(products) == 1 and functions.target_of(kernel).has_wgmma
         wanted = warps_for(largest, _ACCUMULATORS_OF_TWO_WARPGROUPS if is_alone else _ACCUMULATORS_PER_THREAD)
         return min(max(groups * targets.WARPGROUP_WARPS, wanted), targets.MAX_WARPS // 2)
-    if _transposes(kernel):
-        return min(warps_for(largest, 2 * _ELEMENTS_PER_THREAD), targets.MAX_WARPS // 2)
-    # A sort is fastest with many keys in each thread.
-    small = 1 if ops_of(kernel, SortOp) else min(warps_for(largest, 4), targets.WARPGROUP_WARPS)
-    return min(max(small, warps_for(largest, _ELEMENTS_PER_THREAD)), targets.MAX_WARPS)
+    return plain_warps(kernel)

@@ -1,0 +1,91 @@
+"""Loads that start a trip early, and the warps of kernels without dots."""
+
+import numpy as np
+import pytest
+
+import tileir as ti
+
+from support.access_paths import aligned_copy
+from support.assembler import assemble
+
+
+@ti.kernel
+def bag(table: ti.View, ids: ti.View, weights: ti.View, out: ti.ViewMut, first, end):
+    total = ti.zeros((512,))
+    for i in range(first, end, 2):
+        row = table.read_unchecked((ids.read_unchecked((i,)), 0), (512,))
+        scale = weights.read((ti.assume(i - first, multiple_of=2) // 2,)) * weights.read((0,))
+        total += row * scale + ids.read_unchecked((i,))
+    out.write_checked((0,), total)
+
+
+@pytest.mark.parametrize("first, end", [(1, 1), (8, 2), (7, 8), (5, 8), (1, 8)])
+def test_a_trip_that_does_not_come_reads_and_reports_nothing(device, checker, first, end):
+    """The checker reports unchecked reads too. Past the last trip, each of these is out of bounds."""
+    rng = np.random.default_rng(0)
+    table, ids = aligned_copy(rng.integers(-9, 9, (6, 512)), np.float16), rng.integers(0, 6, 8)
+    chosen = ids[first:end:2]
+    weights, out = np.arange(2, 2 + len(chosen), dtype=np.float32), aligned_copy(np.ones(512), np.float32)
+    device.run(bag[1], table, ids, weights, out, first, end)
+    np.testing.assert_array_equal(out, 2 * weights @ table[chosen] + chosen.sum())
+
+
+def test_a_trip_that_comes_still_reports(device):
+    table, out = aligned_copy(np.zeros((6, 512)), np.float16), aligned_copy(np.ones(512), np.float32)
+    with pytest.raises(ti.OutOfBoundsError, match=r"position \(3,\)"):
+        device.run(bag[1], table, np.zeros(8, np.int64), np.ones(3, np.float32), out, 1, 8)
+
+
+@ti.kernel
+def running_sums(x: ti.View, out: ti.ViewMut):
+    for row in range(1, x.shape[0]):
+        out.write_checked((row, 0), x.read_checked((row - 1, 0), (128,)) + x.read_checked((row, 0), (128,)))
+
+
+def test_memory_that_the_loop_writes_is_not_read_early(device, checker):
+    x = aligned_copy(np.random.default_rng(0).integers(-9, 9, (5, 128)), np.float32)
+    expected = x.cumsum(axis=0)
+    device.run(running_sums[1], x, x)
+    np.testing.assert_array_equal(x, expected)
+
+
+@ti.kernel
+def scaled_dots(a: ti.View, b: ti.View, scales: ti.View, out: ti.ViewMut):
+    acc = ti.zeros((64, 16))
+    for k in range(0, a.shape[1], 32):
+        part = ti.dot(a.read_checked((0, k), (64, 32)), b.read_checked((k, 0), (32, 16)))
+        acc += part * scales.read_checked((0, k // 32), (64, 1))
+    out.write_checked((0, 0), acc)
+
+
+def test_scales_beside_dots(device, checker):
+    rng = np.random.default_rng(0)
+    a, b = (aligned_copy(rng.integers(-2, 3, shape), np.float16) for shape in ((60, 96), (96, 16)))
+    scales, out = rng.integers(-3, 4, (60, 3)).astype(np.float32), aligned_copy(np.zeros((60, 16)), np.float32)
+    device.run(scaled_dots[1], a, b, scales, out)
+    np.testing.assert_array_equal(out, a * scales.repeat(32, axis=1) @ b)
+    assert not assemble(scaled_dots.compile(a, b, scales, out).ptx).serialised
+
+
+def test_narrow_rows_cross_the_loop_in_the_words_that_were_loaded():
+    x, out = (aligned_copy(np.zeros((5, 128)), np.float16) for _ in range(2))
+    code = running_sums.options(warps=1).compile(x, out).ir("gpu")
+    (loop,) = (line for line in code.splitlines() if "scf.for" in line)
+    assert "-> (i32, i32, i32, i32)" in loop
+
+
+@ti.kernel
+def normalise(x: ti.View, out: ti.ViewMut, *, shape: tuple, copies: int):
+    tiles = [x.read_checked((copy, 0), shape) for copy in ti.static_range(copies)]
+    total = ti.sum(sum(tiles), axis=1, keepdims=True)
+    for copy, tile in enumerate(tiles):
+        out.write_checked((copy, 0), tile / total)
+
+
+@pytest.mark.parametrize(
+    "shape, copies, warps",
+    [((1, 512), 1, 1), ((2, 256), 1, 2), ((16, 256), 1, 4), ((1, 4096), 1, 4), ((1, 4096), 4, 8)],
+)
+def test_default_warps_follow_rows_and_registers(shape, copies, warps):
+    x, out = (aligned_copy(np.zeros((4, 4096)), np.float32) for _ in range(2))
+    assert f"array<i32: {32 * warps}, 1, 1>" in normalise.compile(x, out, shape=shape, copies=copies).ir("gpu")

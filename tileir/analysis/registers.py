@@ -1,0 +1,97 @@
+"""How many registers a thread needs, estimated from the tiles that are live at once."""
+
+from __future__ import annotations
+
+import math
+
+from mlir import ir
+from mlir.dialects import arith, scf
+
+from tileir import targets
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.dialect.folded_ops import FillOp, LoadOp
+from tileir.dialect.structure import LOOPS, is_elementwise, users
+from tileir.dialect.tile_ops import BroadcastOp, DotOp, IotaOp, PermuteOp, RearrangeOp, ReshapeOp
+from tileir.dialect.types import dtype_of, is_tile, shape_of
+from tileir.dialect.verifier import walk
+from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp
+
+SCALAR_REGISTERS = 28
+"""About what a thread needs beside its tiles, for addresses, counters and the state of pipes."""
+_WORD_BYTES = 4
+
+
+def peak_registers(root: ir.OpView, warps: int) -> int:
+    """The most that the tiles of `root`, a kernel or an op in one, take in a thread. It needs no layouts."""
+    liveness = _Liveness(root, warps)
+    for region in root.regions:
+        for block in region.blocks:
+            liveness.visit(block, frozenset())
+    return liveness.peak
+
+
+def _only_feeds_dots(value: ir.Value) -> bool:
+    """Such a tile goes straight to shared memory."""
+    return all(
+        _only_feeds_dots(user.result)
+        if isinstance(user, PermuteOp)
+        else isinstance(user, FillOp) or (isinstance(user, DotOp) and user.acc != value)
+        for user in users(value)
+    )
+
+
+class _Liveness:
+    def __init__(self, root: ir.OpView, warps: int) -> None:
+        ops = list(walk(root))
+        self.peak, self._warps = 0, warps
+        self._by_warpgroups = warps >= targets.WARPGROUP_WARPS and any(isinstance(op, MmaOp) for op in ops)
+        self._holders: dict[ir.Value, ir.Value | None] = {}
+        """The tile whose registers a rearranged one shares, or `None` for one that takes none."""
+        self._sizes: dict[ir.Value, int] = {}
+        self._needs: dict[ir.OpView, frozenset[ir.Value]] = {}
+        for op in ops:
+            self._note_holder(op)
+
+    def _note_holder(self, op: ir.OpView) -> None:
+        is_pure = isinstance(op, (arith.ConstantOp, IotaOp, RearrangeOp)) or is_elementwise(op)
+        if (is_pure and not any(map(self._holder, op.operands))) or (
+            isinstance(op, LoadOp) and _only_feeds_dots(op.result)
+        ):
+            self._holders.update(dict.fromkeys(op.results))
+        elif isinstance(op, (BroadcastOp, PermuteOp, ReshapeOp)):
+            self._holders[op.result] = self._holder(op.value)
+
+    def _holder(self, value: ir.Value) -> ir.Value | None:
+        return self._holders.get(value, value if is_tile(value.type) or self._is_accumulator(value) else None)
+
+    @staticmethod
+    def _is_accumulator(value: ir.Value) -> bool:
+        return isinstance(value.owner, NewAccumulatorOp)
+
+    def _size(self, value: ir.Value) -> int:
+        if value not in self._sizes:
+            kind = value.owner.value.type if self._is_accumulator(value) else value.type
+            shape = shape_of(kind)
+            count = math.prod(shape) / (self._warps * targets.WARP)
+            if self._by_warpgroups and len(shape) == 2 and shape[0] >= targets.WGMMA_M:
+                count = len(RegisterLayout.wgmma((shape[0], max(shape[1], 8)), self._warps).offsets)
+            self._sizes[value] = math.ceil(count * dtype_of(kind).itemsize / _WORD_BYTES)
+        return self._sizes[value]
+
+    def visit(self, block: ir.Block, after: frozenset[ir.Value]) -> frozenset[ir.Value]:
+        """Gives what is live before the block, from what is live after it."""
+        live = set(after)
+        for op in reversed(list(block)):
+            self.peak = max(self.peak, sum(map(self._size, live)))
+            live.difference_update(op.results)
+            if isinstance(op, LOOPS):
+                if op not in self._needs:  # what one trip needs is live at the end of the one before
+                    self._needs[op] = self._visit_regions(op, frozenset())
+                live |= self._visit_regions(op, self._needs[op] | live)
+            elif isinstance(op, scf.IfOp):
+                live |= self._visit_regions(op, frozenset(live))
+            live.update(filter(None, map(self._holder, op.operands)))
+        return frozenset(live.difference(block.arguments))
+
+    def _visit_regions(self, op: ir.OpView, after: frozenset[ir.Value]) -> frozenset[ir.Value]:
+        return frozenset().union(*(self.visit(block, after) for region in op.regions for block in region.blocks))

@@ -1,0 +1,75 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir.analysis.indices import Indices
+from tileir.dialect import functions
+from tileir.dialect.declaration import Effect
+from tileir.dialect.folded_ops import LoadOp, ReportOp, StoreOp
+from tileir.dialect.structure import effect_of, ops_of
+from tileir.dialect.tile_ops import CombineOp
+from tileir.dialect.types import layout_of
+from tileir.dialect.warp_ops import WarpMmaOp
+from tileir.dialect.wgmma_ops import MmaOp
+from tileir.passes.base import Pass
+from tileir.passes.schedule.early_loads import is_repeatable, registers_of
+
+_MOST_REGISTERS = 64
+
+
+@dataclass(frozen=True)
+class GroupLoads(Pass, name="tile-group-loads"):
+    """Start independent loads together, before the arithmetic on the first, so that a thread waits once for all.
+
+    Each load has a branch for tiles at the edge, and ptxas moves nothing across those.
+    """
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        if functions.hand_schedule_of(kernel) or ops_of(kernel, (MmaOp, WarpMmaOp)):
+            return
+        indices = Indices(kernel)
+        for block in dict.fromkeys(load.operation.block for load in ops_of(kernel, LoadOp)):
+            _group(block, indices)
+
+
+def _group(block: ir.Block, indices: Indices) -> None:
+    group: list[LoadOp] = []
+    passed: list[ir.OpView] = []
+    for op in list(block):
+        if isinstance(op, LoadOp) and indices.is_argument(op.array) and layout_of(op.result_type):
+            fits = group and sum(map(registers_of, (*group, op))) <= _MOST_REGISTERS
+            if fits and (moving := _needed_among(op, passed, group, indices)) is not None:
+                for moved in (op, *moving):
+                    moved.move_after(group[-1])
+                group, passed = [*group, op], [other for other in passed if other not in moving]
+            else:
+                group, passed = [op], []
+        elif _ends_a_group(op):
+            group, passed = [], []
+        elif group:
+            passed.append(op)
+
+
+def _ends_a_group(op: ir.OpView) -> bool:
+    """A reduction is where a thread holds the most."""
+    has_other_effect = effect_of(op) == Effect.WRITE and not (isinstance(op, (StoreOp, ReportOp)) or is_repeatable(op))
+    return has_other_effect or isinstance(op, CombineOp) or len(op.regions) > 0
+
+
+def _needed_among(
+    load: LoadOp, passed: list[ir.OpView], group: list[LoadOp], indices: Indices
+) -> list[ir.OpView] | None:
+    """The ops that must move with `load`, last first, or `None` if it cannot go before the rest."""
+    if any(isinstance(op, StoreOp) for op in passed) and not indices.is_constant_memory(load.array, until=load):
+        return None
+    needed, moving = set(load.operands), []
+    for op in reversed(passed):
+        if not needed.isdisjoint(op.results):
+            if not is_repeatable(op):
+                return None
+            needed.update(op.operands)
+            moving.append(op)
+    return None if any(other.result in needed for other in group) else moving

@@ -1,0 +1,61 @@
+"""The number of warps for a kernel without dots."""
+
+from __future__ import annotations
+
+import math
+
+from mlir.dialects import func
+
+from tileir import targets
+from tileir.algebra.linear import ceil_pow2
+from tileir.analysis.indices import Indices
+from tileir.analysis.registers import peak_registers
+from tileir.analysis.vectors import closest_axis
+from tileir.dialect.folded_ops import MemoryOp
+from tileir.dialect.order_ops import SortOp
+from tileir.dialect.structure import LOOPS, ops_of
+from tileir.dialect.tile_ops import ReduceOp
+from tileir.dialect.types import shape_of
+from tileir.dialect.verifier import walk
+
+_LEAST_ELEMENTS, _MOST_ELEMENTS = 4, 32
+"""Of the largest tile, in a thread."""
+_COMFORTABLE_REGISTERS = 100
+"""For tiles. With its scalars a thread then has at most 128, and an SM holds 16 warps."""
+_WARP_ROW, _WARP_ROW_IN_A_LOOP = 1024, 256
+"""The longest row that one warp reduces alone. A kernel that loops may have few blocks, and so needs the warps."""
+_SQUARE = 32
+
+
+def plain_warps(kernel: func.FuncOp) -> int:
+    """Few enough that rows need no barriers and threads move whole vectors, and enough that registers allow company."""
+    largest = max((math.prod(shape_of(value.type)) for op in walk(kernel) for value in op.results), default=1)
+
+    def warps_for(per_thread: int) -> int:
+        return ceil_pow2(-(-largest // (per_thread * targets.WARP)))
+
+    if _transposes(kernel):
+        return min(warps_for(2 * _MOST_ELEMENTS), targets.MAX_WARPS // 2)
+    # A sort is fastest with many keys in each thread.
+    usual = 1 if ops_of(kernel, SortOp) else min(warps_for(_LEAST_ELEMENTS), _warps_for_rows(kernel, largest))
+    warps = min(max(usual, warps_for(_MOST_ELEMENTS)), targets.MAX_WARPS)
+    most = min(warps_for(2 * _LEAST_ELEMENTS), targets.MAX_WARPS // 2)
+    while warps < most and peak_registers(kernel, warps) > _COMFORTABLE_REGISTERS:
+        warps *= 2
+    return warps
+
+
+def _warps_for_rows(kernel: func.FuncOp, largest: int) -> int:
+    """A warpgroup, or a warp for each row if the largest tiles are a few short rows that are reduced."""
+    longest = _WARP_ROW_IN_A_LOOP if ops_of(kernel, LOOPS) else _WARP_ROW
+    shapes = (shape_of(op.values[0].type) for op in ops_of(kernel, ReduceOp))
+    rows = [largest // shape[-1] for shape in shapes if math.prod(shape) == largest and shape[-1] <= longest]
+    return min([*map(ceil_pow2, rows), targets.WARPGROUP_WARPS])
+
+
+def _transposes(kernel: func.FuncOp) -> bool:
+    """Then a thread needs a square of elements, to move whole vectors both ways."""
+    indices = Indices(kernel)
+    accesses = [op for op in ops_of(kernel, MemoryOp) if indices.is_argument(op.array)]
+    matrices = [op for op in accesses if sum(extent >= _SQUARE for extent in shape_of(op.lane_type)) > 1]
+    return len({closest_axis(op, indices) for op in matrices}) > 1

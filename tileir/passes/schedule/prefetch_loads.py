@@ -1,0 +1,179 @@
+"""Issues a loop's loads a trip early, into registers that the loop carries.
+
+    for i in range(n):                x = load(0) if 0 < n
+        x = load(i)           ->      for i in range(n):
+        use(x)                            following = load(i + 1) if i + 1 < n
+                                          use(x)
+                                          x = following
+
+A load that gives another its address, as the ids of a gather do, runs one trip further ahead than that one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, func, scf
+
+from tileir import dtypes
+from tileir.analysis.indices import Indices
+from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
+from tileir.dialect import functions
+from tileir.dialect.builders import clone_with
+from tileir.dialect.folded_ops import LoadOp
+from tileir.dialect.structure import (
+    LOOPS,
+    before,
+    block_of,
+    erase_dead_ops,
+    in_producer,
+    ops_of,
+    terminator,
+    zero,
+)
+from tileir.dialect.types import dtype_of, index_type, layout_of
+from tileir.dialect.warp_ops import WarpMmaOp
+from tileir.dialect.wgmma_ops import MmaOp
+from tileir.passes.base import Pass
+from tileir.passes.schedule.early_loads import is_repeatable, registers_of
+
+_ALWAYS_SPARE, _MOST_BESIDE_DOTS, _MOST = 4, 16, 64
+"""Registers that a loop may carry: however full the thread is, in a loop of dots, and in any other."""
+_MAX_REGISTERS = 255
+
+Fetched = dict[LoadOp, ir.Value]
+"""What some loads give in one trip."""
+
+
+@dataclass(frozen=True)
+class PrefetchLoads(Pass, name="tile-prefetch-loads"):
+    """In each innermost `for`, start the next trip's loads of unchanging memory first, as far as registers allow."""
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        if functions.hand_schedule_of(kernel):
+            return
+        loops = [loop for loop in ops_of(kernel, scf.ForOp) if _suits(loop)]
+        if not loops:
+            return
+        indices = Indices(kernel)
+        if not (candidates := [found for loop in loops if (found := _Loop(loop, indices)).loads]):
+            return
+        spare = _spare_registers(kernel)
+        for candidate in candidates:
+            most = _MOST_BESIDE_DOTS if ops_of(candidate.op, (MmaOp, WarpMmaOp)) else _MOST
+            candidate.prefetch(max(min(spare, most), _ALWAYS_SPARE))
+        erase_dead_ops(kernel)
+
+
+def _suits(loop: scf.ForOp) -> bool:
+    is_plain = loop.induction_variable.type == index_type() and "unsignedCmp" not in loop.attributes
+    return is_plain and not in_producer(loop) and not ops_of(loop, LOOPS)
+
+
+def _spare_registers(kernel: func.FuncOp) -> int:
+    schedule = functions.schedule_of(kernel)
+    are_handed_over = schedule.producer_registers and functions.target_of(kernel).has_setmaxnreg
+    limit = schedule.consumer_registers if are_handed_over else min(schedule.launch_registers, _MAX_REGISTERS)
+    return limit - SCALAR_REGISTERS - peak_registers(kernel, schedule.warps)
+
+
+def _can_wait(load: LoadOp, indices: Indices) -> bool:
+    """Whether its registers can stay untouched until the next trip. Bools and shifted vectors are worked on at once."""
+    is_raw = layout_of(load.result_type) and not load.shifted and dtype_of(load.result_type) != dtypes.bool
+    return bool(is_raw) and indices.is_constant_memory(load.array, until=load)
+
+
+class _Loop:
+    def __init__(self, op: scf.ForOp, indices: Indices) -> None:
+        self.op = op
+        self.loads: dict[LoadOp, frozenset[LoadOp]] = {}
+        """Those that can run ahead, in order, each with those that its operands come from at any remove."""
+        self._varying = {op.induction_variable}
+        sources: dict[ir.Value, frozenset[LoadOp]] = {op.induction_variable: frozenset()}
+        for inner in op.body:
+            local = [value for value in inner.operands if block_of(value) == op.body]
+            is_load = isinstance(inner, LoadOp) and _can_wait(inner, indices)
+            if (is_load or is_repeatable(inner)) and all(v in sources for v in local):
+                behind = frozenset().union(*(sources[value] for value in local))
+                if is_load:
+                    self.loads[inner] = behind
+                sources.update(dict.fromkeys(inner.results, behind | {inner} if is_load else behind))
+                self._varying.update(inner.results if self._varying.intersection(local) else ())
+
+    def prefetch(self, budget: int) -> None:
+        """The smallest loads first, since each costs the same wait."""
+        chosen: set[LoadOp] = set()
+        for load in sorted(self.loads, key=registers_of):
+            distances = self._distances(chosen | {load} | self.loads[load])
+            if sum(registers_of(other) * distance for other, distance in distances.items()) <= budget:
+                chosen = set(distances)
+        if chosen:
+            self._rewrite(self._distances(chosen))
+
+    def _distances(self, chosen: set[LoadOp]) -> dict[LoadOp, int]:
+        """How many trips ahead each load runs, in their order."""
+        distances = {load: 1 for load in self.loads if load in chosen}
+        for load in reversed(distances):
+            for source in self.loads[load]:
+                if source.result in self._varying:
+                    distances[source] = max(distances[source], distances[load] + 1)
+        return distances
+
+    def _rewrite(self, distances: dict[LoadOp, int]) -> None:
+        old, depth = self.op, max(distances.values())
+        moving = {load: distance for load, distance in distances.items() if load.result in self._varying}
+        slots = [(load, trip) for load, distance in moving.items() for trip in range(distance)]
+        with before(old):
+            trips = self._trips(old.operands[0], depth)
+            early = [self._fetch(list(distances), {}, *trips[0])]
+            fixed = {load: value for load, value in early[0].items() if load not in moving}
+            for trip in range(1, depth):
+                early.append(self._fetch([load for load in moving if moving[load] > trip], fixed, *trips[trip]))
+            new = scf.ForOp(*old.operands[:3], [*old.initArgs, *(early[trip][load] for load, trip in slots)])
+        for name in old.attributes:
+            new.attributes[name] = old.attributes[name]
+        held = dict(zip(slots, list(new.inner_iter_args)[len(old.results) :]))
+        with ir.InsertionPoint(new.body), old.location:
+            for trip, (index, comes) in enumerate(self._trips(new.induction_variable, depth + 1)):
+                known = fixed | {load: value for (load, when), value in held.items() if when == trip}
+                fetched = self._fetch([load for load in moving if moving[load] == trip], known, index, comes)
+                held.update(((load, trip), value) for load, value in fetched.items())
+            end = scf.YieldOp([*terminator(old.body).operands, *(held[load, trip + 1] for load, trip in slots)])
+        for op in list(old.body)[:-1]:
+            op.move_before(end)
+        for load in distances:
+            load.result.replace_all_uses_with(held[load, 0] if load in moving else fixed[load])
+        for replaced, value in (*zip(old.body.arguments, new.body.arguments), *zip(old.results, new.results)):
+            replaced.replace_all_uses_with(value)
+        old.erase()
+
+    def _trips(self, index: ir.Value, count: int) -> list[tuple[ir.Value, ir.Value]]:
+        """The indices of `count` trips from `index` on, and whether each comes."""
+        end, step = self.op.operands[1], self.op.operands[2]
+        trips: list[tuple[ir.Value, ir.Value]] = []
+        for _ in range(count):
+            comes = arith.cmpi(arith.CmpIPredicate.slt, index, end)
+            trips.append((index, arith.andi(trips[-1][1], comes) if trips else comes))  # a later index may have wrapped
+            index = arith.addi(index, step)
+        return trips
+
+    def _fetch(self, loads: list[LoadOp], known: Fetched, index: ir.Value, comes: ir.Value) -> Fetched:
+        """What `loads` give in the trip at `index`. Nothing of that trip is computed unless it `comes`."""
+        if not loads:
+            return {}
+        made = {self.op.induction_variable: index} | {load.result: value for load, value in known.items()}
+        needed, ops = {load.result for load in loads}, []
+        for op in reversed(list(self.op.body)):
+            if any(value in needed and value not in made for value in op.results):
+                needed.update(op.operands)
+                ops.append(op)
+        choice = scf.IfOp(comes, [load.result_type for load in loads], has_else=True)
+        with ir.InsertionPoint(choice.then_block):
+            for op in reversed(ops):
+                copy = clone_with(op, [made.get(value, value) for value in op.operands], list(op.results.types))
+                made.update(zip(op.results, copy.results))
+            scf.YieldOp([made[load.result] for load in loads])
+        with ir.InsertionPoint(choice.else_block):
+            scf.YieldOp([zero(load.result_type) for load in loads])
+        return dict(zip(loads, choice.results))
