@@ -1,5 +1,5 @@
 // Every access, and every op that drives the hardware by hand, prints and parses back.
-// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | filecheck %s
+// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | FileCheck %s
 
 !view = !tile.view<tensor<?xi32>, "mut">
 

@@ -1,4 +1,4 @@
-// RUN: tileir-opt %s | tileir-opt | filecheck %s
+// RUN: tileir-opt %s | tileir-opt | FileCheck %s
 
 // CHECK-LABEL: @forms
 // CHECK: "tile.exp"{{.*}}form = "flushing"

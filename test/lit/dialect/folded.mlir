@@ -1,5 +1,5 @@
 // Every op that the passes make prints, and parses back.
-// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | filecheck %s
+// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | FileCheck %s
 
 !array = !tile.view<tensor<?xf32>, "mut">
 !buffer = !tile.view<tensor<32xf32, #tile.panels<[32], [0, 32, 0]>>, "shared">

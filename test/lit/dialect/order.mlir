@@ -1,5 +1,5 @@
 // Every op that orders, picks or counts prints, and parses back.
-// RUN: tileir-opt %s | tileir-opt | filecheck %s
+// RUN: tileir-opt %s | tileir-opt | FileCheck %s
 
 // CHECK: "tile.sort"{{.*}}segment = 4 : i64{{.*}} -> (tensor<2x4xi32>, tensor<2x4xi32>)
 // CHECK: "tile.compare_exchange"{{.*}}bits = [2, 0]

@@ -1,5 +1,5 @@
 // Every op on tiles and scalars prints, and parses back.
-// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | filecheck %s
+// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | FileCheck %s
 
 // CHECK-LABEL: @scalars
 // CHECK: "tile.block_id"() {axis = 2 : i64}

@@ -1,5 +1,5 @@
 // Every op that makes a view prints, and parses back.
-// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | filecheck %s
+// RUN: tileir-opt %s --split-input-file | tileir-opt --split-input-file | FileCheck %s
 
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 !row = !tile.view<tensor<?xf32>, "const">

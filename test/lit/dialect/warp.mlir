@@ -1,5 +1,5 @@
 // The ops of chips without wgmma: a round trip, then one chunk for each rule.
-// RUN: tileir-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: tileir-opt %s --split-input-file --verify-diagnostics | FileCheck %s
 
 !buffer = !tile.view<tensor<16x16xf16, #tile.panels<[16, 16], [1, 16, 32]>>, "shared">
 !sums = tensor<16x16xf32>

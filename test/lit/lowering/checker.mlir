@@ -1,6 +1,6 @@
 // What the checker's three passes add, as the IR stands after each.
 // RUN: tileir-opt %s --tile-add-checks --tile-pipeline --tile-add-notes --convert-tile-to-gpu --tile-instrument \
-// RUN:   --mlir-print-ir-after-all -o %t 2>&1 | filecheck %s
+// RUN:   --mlir-print-ir-after-all -o %t 2>&1 | FileCheck %s
 
 // CHECK-LABEL: IR Dump After tile-add-checks
 // CHECK: "tile.note_block"

@@ -1,4 +1,4 @@
-// RUN: tileir-opt %s --split-input-file --tile-pipeline --convert-tile-to-gpu | filecheck %s
+// RUN: tileir-opt %s --split-input-file --tile-pipeline --convert-tile-to-gpu | FileCheck %s
 
 !matrix = !tile.view<tensor<?x?xi64>, "const">
 !flat = !tile.view<tensor<?xi64>, "const">

@@ -1,5 +1,5 @@
 // RUN: tileir-opt %s --split-input-file --verify-diagnostics --tile-lower-to-nvvm -o %t
-// RUN: filecheck %s < %t
+// RUN: FileCheck %s < %t
 // RUN: not grep -E '"tile\.' %t
 
 // CHECK-LABEL: llvm.func @named_ops

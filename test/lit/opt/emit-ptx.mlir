@@ -1,5 +1,5 @@
-// RUN: not tileir-opt %s --split-input-file --emit=ptx 2> %t | filecheck %s
-// RUN: filecheck %s --check-prefix=ERRORS < %t
+// RUN: not tileir-opt %s --split-input-file --emit=ptx 2> %t | FileCheck %s
+// RUN: FileCheck %s --check-prefix=ERRORS < %t
 
 // A chunk that fails does not stop the next.
 // ERRORS: emit-ptx.mlir:7:8: error: tile.is_producer is made by the passes

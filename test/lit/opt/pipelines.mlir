@@ -1,7 +1,7 @@
 // Our passes and MLIR's mix, as flags and in a pipeline, and run in the order of the command line.
 // RUN: tileir-opt %s --cse --pass-pipeline='builtin.module(tile-fold-views,func.func(tile-simplify,canonicalize{max-iterations=2}))' \
-// RUN:   -tile-choose-warps --mlir-print-ir-after-all --mlir-print-debuginfo --mlir-print-op-generic -o %t 2>&1 | filecheck %s
-// RUN: filecheck %s --check-prefix=OUTPUT < %t
+// RUN:   -tile-choose-warps --mlir-print-ir-after-all --mlir-print-debuginfo --mlir-print-op-generic -o %t 2>&1 | FileCheck %s
+// RUN: FileCheck %s --check-prefix=OUTPUT < %t
 
 // CHECK: IR Dump After cse
 // CHECK: "tile.write"

@@ -1,4 +1,4 @@
-// RUN: tileir-opt %s --load-pass-plugin=%examples/user_pass.py --use-fast-math=functions=tanh,sqrt | filecheck %s
+// RUN: tileir-opt %s --load-pass-plugin=%examples/user_pass.py --use-fast-math=functions=tanh,sqrt | FileCheck %s
 
 // CHECK-LABEL: @kernel
 // CHECK-NEXT: %[[TANH:.*]] = "tile.approximate"(%arg0) {function = "tanh"}

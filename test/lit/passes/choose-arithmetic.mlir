@@ -1,4 +1,4 @@
-// RUN: tileir-opt %s --tile-choose-arithmetic | filecheck %s
+// RUN: tileir-opt %s --tile-choose-arithmetic | FileCheck %s
 
 !view = !tile.view<tensor<?xf32>, "mut">
 !halves = !tile.view<tensor<?xf16>, "mut">

@@ -1,12 +1,12 @@
 // DEFINE: %{choose} = tileir-opt --tile-fold-views --tile-place-bounds --tile-choose-warps --tile-stage-dots \
 // DEFINE:   --tile-pipeline-loops --tile-choose-paths
-// RUN: %{choose} %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: %{choose} %s --split-input-file --verify-diagnostics | FileCheck %s
 
-// RUN: %{choose} %S/../Inputs/matmul.mlir | filecheck %s --check-prefix=ALIGNED
+// RUN: %{choose} %S/../Inputs/matmul.mlir | FileCheck %s --check-prefix=ALIGNED
 // ALIGNED-COUNT-2: "tile.load"{{.*}}path = "tma"
 // ALIGNED: "tile.store"{{.*}}path = "tma"
 
-// RUN: sed 's/align = 16/align = 8/' %S/../Inputs/matmul.mlir | %{choose} | filecheck %s --check-prefix=UNALIGNED
+// RUN: sed 's/align = 16/align = 8/' %S/../Inputs/matmul.mlir | %{choose} | FileCheck %s --check-prefix=UNALIGNED
 // UNALIGNED-COUNT-2: "tile.load"{{.*}}path = "async", reason = "{{.*}}16{{.*}}", vector = 4
 
 !view = !tile.view<tensor<?xf32>, "mut">

@@ -1,4 +1,4 @@
-// RUN: tileir-opt %s --tile-fold-views --tile-expand-gathers | filecheck %s
+// RUN: tileir-opt %s --tile-fold-views --tile-expand-gathers | FileCheck %s
 
 !view = !tile.view<tensor<?xi32>, "mut">
 

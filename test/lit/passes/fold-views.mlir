@@ -1,5 +1,5 @@
 // RUN: tileir-opt %s --split-input-file --verify-diagnostics --tile-fold-views -o %t
-// RUN: filecheck %s < %t
+// RUN: FileCheck %s < %t
 // RUN: not grep -E '"tile\.read|"tile\.write|tile\.window|tile\.strided|tile\.decoded' %t
 
 !in = !tile.view<tensor<?xf32>, "const">

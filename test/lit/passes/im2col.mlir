@@ -2,11 +2,11 @@
 // DEFINE:   --tile-pipeline-loops --tile-choose-paths
 
 // The folded load remembers its box in the matrix.
-// RUN: tileir-opt --tile-fold-views %s | filecheck %s --check-prefix=FOLDED
+// RUN: tileir-opt --tile-fold-views %s | FileCheck %s --check-prefix=FOLDED
 // FOLDED: "tile.load"(%arg0{{.*}}array<i32: 1, 4, 0, 2, 1, 0>, patches = {{..}}3, 2], [2, 1], [1, 0], [1, 4]]
 
 // Tiles within one tap go by TMA, and the others by cp.async, which the readers must fence.
-// RUN: %{choose} --tile-expand-copies %s | filecheck %s --check-prefix=GUARDED
+// RUN: %{choose} --tile-expand-copies %s | FileCheck %s --check-prefix=GUARDED
 // GUARDED: "tile.acquire"
 // GUARDED: scf.if
 // GUARDED: "tile.tma_im2col_load"(%arg0{{.*}}axes = [0, 1]
@@ -19,15 +19,15 @@
 // RUN: grep tile.tma_im2col_load %t
 // RUN: not grep tile.async_copy %t
 
-// RUN: sed 's/stride = .2, 1./stride = [9, 1]/' %s | %{choose} | filecheck %s --check-prefix=STRIDE
+// RUN: sed 's/stride = .2, 1./stride = [9, 1]/' %s | %{choose} | FileCheck %s --check-prefix=STRIDE
 // STRIDE: "tile.load"(%arg0{{.*}}path = "async", reason = "the stride is (9, 1), and TMA's im2col mode takes at most 8"
 
 // The map's pairs go W first.
 // RUN: tileir-opt --tile-pipeline --convert-tile-to-gpu %s -o %t.gpu
-// RUN: filecheck %s --check-prefix=GPU < %t.gpu
+// RUN: FileCheck %s --check-prefix=GPU < %t.gpu
 // GPU: steps\22: [1, 2], \22lower\22: [0, -1], \22upper\22: [-4, -1]
 // GPU: nvvm.cp.async.bulk.tensor.shared.cluster.global {{.*}}im2col[
-// RUN: tileir-opt --tile-lower-to-host %t.gpu | filecheck %s --check-prefix=HOST
+// RUN: tileir-opt --tile-lower-to-host %t.gpu | FileCheck %s --check-prefix=HOST
 // HOST: llvm.call @tileir_tma_load_im2col
 
 #x = {align = 16, unit_axis = 3, whole_vectors = true, forward = true, nonempty = true, small = true}

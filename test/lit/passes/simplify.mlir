@@ -1,4 +1,4 @@
-// RUN: tileir-opt %s --tile-simplify | filecheck %s
+// RUN: tileir-opt %s --tile-simplify | FileCheck %s
 
 !out = !tile.view<tensor<?xi64>, "mut">
 
