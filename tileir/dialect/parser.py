@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import io
 import re
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from mlir import ir
 
@@ -13,6 +17,7 @@ from tileir.dialect.verifier import COUNTED_PASSES, from_mlir, walk
 from tileir.errors import CompileError, SourceLine
 
 _BYTECODE_MAGIC = b"ML\xefR"
+_MEMORY_PER_BYTE = 1000
 UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
 _MAX_DEPTH = 2 * targets.MAX_NESTING
@@ -57,11 +62,29 @@ def _read_bytecode(bytecode: bytes, file: str) -> ir.Module:
     try:
         module = ir.Module.parse(bytecode)
         _check_tokens(module.operation.get_asm(enable_debug_info=True), file)
-    except (ir.MLIRError, ParseError, UnicodeError) as failure:
-        cause = from_mlir(failure) if isinstance(failure, ir.MLIRError) else failure
-        problem = cause.message if isinstance(cause, CompileError) else "a string in it is not UTF-8"
-        raise _error(f"the bytecode is not valid: {problem}", file, 1, 1) from None
-    return module
+        return module
+    except ir.MLIRError as failure:
+        problem = from_mlir(failure).message
+    except ParseError as failure:
+        problem = failure.message
+    except (UnicodeError, RuntimeError):  # the second is the bindings' word for it
+        problem = "a string in it is not UTF-8"
+    except MemoryError:
+        problem = "a count in it is too large"
+    raise _error(f"the bytecode is not valid: {problem}", file, 1, 1)
+
+
+@contextmanager
+def memory_bounded(source: str | bytes) -> Iterator[None]:
+    """MLIR allocates whatever a damaged count in bytecode asks for. The bound is on the whole process: a tool's own."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    if isinstance(source, bytes) and limits[0] == resource.RLIM_INFINITY:
+        in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30 + _MEMORY_PER_BYTE * len(source), limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 def _placed(failure: ir.MLIRError, file: str) -> CompileError:

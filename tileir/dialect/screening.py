@@ -20,10 +20,13 @@ _FILE_NAME = re.compile(r"[^\n{]*\.mlir(bc)?")
 _TRIAL = """
 import pickle, sys
 from tileir.dialect.context import context_with
-from tileir.dialect.parser import parse_unchecked
+from tileir.dialect.parser import ParseError, memory_bounded, parse_unchecked
 definition, source = pickle.load(sys.stdin.buffer)
-with context_with(definition):
-    parse_unchecked(source)
+with context_with(definition), memory_bounded(source):
+    try:
+        parse_unchecked(source)
+    except ParseError as failure:
+        sys.stdout.buffer.write(failure.message.encode())
 """
 
 
@@ -57,7 +60,7 @@ def _try_elsewhere(source: str | bytes) -> None:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path)}
     work = pickle.dumps((definition(), source))
     trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL], input=work, env=environment, capture_output=True)
-    if trial.returncode < 0 and isinstance(source, bytes):
-        raise CompileError("MLIR's parser crashes on this bytecode. It is damaged.")
+    if isinstance(source, bytes) and (trial.returncode < 0 or trial.stdout):
+        raise CompileError(trial.stdout.decode() or "the bytecode is not valid: MLIR's reader crashes on it")
     if trial.returncode < 0:
         raise CompileError("MLIR's parser crashes on this text. Look for an op or an attribute with a wrong type.")

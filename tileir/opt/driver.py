@@ -15,7 +15,7 @@ import tileir
 from tileir import pipeline
 from tileir.dialect import functions, new_context, verify
 from tileir.dialect.declaration import error
-from tileir.dialect.parser import parse_unchecked
+from tileir.dialect.parser import memory_bounded, parse_unchecked
 from tileir.lowering.ptx.to_nvvm import emit_ptx
 from tileir.lowering.to_gpu import TARGET, containers
 from tileir.opt import command_line, expectations, instrumentation, plugins, source, steps
@@ -91,7 +91,7 @@ class _Job:
 
     def run(self, chunk: source.Chunk, asked: Sequence[steps.Step]) -> bytes:
         options, during = self._options, self._reporter.during
-        with during("parsing the input"), self._timing.of("Parser"):
+        with during("parsing the input"), self._timing.of("Parser"), memory_bounded(chunk.in_place):
             parsed = parse_unchecked(chunk.in_place, chunk.start.file)
             module = parsed.operation
             self._reporter.note_columns(module)

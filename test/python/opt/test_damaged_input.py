@@ -4,6 +4,10 @@ import random
 import re
 from pathlib import Path
 
+import pytest
+
+import tileir as ti
+
 from support.paths import ROOT
 from support.tools import in_a_process
 
@@ -49,3 +53,18 @@ def test_damaged_bytecode(opt):
     for start in rng.sample(range(4, len(bytecode) // 2), 2):
         code, _, err = in_a_process(bytecode[:start] + rng.randbytes(16) + bytecode[start + 16 :])
         assert code == 1 and PLACED.search(err) and "Traceback" not in err
+
+
+def test_bytecode_that_counts_gigabytes_is_refused_without_taking_them(opt):
+    def number(value):
+        return (value << 8 | 0x80).to_bytes(8, "little")
+
+    opt("module {}", "--emit-bytecode", "-o", "out.mlirbc")
+    bytecode = Path("out.mlirbc").read_bytes()
+    header = bytecode[: bytecode.index(b"\0", 5) + 1]
+    strings = b"\0" + number(8) + number(2**28)  # the section's id and length, and how many strings it has
+    others = b"".join(bytes([section]) + number(0) for section in (1, 2, 3, 4, 8))
+    code, _, err = in_a_process(header + strings + others)
+    assert code == 1 and "out of memory" in err and "<stdin>:1:1: error: " in err
+    with pytest.raises(ti.CompileError, match="the bytecode is not valid"):
+        ti.compile(header + strings + others)

@@ -44,6 +44,7 @@ def assert_works(programs, folder):
         run(folder, programs / "python", "page.py")
     assert "against NumPy" in run(folder, programs / "python", ROOT / "examples/matmul.py")
     assert ".entry" in run(folder, programs / "tileir-opt", ROOT / "test/lit/Inputs/matmul.mlir", "--emit=ptx")
+    assert "--grid" in run(folder, programs / "tileir-run", "--help")
 
 
 def test_a_wheel_with_and_without_the_compiler(tmp_path):

@@ -15,7 +15,7 @@ from mlir import ir
 import tileir as ti
 from tileir import pipeline
 from tileir.dialect import new_context
-from tileir.dialect.parser import parse_unchecked
+from tileir.dialect.parser import memory_bounded, parse_unchecked
 from tileir.opt import plugins, source, steps
 from tileir.opt.command_line import Parser
 from tileir.opt.diagnostics import COMMAND_LINE, Diagnostic
@@ -73,7 +73,7 @@ def run(arguments: Sequence[str], activity: Activity | None = None) -> int:
 
 
 def _launch(chunk: source.Chunk, options: argparse.Namespace, reporter: Reporter) -> dict[int, np.ndarray]:
-    with reporter.during("reading the input"):
+    with reporter.during("reading the input"), memory_bounded(chunk.in_place):
         module = parse_unchecked(chunk.in_place, chunk.start.file)
         reporter.note_columns(module.operation)
         text = pipeline.to_text(module, options.kernel)
