@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,46 @@ class Array:
     def __repr__(self) -> str:
         place = device_name(self.device)
         return f"{type(self).__name__}({self.dtype}, shape={self.shape}, strides={self.strides}, {place})"
+
+
+class ArrayList(tuple[Array, ...]):
+    """The arrays of a list argument. There is at least one, and they agree in these properties."""
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> DType:
+        return self[0].dtype
+
+    @property
+    def ndim(self) -> int:
+        return self[0].ndim
+
+    @property
+    def device(self) -> int | None:
+        return self[0].device
+
+    @staticmethod
+    def of(name: str, members: Sequence[Array]) -> ArrayList:
+        first = members[0]
+        for place, member in enumerate(members):
+            if member.dtype is not first.dtype:
+                given, remedy = (member.dtype.name, first.dtype.name), "one element. Pass a list for each"
+            elif member.ndim != first.ndim:
+                given, remedy = (f"of shape {member.shape}", f"of shape {first.shape}"), "one rank. Reshape them"
+            elif member.device != first.device:
+                given, remedy = (f"on {device_name(member.device)}", f"on {device_name(first.device)}"), "one device"
+            else:
+                continue
+            raise LaunchError(
+                f"{name}[{place}] is {given[0]} and {name}[0] is {given[1]}: a list's arrays have {remedy}."
+            )
+        return ArrayList(members)
+
+
+def arrays_in(leaf: object) -> Sequence[Array]:
+    """Those of one run-time argument: none, itself or a list's."""
+    return (leaf,) if isinstance(leaf, Array) else leaf if isinstance(leaf, ArrayList) else ()
 
 
 def device_name(device: int | None) -> str:

@@ -46,6 +46,13 @@ class ArrayFacts:
         return ""
 
 
+class MemberFacts(ArrayFacts):
+    """What holds of every array of a list. All of them are in one alias group."""
+
+    def broken_tma_rule(self, rank: int) -> str:
+        return "the array is one of a list, and TMA needs a map that the host has made of it"
+
+
 @dataclass(frozen=True)
 class IntFacts:
     divisor: int = 1

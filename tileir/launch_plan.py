@@ -3,6 +3,7 @@
 A kernel's parameters are its tensor maps, 128 bytes each, and then 8-byte *slots*:
 
 1. for each argument in order: an array's address, extents and byte strides; an int or bool as i64; a float as f64;
+   a list's table and length. The table has a row of such slots for each array, and then a row of zeros;
 2. the `LAUNCH_SLOTS`;
 3. one slot for each step of `LaunchPlan.derived`.
 """

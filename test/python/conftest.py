@@ -159,7 +159,13 @@ class Cuda:
         import tileir.runtime
 
         mirrors = dict(self._kept)
-        twins = [self._twin(arg, mirrors) if isinstance(arg, np.ndarray) else arg for arg in args]
+
+        def twin(arg):
+            if isinstance(arg, list):
+                return [twin(item) for item in arg]
+            return self._twin(arg, mirrors) if isinstance(arg, np.ndarray) else arg
+
+        twins = [twin(arg) for arg in args]
         try:
             launch(*twins, **constants)
             tileir.runtime.synchronize()

@@ -31,7 +31,7 @@ from tileir.dialect.tile_ops import (
     SliceOp,
 )
 from tileir.dialect.types import ViewType, dtype_of, element_of, shape_of
-from tileir.dialect.view_ops import DimOp
+from tileir.dialect.view_ops import DimOp, LengthOp, MemberOp
 from tileir.facts import ArrayFacts, IntFacts
 
 # Past these an expression is left as a variable, so that hashes and deep stacks cost linear time.
@@ -52,9 +52,9 @@ _BINARY: dict[str, Callable[[Expr, Expr], Expr]] = {
 
 
 class Parameter(NamedTuple):
-    """A number that the launch passes, and that the IR has no value for."""
+    """A number that the launch passes, and that the IR has no value for. Those of a list's array are in its table."""
 
-    kind: Literal["address", "extent", "stride", "grid"]
+    kind: Literal["address", "extent", "stride", "grid", "table", "length"]
     array: ir.Value | None = None
     axis: int = 0
 
@@ -123,10 +123,11 @@ class Indices:
                 self._assumed[variable.source] = math.lcm(factor, self._assumed.get(variable.source, 1))
 
     def is_argument(self, value: ir.Value) -> bool:
-        return value in self._facts
+        """An array of a list counts as one."""
+        return value in self._facts or isinstance(value.owner, MemberOp)
 
     def facts(self, array: ir.Value) -> ArrayFacts:
-        facts = self._facts[array]
+        facts = self._facts[array.owner.arrays if isinstance(array.owner, MemberOp) else array]
         assert isinstance(facts, ArrayFacts)
         return facts
 
@@ -193,6 +194,9 @@ class Indices:
     def base(self, array: ir.Value) -> Expr:
         return self._variable(Parameter("address", array), ANY_INT64, self.facts(array).align).expr
 
+    def length(self, arrays: ir.Value) -> Expr:
+        return self._variable(Parameter("length", arrays), (1, targets.MAX_LIST_LENGTH)).expr
+
     def grid(self, axis: int) -> Expr:
         return self._variable(Parameter("grid", axis=axis), (1, targets.MAX_BLOCKS)).expr
 
@@ -221,6 +225,8 @@ class Indices:
             return axes_of(shape_of(value.type))[op.axis]
         if isinstance(op, DimOp):
             return self.extent(op.view, op.axis) if self.is_argument(op.view) else None
+        if isinstance(op, LengthOp):
+            return self.length(op.arrays)
         if isinstance(op, GridSizeOp):
             return self.grid(op.axis)
         if isinstance(op, (BlockIdOp, HardwareIdOp)):

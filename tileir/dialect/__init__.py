@@ -44,16 +44,19 @@ from tileir.dialect.tile_ops import (
     ScanOp,
     SliceOp,
 )
-from tileir.dialect.types import ViewType, barrier_type, scalar_type, tile_type, view_type
+from tileir.dialect.types import ViewType, barrier_type, list_type, scalar_type, tile_type, view_type
 from tileir.dialect.verifier import verify
 from tileir.dialect.view_ops import (
     CaptureOp,
+    ChooseOp,
     ComputedOp,
     DecodedOp,
     DimOp,
     HasTensorMapOp,
     Im2colOp,
+    LengthOp,
     MapOp,
+    MemberOp,
     OnWriteOp,
     RelayoutOp,
     ReshapedOp,
@@ -73,6 +76,7 @@ bincount = _builder(BincountOp)
 block_id = _builder(BlockIdOp)
 broadcast = _builder(BroadcastOp)
 capture = _builder(CaptureOp)
+choose = _builder(ChooseOp)
 computed = _builder(ComputedOp)
 concatenate = _builder(ConcatenateOp)
 convert = _builder(ConvertOp)
@@ -89,8 +93,10 @@ has_tensor_map = _builder(HasTensorMapOp)
 im2col = _builder(Im2colOp)
 in_bounds = _builder(InBoundsOp)
 iota = _builder(IotaOp)
+length = _builder(LengthOp)
 map = _builder(MapOp)
 masked = _builder(MaskedViewOp)
+member = _builder(MemberOp)
 on_write = _builder(OnWriteOp)
 permute = _builder(PermuteOp)
 print = _builder(PrintOp)
@@ -129,4 +135,5 @@ __all__ = [
     "AssertOp", "MaskedViewOp", "assert_", "masked",
     "BincountOp", "GatherOp", "SortOp", "bincount", "gather", "sort",
     "HasTensorMapOp", "has_tensor_map",
+    "ChooseOp", "LengthOp", "MemberOp", "choose", "length", "list_type", "member",
 ]  # fmt: skip

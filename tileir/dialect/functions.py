@@ -12,8 +12,8 @@ from tileir import targets
 from tileir.dialect.declaration import FLAG, INT, INTS, TEXT, Codec, Op, error
 from tileir.dialect.decoding_cache import remembered
 from tileir.dialect.hand_schedule import HandSchedule
-from tileir.dialect.types import is_view
-from tileir.facts import ArrayFacts, IntFacts, Options
+from tileir.dialect.types import is_list, is_view
+from tileir.facts import ArrayFacts, IntFacts, MemberFacts, Options
 
 FORMAT_VERSION = 1
 """Of tile IR as text. A module without `tile.version` is version 1."""
@@ -136,11 +136,15 @@ def set_hand_schedule(kernel: func.FuncOp, schedule: HandSchedule) -> None:
     kernel.attributes["tile.by_hand"] = _encode(schedule)
 
 
+def _facts_class(kind: ir.Type) -> type:
+    return ArrayFacts if is_view(kind) else MemberFacts if is_list(kind) else IntFacts
+
+
 def facts_of(kernel: func.FuncOp) -> list[ArrayFacts | IntFacts]:
     """The facts of each argument. One that has none gets those that assume nothing."""
     given = kernel.attributes["arg_attrs"] if "arg_attrs" in kernel.attributes else [{}] * len(kernel.arguments)
     return [
-        _decode(kernel, ArrayFacts if is_view(argument.type) else IntFacts, attributes, "tile.facts")  # type: ignore[misc]
+        _decode(kernel, _facts_class(argument.type), attributes, "tile.facts")  # type: ignore[misc]
         for argument, attributes in zip(kernel.arguments, given)
     ]
 

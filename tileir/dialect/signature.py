@@ -12,10 +12,10 @@ from mlir.dialects import func
 from tileir import dtypes
 from tileir.dialect import functions
 from tileir.dialect.declaration import error
-from tileir.dialect.types import ViewType, dtype_of, is_view, without_index
+from tileir.dialect.types import ViewType, dtype_of, is_view, member_of, without_index
 from tileir.dialect.verifier import START_AGAIN
 from tileir.dtypes import DType
-from tileir.facts import ArrayFacts, IntFacts
+from tileir.facts import ArrayFacts, IntFacts, MemberFacts
 
 SIGNATURE = "tile.signature"
 _DTYPES = {dtype.name: dtype for dtype in dtypes.ALL}
@@ -28,6 +28,7 @@ class Parameter:
     """`None` for a scalar."""
     writable: bool
     facts: ArrayFacts | IntFacts
+    is_list: bool = False
 
 
 def signature_of(kernel: ir.OpView) -> tuple[str, list[Parameter]]:
@@ -48,14 +49,15 @@ def signature_attribute(kernel: func.FuncOp) -> ir.Attribute:
 
 
 def _parameter(kind: ir.Type, facts: ArrayFacts | IntFacts) -> Parameter:
-    if is_view(kind):
-        view = ViewType.of(kind)
-        return Parameter(view.dtype, view.shape, view.access == "mut", facts)
+    if view := ViewType.of(kind) if is_view(kind) else member_of(kind):
+        return Parameter(view.dtype, view.shape, view.access == "mut", facts, is_list=not is_view(kind))
     return Parameter(dtype_of(without_index(kind)), None, False, facts)
 
 
-def _from_fields(dtype: str, shape: list[int | None] | None, writable: bool, facts: dict[str, Any]) -> Parameter:
+def _from_fields(
+    dtype: str, shape: list[int | None] | None, writable: bool, facts: dict[str, Any], is_list: bool = False
+) -> Parameter:
     facts = {name: tuple(value) if isinstance(value, list) else value for name, value in facts.items()}
     if shape is None:
         return Parameter(_DTYPES[dtype], None, writable, IntFacts(**facts))
-    return Parameter(_DTYPES[dtype], tuple(shape), writable, ArrayFacts(**facts))
+    return Parameter(_DTYPES[dtype], tuple(shape), writable, (MemberFacts if is_list else ArrayFacts)(**facts), is_list)

@@ -28,6 +28,7 @@ HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator", "ping_pong")
 IRDL = [
     'irdl.type @view { %0 = irdl.base "!builtin.tensor" %1 = irdl.is "const" %2 = irdl.is "mut" %3 = irdl.is "shared"'
     " %4 = irdl.any_of(%1, %2, %3) irdl.parameters(cells: %0, access: %4) }",
+    "irdl.type @list { %0 = irdl.base @tile::@view irdl.parameters(member: %0) }",
     *(f"irdl.type @{name} {{ }}" for name in HANDLE_TYPES),
     "irdl.attribute @registers { %0 = irdl.any %1 = irdl.any %2 = irdl.any"
     " irdl.parameters(registers: %0, lanes: %1, warps: %2) }",
@@ -163,6 +164,23 @@ def is_view(type: ir.Type) -> bool:
     return _parse_view(type) is not None
 
 
+def list_type(member: ir.Type) -> ir.Type:
+    """Of an argument that is any number of arrays, each a view of type `member`."""
+    return ir.Type.parse(f"!tile.list<{member}>")
+
+
+@remembered
+def member_of(type: ir.Type) -> ViewType | None:
+    """The type of a list's arrays, whose extents are all unknown. `None` for any other type."""
+    name, _, inner = str(type).partition("<")
+    view = _parse_view(ir.Type.parse(inner[:-1], type.context)) if name == "!tile.list" else None
+    return view if view and view.access != "shared" and not (view.static_shape or view.layout) else None
+
+
+def is_list(type: ir.Type) -> bool:
+    return member_of(type) is not None
+
+
 @remembered
 def is_scalar(type: ir.Type) -> bool:
     name = str(type)
@@ -219,6 +237,7 @@ ANY = Constraint("any type", "irdl.any", lambda type: True)
 INDEX, BOOL, I32, POINTER = exactly("i64"), exactly("i1"), exactly("i32"), exactly("!llvm.ptr")
 BARRIER, CAPTURED, PIPE, ACCUMULATOR, PING_PONG = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
 VIEW = Constraint("a view of a tileir element", _ANY_VIEW, is_view).described_as("a view")
+LIST = Constraint("a list of const or mut views of unknown extents", "irdl.base @tile::@list", is_list)
 BUFFER = Constraint("a shared buffer of static, positive shape", _ANY_VIEW, _is_buffer)
 SCALAR = Constraint("a scalar", "irdl.any", is_scalar)
 TILE = Constraint(

@@ -13,7 +13,18 @@ from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.dialect import access_ops, folded_ops, functions, pipe_ops, tile_ops, view_ops, wgmma_ops
 from tileir.dialect.declaration import INT, Op, error
 from tileir.dialect.locations import add_note, error_at
-from tileir.dialect.types import HANDLE_TYPES, VALUE, ViewType, is_scalar, is_tile, is_view, shape_of, without_index
+from tileir.dialect.types import (
+    HANDLE_TYPES,
+    VALUE,
+    ViewType,
+    is_list,
+    is_scalar,
+    is_tile,
+    is_view,
+    member_of,
+    shape_of,
+    without_index,
+)
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts
 from tileir.launch_plan import STATUS_WORDS
@@ -179,7 +190,7 @@ def _check_type(op: ir.OpView, kind: ir.Type) -> None:
             raise error(op, f"{op.operation.name}: a layout must be a shared buffer's, and cover it; got {kind}")
     elif isinstance(kind, ir.OpaqueType):  # of an unregistered dialect, which the context allows
         return
-    elif not (VALUE.accepts(kind) or str(kind) in [f"!tile.{name}" for name in HANDLE_TYPES]):
+    elif not (VALUE.accepts(kind) or is_list(kind) or str(kind) in [f"!tile.{name}" for name in HANDLE_TYPES]):
         raise error(op, f"{op.operation.name}: a value must be a view, {VALUE.summary}; got {kind}")
 
 
@@ -205,10 +216,12 @@ def _check_kernel(kernel: func.FuncOp) -> None:
         raise error(kernel, "a kernel has one block and no results. Make other functions private.")
     for argument, facts in zip(kernel.arguments, functions.facts_of(kernel)):
         kind, number = argument.type, argument.arg_number
-        if not (is_scalar(without_index(kind)) or (is_view(kind) and ViewType.of(kind).access != "shared")):
+        if not (
+            is_scalar(without_index(kind)) or is_list(kind) or (is_view(kind) and ViewType.of(kind).access != "shared")
+        ):
             raise error(kernel, f"argument {number} must be a scalar or a const or mut view, got {kind}")
         if isinstance(facts, ArrayFacts):
-            rank = ViewType.of(kind).rank
+            rank = (member_of(kind) or ViewType.of(kind)).rank
             axes_exist = -1 <= facts.unit_axis < rank and all(0 <= axis < rank - 1 for axis in facts.merges)
             valid = axes_exist and is_pow2(facts.align) and facts.align <= targets.VECTOR_BYTES
         else:

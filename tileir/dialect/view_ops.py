@@ -26,7 +26,20 @@ from tileir.dialect.declaration import (
     result,
 )
 from tileir.dialect.functions import callee
-from tileir.dialect.types import ANY, BOOL, CAPTURED, INDEX, SCALAR, VIEW, ViewType, bool_type, index_type, scalar_type
+from tileir.dialect.types import (
+    ANY,
+    BOOL,
+    CAPTURED,
+    INDEX,
+    LIST,
+    SCALAR,
+    VIEW,
+    ViewType,
+    bool_type,
+    index_type,
+    member_of,
+    scalar_type,
+)
 from tileir.dtypes import PACKED_BITS
 
 
@@ -50,6 +63,30 @@ class HasTensorMapOp(Op, mnemonic="has_tensor_map"):
 
     result_type: ir.Type = result(BOOL, init=False)
     view: ir.Value = operand(VIEW)
+
+
+class ListOp(Op):
+    """The list is an argument of the kernel."""
+
+
+class LengthOp(ListOp, mnemonic="length"):
+    """How many arrays a list has, which is at least 1."""
+
+    result_type: ir.Type = result(INDEX, init=False)
+    arrays: ir.Value = operand(LIST)
+
+
+class MemberOp(ListOp, mnemonic="member"):
+    """One array of a list. For an index outside the list, an array with no element."""
+
+    result_type: ir.Type = result(VIEW)
+    arrays: ir.Value = operand(LIST)
+    index: ir.Value = operand(INDEX)
+
+    def check(self) -> None:
+        self.require(
+            ViewType.of(self.result) == member_of(self.arrays.type), "the result must have the list's view type"
+        )
 
 
 class CaptureOp(Op, mnemonic="capture"):
@@ -84,6 +121,23 @@ class ViewOp(Op):
 
     def coordinate_types(self) -> list[ir.Type]:
         return [index_type()] * self.made.rank
+
+
+class ChooseOp(ViewOp, mnemonic="choose"):
+    """`first` if `condition` holds, and otherwise `second`. An access becomes one to each, of which one is masked."""
+
+    condition: ir.Value = operand(BOOL)
+    first: ir.Value = operand(VIEW)
+    second: ir.Value = operand(VIEW)
+
+    def check(self) -> None:
+        made = self.made
+        self.require(made.access != "shared", "the result must be const or mut")
+        for view in map(ViewType.of, (self.first, self.second)):
+            self.expect("views of rank and element", f"{made.rank} {made.dtype}", f"{view.rank} {view.dtype}")
+            self.require(made.access == "const" or view.access != "const", "a read-only view gives a const result")
+            agree = all(extent in (None, given) for extent, given in zip(made.shape, view.shape))
+            self.require(agree, f"the result's static extents must be those of both views, got {view.shape}")
 
 
 class LayerOp(ViewOp):

@@ -10,27 +10,28 @@ import dis
 import functools
 import re
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tileir import arrays
-from tileir.arrays import Array
+from tileir.arrays import Array, ArrayList
 from tileir.errors import LaunchError
 from tileir.language.erased import Erased
 from tileir.language.partitioning import Partitioning
 from tileir.language.promotion import as_number
+from tileir.language.tile import describe
 from tileir.language.views.calls import Sink
 from tileir.language.views.custom import Layout
 from tileir.language.views.packed import Packed
 from tileir.language.views.sources import HostArray
 from tileir.language.views.view import View
 
-ARRAY, INPUT, SCALAR = "array", "input", "scalar"
+ARRAY, INPUT, LIST, SCALAR = "array", "input", "list", "scalar"
 """The kinds of leaf. An input is an array that a write to its argument does not write."""
 
-Leaf = Array | int | float | bool
+Leaf = Array | ArrayList | int | float | bool
 Node = Any
 _DESCRIPTIONS = (View, Packed, Erased, Partitioning)
 _STATIC = re.compile(r"\bStatic\b")
@@ -237,7 +238,23 @@ class _Flattener:
         )
 
 
-_NONE = _constant(None)
+_NONE, _EMPTY_LIST = _constant(None), _constant(())
+
+
+def _is_member(value: Any) -> bool:
+    return isinstance(value, HostArray) or (arrays.is_array(value) and not isinstance(value, np.generic))
+
+
+def _array_list(name: str, items: Sequence[Any]) -> ArrayList:
+    members = []
+    for place, item in enumerate(items):
+        if not _is_member(item):
+            given = "a view with layers" if isinstance(item, _DESCRIPTIONS) else describe(item)
+            raise LaunchError(
+                f"{name}[{place}] is {given}, and a list holds only arrays. Build views of them in the kernel."
+            )
+        members.append(arrays.for_launch(item.array) if isinstance(item, HostArray) else arrays.as_array(item))
+    return ArrayList.of(name, members)
 
 
 class Flattened:
@@ -256,7 +273,7 @@ class Flattened:
         self.fine = flattener.fine
 
 
-def flatten(args: tuple[Any, ...]) -> tuple[Hashable, list[Leaf], frozenset[int]]:
+def flatten(args: tuple[Any, ...], names: Sequence[str] = ()) -> tuple[Hashable, list[Leaf], frozenset[int]]:
     """The structure, the leaves, and the indices of the integer leaves that belong to views."""
     structure: list[Node] = []
     leaves: list[Leaf] = []
@@ -276,13 +293,19 @@ def flatten(args: tuple[Any, ...]) -> tuple[Hashable, list[Leaf], frozenset[int]
             if parts.fine:
                 fine = fine.union([len(leaves) + index for index in parts.fine])
             leaves += parts.leaves
+        elif isinstance(arg, (list, tuple)) and not arg:
+            structure.append(_EMPTY_LIST)
+        elif isinstance(arg, (list, tuple)) and any(_is_member(x) or isinstance(x, _DESCRIPTIONS) for x in arg):
+            leaves.append(_array_list(names[len(structure)] if names else "the list", arg))
+            structure.append(LIST)
         elif (number := as_number(arg)) is not None:
             structure.append(SCALAR)
             leaves.append(_is_in_range(number))
         else:
             raise LaunchError(
-                f"argument {len(structure) + 1} is a {type(arg).__name__}, and a kernel takes arrays, views, "
-                "ints, floats, bools and None. For a compile-time constant, make the parameter keyword-only."
+                f"argument {len(structure) + 1} is a {type(arg).__name__}, and a kernel takes arrays, views, lists "
+                "of arrays, ints, floats, bools and None. For a compile-time constant, make the parameter "
+                "keyword-only."
             )
     return tuple(structure), leaves, fine
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
@@ -13,8 +12,9 @@ from mlir import ir
 from mlir.dialects import func
 
 from tileir import dialect, dtypes, targets
-from tileir.arrays import Array
+from tileir.arrays import Array, ArrayList
 from tileir.dialect import functions
+from tileir.dialect.types import is_list
 from tileir.dtypes import DType
 from tileir.errors import CompileError, SourceLine, TileError, user_line
 from tileir.facts import ArrayFacts, IntFacts, Options
@@ -22,7 +22,8 @@ from tileir.language import arguments, mistakes, tracing
 from tileir.language.flow.rewrite import rewritten
 from tileir.language.parameters import Parameter, parameters
 from tileir.language.promotion import Strength
-from tileir.language.tile import Tile, describe, index_scalar
+from tileir.language.tile import Tile, describe
+from tileir.language.views.lists import ViewList
 from tileir.language.views.sources import Argument
 from tileir.recursion import deep_recursion
 
@@ -39,9 +40,14 @@ def _read_only_reasons(declared: Sequence[Parameter], structure: Any) -> list[st
     for parameter, node in zip(declared, structure):
         for kind in arguments.leaf_kinds(node):
             if not parameter.is_writable:
-                reasons.append(f"`{parameter.name}` is read-only. Annotate the parameter as ti.ViewMut")
+                annotation = "list[ti.ViewMut]" if kind == arguments.LIST else "ti.ViewMut"
+                reasons.append(f"`{parameter.name}` is read-only. Annotate the parameter as {annotation}")
             else:
-                reasons.append(None if kind == arguments.ARRAY else f"this part of `{parameter.name}` is read-only")
+                reasons.append(
+                    None
+                    if kind in (arguments.ARRAY, arguments.LIST)
+                    else f"this part of `{parameter.name}` is read-only"
+                )
     return reasons
 
 
@@ -51,19 +57,15 @@ def written_leaves(fn: Callable[..., Any], structure: Any) -> frozenset[int]:
     return frozenset(index for index, reason in enumerate(reasons) if reason is None)
 
 
-def _leaf(value: ir.Value, leaf_type: LeafType, facts: Facts, read_only_reason: str | None) -> Argument | Tile:
+def _leaf(
+    value: ir.Value, leaf_type: LeafType, facts: Facts, read_only_reason: str | None
+) -> Argument | ViewList | Tile:
     if not isinstance(leaf_type, tuple):
         scalar = Tile(value, _SCALARS[leaf_type], (), Strength.WEAK)
         scalar._divisor = facts.divisor if isinstance(facts, IntFacts) else 1
         return scalar
-    dtype, rank = leaf_type
     known = facts if isinstance(facts, ArrayFacts) else ArrayFacts()
-    shape = [index_scalar(tracing.build(dialect.dim, value, axis)) for axis in range(rank)]
-    if known.whole_vectors and known.unit_axis >= 0:
-        shape[known.unit_axis]._divisor = targets.VECTOR_BYTES // math.gcd(dtype.itemsize, targets.VECTOR_BYTES)
-    array = Argument(value, dtype, shape, known)
-    array.read_only_reason = read_only_reason
-    return array
+    return (ViewList if is_list(value.type) else Argument)(value, *leaf_type, known, read_only_reason)
 
 
 def _run(
@@ -82,6 +84,8 @@ def _run(
         else dialect.scalar_type(_SCALARS[leaf])
         for leaf, reason in zip(leaf_types, reasons)
     ]
+    kinds = [kind for node in structure for kind in arguments.leaf_kinds(node)]
+    types = [dialect.list_type(view) if kind == arguments.LIST else view for view, kind in zip(types, kinds)]
     kernel = func.FuncOp(name, ir.FunctionType.get(types, []), ip=ir.InsertionPoint(trace.module.body))
     with tracing.Region(tracing.new_block(kernel.body, types), "the kernel") as region:
         leaves = iter(list(map(_leaf, region.block.arguments, leaf_types, facts, reasons)))
@@ -154,7 +158,7 @@ def trace(
 
 
 def leaf_types_of(leaves: Sequence[arguments.Leaf]) -> list[LeafType]:
-    return [(leaf.dtype, leaf.ndim) if isinstance(leaf, Array) else type(leaf) for leaf in leaves]
+    return [(leaf.dtype, leaf.ndim) if isinstance(leaf, (Array, ArrayList)) else type(leaf) for leaf in leaves]
 
 
 def evaluate(argument: Any, question: Callable[[Any], Any]) -> Any:

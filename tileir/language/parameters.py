@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections.abc
 import contextlib
+import dataclasses
 import inspect
+import re
 import types
 import typing
 from collections.abc import Callable
@@ -17,6 +20,7 @@ from tileir.language.erased import Erased
 from tileir.language.flow.state import cells_of
 from tileir.language.promotion import Strength
 from tileir.language.tile import Tile, convert, describe
+from tileir.language.views.lists import EmptyList, ViewList
 from tileir.language.views.packed import Packed
 from tileir.language.views.view import View, ViewMut
 
@@ -28,6 +32,7 @@ class Parameter:
     name: str
     kind: type | None = None
     dtype: DType | None = None
+    is_list: bool = False
 
     @property
     def is_writable(self) -> bool:
@@ -35,8 +40,13 @@ class Parameter:
 
     def admit(self, value: Any) -> Any:
         """The argument as the kernel sees it."""
+        if isinstance(value, (ViewList, tuple)):
+            return self._admit_list(EmptyList() if isinstance(value, tuple) else value)
         if value is None or self.kind is None:
             return value
+        if self.is_list:
+            given = "a number" if isinstance(value, Tile) else "one array or view"
+            raise LaunchError(f"`{self.name}` must be a list of arrays, and it was given {given}")
         if self.kind in (View, ViewMut):
             if not isinstance(value, (View, Packed, Erased)):
                 raise LaunchError(f"`{self.name}` must be an array or a view, and it was given a number")
@@ -56,6 +66,15 @@ class Parameter:
             return Tile(convert(value, dtypes.f64)._use(), dtypes.f64, (), Strength.WEAK)
         return value
 
+    def _admit_list(self, arrays: ViewList | EmptyList) -> ViewList | EmptyList:
+        if self.kind is not None and not self.is_list:
+            annotation = f"list[ti.{'ViewMut' if self.is_writable else 'View'}]"
+            raise LaunchError(f"`{self.name}` was given a list. To take one of arrays, annotate it as {annotation}")
+        if isinstance(arrays, ViewList) and self.dtype not in (None, arrays.dtype):
+            raise LaunchError(f"`{self.name}` must hold {self.dtype}, and it was given a list of {arrays.dtype}")
+        arrays._name = f"`{self.name}`"
+        return arrays
+
 
 def _evaluated(annotation: Any, fn: Any) -> Any:
     if not isinstance(annotation, str):
@@ -67,15 +86,20 @@ def _evaluated(annotation: Any, fn: Any) -> Any:
     try:
         return _evaluated(eval(annotation, fn.__globals__, scope), fn) if annotation.strip() else None
     except Exception:  # a postponed annotation may name locals that are gone
-        return ViewMut if "ViewMut" in annotation else View if "View" in annotation else None
+        kind = ViewMut if "ViewMut" in annotation else View if "View" in annotation else None
+        return types.GenericAlias(list, (kind,)) if re.search(r"\b([Ll]ist|Sequence)\[", annotation) else kind
 
 
 def _parameter(name: str, annotation: Any) -> Parameter:
     if typing.get_origin(annotation) in (typing.Union, types.UnionType):
         choices = [_parameter(name, choice) for choice in typing.get_args(annotation) if choice is not type(None)]
         writable = [choice for choice in choices if choice.is_writable]
-        return choices[0] if len(choices) == 1 else Parameter(name, ViewMut if writable else None)
+        is_list = bool(writable) and all(choice.is_list for choice in writable)
+        return choices[0] if len(choices) == 1 else Parameter(name, ViewMut if writable else None, is_list=is_list)
     kind = typing.get_origin(annotation) or annotation
+    if kind in (list, collections.abc.Sequence) and typing.get_args(annotation):
+        member = _parameter(name, typing.get_args(annotation)[0])
+        return dataclasses.replace(member, is_list=True) if member.kind in (View, ViewMut) else Parameter(name)
     if kind is View or kind is ViewMut:
         return Parameter(name, kind, *typing.get_args(annotation))
     return Parameter(name, kind if any(kind is number for number in (int, float, bool)) else None)

@@ -145,6 +145,8 @@ class Trace:
         self.memory_read: set[Hashable] = set()
         self.memory_written: set[Hashable] = set()
         """What accesses have reached since these were last cleared."""
+        self.memory_numbers: dict[object, int] = {}
+        """What stands for each array, list or buffer that control flow chooses among."""
         self.placeholders: set[str] = set()
         """The texts that Python got when it formatted run-time values."""
 

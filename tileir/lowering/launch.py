@@ -14,7 +14,7 @@ from tileir.analysis.indices import Parameter
 from tileir.dialect.declaration import error, source_line
 from tileir.dialect.folded_ops import Traced
 from tileir.dialect.functions import Schedule
-from tileir.dialect.types import ViewType, is_view
+from tileir.dialect.types import ViewType, is_list, is_view
 from tileir.errors import TileError
 from tileir.launch_plan import LAUNCH_SLOTS, Access, LaunchPlan, Path, SharedBuffer, Site, Step, TensorMapPlan
 from tileir.lowering.scalars import integer, pointer
@@ -36,6 +36,13 @@ def parameter_bytes(tensor_maps: int, slots: int) -> int:
     return tensor_maps * TENSOR_MAP_BYTES + slots * 8
 
 
+def description_of(array: ir.Value) -> list[Parameter]:
+    """In the order of an argument's slots, and of a row of a list's table."""
+    axes = range(ViewType.of(array).rank)
+    extents, strides = [Parameter("extent", array, i) for i in axes], [Parameter("stride", array, i) for i in axes]
+    return [Parameter("address", array), *extents, *strides]
+
+
 class Launch:
     """The parameters' number is known only at the end, so each starts as a placeholder in `entry`."""
 
@@ -44,11 +51,11 @@ class Launch:
         self._slots: dict[object, int] = {}
         for argument in kernel.arguments:
             if is_view(argument.type):
-                rank = ViewType.of(argument).rank
-                number_of(Parameter("address", argument), self._slots)
-                for kind in ("extent", "stride"):
-                    for axis in range(rank):
-                        number_of(Parameter(kind, argument, axis), self._slots)
+                for parameter in description_of(argument):
+                    number_of(parameter, self._slots)
+            elif is_list(argument.type):
+                number_of(Parameter("table", argument), self._slots)
+                number_of(Parameter("length", argument), self._slots)
             else:
                 number_of(argument, self._slots)
         for name in LAUNCH_SLOTS:
@@ -66,7 +73,7 @@ class Launch:
             raise error(
                 self._kernel,
                 f"the kernel's parameters take {size} bytes, and the limit is {MAX_PARAMETER_BYTES}. An array takes "
-                "8 bytes, and 16 more for each axis. Stack arrays into one, or split the work between launches.",
+                "8 bytes, and 16 more for each axis. Pass arrays as a list, or split the work between launches.",
             )
 
     def value(self, key: object) -> ir.Value:

@@ -164,7 +164,9 @@ class Thread:
         if isinstance(source, LinearMap):
             by_lane, by_warp = LinearMap(source.images[:5]), LinearMap(source.images[5:])
             return (apply_map(by_lane, self.role.thread) | apply_map(by_warp, self.role.warp)).value
-        return self.launch.value(source) if isinstance(source, Parameter) else self.element(source, variable.args)
+        if not isinstance(source, Parameter):
+            return self.element(source, variable.args)
+        return self.values[source.array][source] if source.array in self.values else self.launch.value(source)
 
     def _offset(self, coords: Sequence[Expr]) -> Shape:
         zeros = {variable: Expr.of(0) for coord in coords for variable in coord.variables}

@@ -12,7 +12,7 @@ from tileir.dialect.builders import inside
 from tileir.dialect.declaration import Effect, error
 from tileir.dialect.signature import SIGNATURE, signature_attribute
 from tileir.dialect.structure import effect_of
-from tileir.dialect.types import dtype_of, is_view
+from tileir.dialect.types import dtype_of, is_scalar
 from tileir.dialect.upstream import run_upstream
 from tileir.launch_plan import LaunchPlan
 from tileir.lowering import numbers, rules  # noqa: F401 (importing the rules registers them)
@@ -74,7 +74,7 @@ def _lower(kernel: func.FuncOp) -> LaunchPlan:
     with ir.InsertionPoint(entry):
         thread = Thread(kernel, entry)
         for argument in kernel.arguments:
-            if not is_view(argument.type):
+            if is_scalar(argument.type):
                 thread.values[argument] = _scalar_argument(thread.launch.value(argument), argument.type)
         # Setting barriers up touches no global memory, so it can overlap the kernel before this one.
         first_access = next(number for number, op in enumerate(kernel.entry_block) if not _only_prepares(op))

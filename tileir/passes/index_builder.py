@@ -89,6 +89,8 @@ class Builder:
             return tile.iota(tile_type(self.shape(atom.expr), index_type()), atom.axis)
         if isinstance(atom, Var):
             source = atom.source
+            if isinstance(source, Parameter) and source.kind == "length":
+                return tile.length(source.array)
             if isinstance(source, Parameter):
                 return tile.grid_size(source.axis) if source.kind == "grid" else tile.dim(source.array, source.axis)
             assert isinstance(source, ir.Value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 
-from tileir.arrays import Array
+from tileir.arrays import Array, ArrayList
 from tileir.launch_plan import LaunchPlan
 
 class Facts:
@@ -19,7 +19,7 @@ class Facts:
 class Arguments:
     """Leaves packed into slots. `fine` indexes the ints that keep their whole power-of-two divisor up to 16."""
 
-    def __init__(self, leaves: Sequence[Array | int | float | bool], fine: Container[int], /) -> None: ...
+    def __init__(self, leaves: Sequence[Array | ArrayList | int | float | bool], fine: Container[int], /) -> None: ...
     slots: list[int]
     facts: list[Facts]
     overlaps: list[tuple[int, int]]

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from tileir.arrays import Array, _is_instance, copy_note, device_name, original
+from tileir.arrays import Array, ArrayList, _is_instance, arrays_in, copy_note, device_name, original
 from tileir.errors import LaunchError
-from tileir.facts import ArrayFacts, IntFacts
+from tileir.facts import ArrayFacts, IntFacts, MemberFacts
 from tileir.runtime import _native
 
-Leaf = Array | int | float | bool
+Leaf = Array | ArrayList | int | float | bool
 Facts = ArrayFacts | IntFacts | None
 
 
@@ -25,10 +25,20 @@ class Call(NamedTuple):
     constants_key: Hashable
     leaf_name: Callable[[int], str]
 
+    def arrays(self, indices: Collection[int] | None = None) -> list[Array]:
+        """Those of all leaves or of these, the arrays of lists among them."""
+        leaves = self.leaves if indices is None else [self.leaves[index] for index in sorted(indices)]
+        return [array for leaf in leaves for array in arrays_in(leaf)]
+
+    def array_names(self, index: int) -> list[str]:
+        """One for each array of a leaf."""
+        leaf, name = self.leaves[index], self.leaf_name(index)
+        return [f"{name}[{place}]" for place in range(len(leaf))] if isinstance(leaf, ArrayList) else [name]
+
 
 def common_device(call: Call) -> int | None:
     """The one device of the call's arrays. A call with no arrays runs on the CPU."""
-    arrays = [(index, leaf) for index, leaf in enumerate(call.leaves) if isinstance(leaf, Array)]
+    arrays = [(index, leaf) for index, leaf in enumerate(call.leaves) if isinstance(leaf, (Array, ArrayList))]
     if not arrays:
         return None
     first_index, first = arrays[0]
@@ -43,30 +53,29 @@ def common_device(call: Call) -> int | None:
 
 def check_writable(call: Call, written: Collection[int]) -> None:
     for index in sorted(written):
-        leaf = call.leaves[index]
-        if isinstance(leaf, Array) and not leaf.writable:
-            raise LaunchError(
-                f"{call.leaf_name(index)} is a read-only array{copy_note(leaf)}, and the kernel takes it as a ViewMut. "
-                "Pass a writable array."
-            )
+        for place, array in enumerate(arrays_in(call.leaves[index])):
+            if not array.writable:
+                raise LaunchError(
+                    f"{call.array_names(index)[place]} is a read-only array{copy_note(array)}, and the kernel takes it "
+                    "as a ViewMut. Pass a writable array."
+                )
 
 
 def bump_versions(call: Call, written: Collection[int]) -> None:
     """Tells autograd of the writes, so that it refuses a backward pass which needs what a tensor held before."""
-    for index in written:
-        if isinstance(leaf := call.leaves[index], Array):
-            owner: Any = original(leaf).owner
-            if _is_instance(owner, "torch", "Tensor") and not owner.is_inference():
-                sys.modules["torch"].autograd.graph.increment_version(owner)
+    for array in call.arrays(written):
+        owner: Any = original(array).owner
+        if _is_instance(owner, "torch", "Tensor") and not owner.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(owner)
 
 
 def facts_of(leaves: Sequence[Leaf], packed: _native.Arguments, written: Collection[int]) -> tuple[Facts, ...]:
     groups = _alias_groups(len(leaves), packed.overlaps, written)
     facts: list[Facts] = []
     for leaf, found, group in zip(leaves, packed.facts, groups):
-        if isinstance(leaf, Array):
+        if isinstance(leaf, (Array, ArrayList)):
             facts.append(
-                ArrayFacts(
+                (ArrayFacts if isinstance(leaf, Array) else MemberFacts)(
                     align=found.align,
                     unit_axis=found.unit_axis,
                     whole_vectors=found.whole_vectors,

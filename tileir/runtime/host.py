@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from tileir.arrays import Array
+from tileir.arrays import arrays_in
 from tileir.launch_plan import LaunchPlan
 from tileir.runtime import _native, status
 from tileir.runtime.arguments import Call
@@ -26,9 +26,10 @@ class CheckedLauncher:
 
     def launch(self, grid: list[int], call: Call, written: Collection[int]) -> None:
         arrays = [
-            (call.leaf_name(index), leaf, index in written)
+            (name, array, index in written)
             for index, leaf in enumerate(call.leaves)
-            if isinstance(leaf, Array)
+            if arrays_in(leaf)
+            for name, array in zip(call.array_names(index), arrays_in(leaf))
         ]
         self._launcher.check(grid, call.packed, self._plan, arrays)
 

@@ -37,6 +37,11 @@ class Contents:
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     for parameter in contents.parameters:
+        if parameter.kind == "list":
+            raise CompileError(
+                f"{parameter.name} is a list of arrays, and a saved kernel takes only arrays, numbers and None. "
+                "Launch this kernel from its source."
+            )
         if parameter.kind == "view":
             raise CompileError(
                 f"{parameter.name} has layers built on the host, and a saved kernel takes only arrays, numbers and "

@@ -12,10 +12,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tileir.arrays import Array, as_array, is_array
+from tileir.arrays import Array, ArrayList, as_array, is_array
 from tileir.dtypes import DType, i64
 from tileir.errors import CompileError, LaunchError
-from tileir.facts import ArrayFacts, IntFacts, Options
+from tileir.facts import ArrayFacts, IntFacts, MemberFacts, Options
 from tileir.runtime import _native
 from tileir.runtime.arguments import Call, Facts, Leaf
 from tileir.runtime.constants import constants_key, roots_in_constants
@@ -60,7 +60,7 @@ class PythonProgram:
         values = self._values(args, keywords)
         run_time = tuple([values[name] for name in self._run_time])
         constants = {name: values[name] for name in self._constants}
-        structure, leaves, fine = language.flatten(run_time)
+        structure, leaves, fine = language.flatten(run_time, self._run_time)
 
         def leaf_name(index: int) -> str:
             return [name for name in self._run_time for _ in language.flatten((values[name],))[1]][index]
@@ -128,6 +128,8 @@ class IrProgram:
         for index, (value, parameter) in enumerate(zip(args, self._parameters)):
             if parameter.shape is None:
                 leaves.append(_scalar(_position(index), value, parameter.dtype))
+            elif parameter.is_list:
+                leaves.append(_array_list(_position(index), value, parameter.dtype, parameter.shape))
             else:
                 leaves.append(_array(_position(index), value, parameter.dtype, parameter.shape))
         return Call(None, leaves, _native.Arguments(leaves, ()), {}, (), _position)
@@ -146,13 +148,19 @@ class IrProgram:
 
     def no_facts(self) -> tuple[Facts, ...]:
         return tuple(
-            ArrayFacts() if p.shape is not None else IntFacts() if p.dtype.is_integer else None
+            (MemberFacts() if p.is_list else ArrayFacts())
+            if p.shape is not None
+            else IntFacts()
+            if p.dtype.is_integer
+            else None
             for p in self._parameters
         )
 
 
 def leaf_types(call: Call) -> tuple[tuple[DType, int] | type, ...]:
-    return tuple((leaf.dtype, leaf.ndim) if isinstance(leaf, Array) else type(leaf) for leaf in call.leaves)
+    return tuple(
+        (leaf.dtype, leaf.ndim) if isinstance(leaf, (Array, ArrayList)) else type(leaf) for leaf in call.leaves
+    )
 
 
 def _count_message(name: str, parameters: list[str], given: int) -> str:
@@ -177,6 +185,13 @@ def _array(name: str, value: object, dtype: DType, shape: tuple[int | None, ...]
     if array.dtype != dtype or not fits:
         raise LaunchError(f"{name} is {_describe(array.dtype, array.shape)}, and must be {_describe(dtype, shape)}")
     return array
+
+
+def _array_list(name: str, value: object, dtype: DType, shape: tuple[int | None, ...]) -> ArrayList:
+    if not isinstance(value, (list, tuple)) or not value:
+        given = "empty" if isinstance(value, (list, tuple)) else type(value).__name__
+        raise LaunchError(f"{name} is {given}, and must be a list of at least one {_describe(dtype, shape)}")
+    return ArrayList.of(name, [_array(f"{name}[{place}]", item, dtype, shape) for place, item in enumerate(value)])
 
 
 def _scalar(name: str, value: object, dtype: DType) -> int | float | bool:

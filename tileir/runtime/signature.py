@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from tileir import dtypes, targets
-from tileir.arrays import Array
+from tileir.arrays import Array, ArrayList, arrays_in
 from tileir.dtypes import DType
 from tileir.errors import LaunchError
 from tileir.facts import ArrayFacts, IntFacts
@@ -22,8 +22,8 @@ _SCALARS: dict[type, DType] = {int: dtypes.i64, float: dtypes.f64, bool: dtypes.
 @dataclasses.dataclass(frozen=True)
 class Parameter:
     name: str
-    kind: Literal["array", "scalar", "none", "view"]
-    """A `"view"` has layers that only the language can take apart, and cannot be saved."""
+    kind: Literal["array", "scalar", "none", "view", "list"]
+    """A `"view"` has layers that only the language can take apart. Neither it nor a `"list"` can be saved."""
     dtype: DType = dtypes.bool
     shape: tuple[int | None, ...] = ()
     written: bool = False
@@ -43,6 +43,10 @@ class Parameter:
         return Parameter(fields["name"], fields["kind"], dtype, shape, fields["written"], facts)
 
 
+def _kind_of(value: object) -> Literal["none", "view", "list"]:
+    return "none" if value is None else "list" if isinstance(value, (list, tuple)) else "view"
+
+
 def parameters_of(program: programs.Program, args: tuple, keywords: dict[str, object]) -> tuple[Parameter, ...]:
     """The parameters of the binary that this call compiles."""
     call = program.bind(args, keywords)
@@ -50,6 +54,8 @@ def parameters_of(program: programs.Program, args: tuple, keywords: dict[str, ob
     of_leaves = [
         Parameter(call.leaf_name(index), "array", leaf.dtype, (None,) * leaf.ndim, index in written, facts)
         if isinstance(leaf, Array)
+        else Parameter(call.leaf_name(index), "list")
+        if isinstance(leaf, ArrayList)
         else Parameter(call.leaf_name(index), "scalar", _SCALARS[type(leaf)], facts=facts)
         for index, (leaf, facts) in enumerate(zip(call.leaves, facts_of(call.leaves, call.packed, written)))
     ]
@@ -62,7 +68,7 @@ def parameters_of(program: programs.Program, args: tuple, keywords: dict[str, ob
     assert isinstance(program, programs.PythonProgram) and isinstance(call.structure, tuple)
     values, by_name = program._values(args, keywords), {found.name: found for found in of_leaves}
     return tuple(
-        by_name[name] if isinstance(node, str) else Parameter(name, "none" if values[name] is None else "view")
+        by_name[name] if isinstance(node, str) else Parameter(name, _kind_of(values[name]))
         for name, node in zip(program._run_time, call.structure)
     )
 
@@ -101,6 +107,8 @@ class Signature:
                 is_typical &= set(needed.merges) <= set(found.merges)
                 broken = _broken_by_array(needed, found, leaf)
                 value = f"shape {leaf.shape} and byte strides {leaf.strides} at {leaf.address:#x}"
+            elif isinstance(leaf, ArrayList) and isinstance(needed, ArrayFacts) and isinstance(found, ArrayFacts):
+                broken, value = _broken_by_array(needed, found, leaf), "an array"
             elif isinstance(needed, IntFacts) and isinstance(found, IntFacts):
                 broken, value = _broken_by_int(needed, found), f"the value {leaf}"
             else:
@@ -121,7 +129,7 @@ class Signature:
         )
 
 
-def _broken_by_array(needed: ArrayFacts, found: ArrayFacts, array: Array) -> Iterator[tuple[str, str]]:
+def _broken_by_array(needed: ArrayFacts, found: ArrayFacts, array: Array | ArrayList) -> Iterator[tuple[str, str]]:
     if needed.nonempty and not found.nonempty:
         yield "nonempty", "it has an element"
     if needed.unit_axis not in (-1, found.unit_axis):
@@ -138,7 +146,7 @@ def _broken_by_array(needed: ArrayFacts, found: ArrayFacts, array: Array) -> Ite
         yield "small", f"it has at most {targets.TMA_MAX_EXTENT} elements"
     for axis in needed.merges:
         # A single row has no second row to be wrong about, though the launcher may give it a padded stride.
-        if axis not in found.merges and math.prod(array.shape[: axis + 1]) != 1:
+        if axis not in found.merges and any(math.prod(each.shape[: axis + 1]) != 1 for each in arrays_in(array)):
             yield "merges", f"the stride of axis {axis} is the extent of axis {axis + 1} times its stride"
 
 

@@ -20,7 +20,7 @@ _borrowed: collections.deque[tuple[cuda.Gpu, Any, list[Array]]] = collections.de
 
 def launch(launcher: _native.Launcher, gpu: cuda.Gpu, grid: list[int], call: Call, chosen: int | None) -> None:
     """Launch on the `chosen` stream, or else on the current one of the first array whose framework has one."""
-    arrays = [leaf for leaf in call.leaves if isinstance(leaf, Array)]
+    arrays = call.arrays()
     stream = _first_current_stream(arrays) if chosen is None else chosen
     producers = [producer for array in arrays if (producer := hidden_stream_producer(array)) is not None]
     if stream != _DEFAULT_STREAM:  # reading the array ordered it before that one

@@ -40,6 +40,7 @@ MAX_THREAD_KEYS = 2**8  # that one sort unrolls its network over
 MAX_DOT_BATCH = 64  # matrices, each of which is a dot of its own
 MAX_BLOCKS = 2**40
 MAX_EXTENT = 2**48
+MAX_LIST_LENGTH = 2**31 - 1
 MAX_STAGES = 16
 MAX_UNROLL = 2**12  # trips of a compile-time loop that emit code
 MAX_STATIC_TRIPS = 2**17  # trips of any compile-time loop

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from tileir.arrays import Array
+from tileir.arrays import Array, ArrayList
 from tileir.errors import CompileError, LaunchError
 from tileir.runtime import Kernel, _native, streams
 from tileir.runtime.arguments import Call, check_writable, common_device
@@ -117,7 +118,7 @@ class TunedKernel:
             return best
 
         launchers = self._load(variants, device, errors)
-        arrays = [leaf for leaf in call.leaves if isinstance(leaf, Array)]
+        arrays = call.arrays()
         stream = self.kernel._stream if self.kernel._stream is not None else streams._first_current_stream(arrays)
         contenders = {}
         for index, launcher in launchers.items():
@@ -127,7 +128,7 @@ class TunedKernel:
                 functools.partial(self._launch, candidate, grid, args, keywords),
                 functools.partial(launcher.launch, extents, call.packed, 0 if device is None else stream),
             )
-        outputs = [leaf for index, leaf in enumerate(call.leaves) if index in written and isinstance(leaf, Array)]
+        outputs = call.arrays(written)
         with Progress(f"Timing {self._program.name}", len(contenders) * (trials.ROUNDS + 1)) as progress:
             seconds = trials.time_trials(contenders, outputs, device, stream, progress)
         best = min(seconds, key=seconds.__getitem__)
@@ -160,8 +161,13 @@ class TunedKernel:
 
 
 def _rough_sizes(call: Call) -> tuple[tuple[int, ...], ...]:
-    """Each array's extents, as the exponents of the powers of two that cover them."""
-    return tuple([tuple([(n - 1).bit_length() for n in leaf.shape]) for leaf in call.leaves if isinstance(leaf, Array)])
+    """Each array's extents, as the exponents of the powers of two that cover them. A list has its length and size."""
+    shapes = [
+        leaf.shape if isinstance(leaf, Array) else (len(leaf), sum(math.prod(array.shape) for array in leaf))
+        for leaf in call.leaves
+        if isinstance(leaf, (Array, ArrayList))
+    ]
+    return tuple([tuple([(n - 1).bit_length() for n in shape]) for shape in shapes])
 
 
 def autotune(

@@ -22,6 +22,7 @@ SUITES = {
     "softmax": "bandwidth.softmax_rows",
     "rms_norm": "bandwidth.rms_norm_rows",
     "ordering": "ordering.ordering_rows",
+    "optimiser": "optimiser.optimiser_rows",
     "neighbours": "neighbours.neighbour_rows",
     "launch": "latency.launch_rows",
     "first_call": "latency.first_call_rows",

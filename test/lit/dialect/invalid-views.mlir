@@ -308,3 +308,22 @@ func.func private @global_scale(%ints: !ints, %h: f16) {
   %0 = "tile.decoded"(%ints, %h) {format = "u4", axis = 0, operandSegmentSizes = array<i32: 1, 0, 0, 0, 1>} : (!ints, f16) -> !row
   return
 }
+
+// -----
+
+!list = !tile.list<!tile.view<tensor<?xf32>, "const">>
+func.func private @member_type(%xs: !list, %i: i64) {
+  // expected-error @below {{the result must have the list's view type}}
+  %0 = "tile.member"(%xs, %i) : (!list, i64) -> !tile.view<tensor<?xf32>, "mut">
+  return
+}
+
+// -----
+
+!in = !tile.view<tensor<?xf32>, "const">
+!out = !tile.view<tensor<?xf32>, "mut">
+func.func private @choose_access(%x: !in, %y: !out, %c: i1) {
+  // expected-error @below {{a read-only view gives a const result}}
+  %0 = "tile.choose"(%c, %x, %y) : (i1, !in, !out) -> !out
+  return
+}

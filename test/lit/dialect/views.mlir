@@ -87,3 +87,20 @@ func.func @packed(%w: !words, %levels: !in, %y: !out, %scale: f32, %i: i64) {
   "tile.write"(%y, %1, %i) : (!out, tensor<8xf32>, i64) -> ()
   return
 }
+
+// -----
+
+!view = !tile.view<tensor<?xf32>, "mut">
+
+// CHECK-LABEL: @lists
+// CHECK: "tile.length"{{.*}}(!tile.list<!tile.view<tensor<?xf32>, "mut">>) -> i64
+// CHECK: "tile.member"
+// CHECK: "tile.choose"
+func.func @lists(%xs: !tile.list<!view>, %spare: !view, %i: i64, %value: f32) {
+  %length = "tile.length"(%xs) : (!tile.list<!view>) -> i64
+  %x = "tile.member"(%xs, %i) : (!tile.list<!view>, i64) -> !view
+  %is_listed = arith.cmpi slt, %i, %length : i64
+  %0 = "tile.choose"(%is_listed, %x, %spare) : (i1, !view, !view) -> !view
+  "tile.write"(%0, %value, %i) : (!view, f32, i64) -> ()
+  return
+}

@@ -313,7 +313,7 @@ def found_or_not(x, n):
 def two_views(x, n):
     part = x[1:]
     if n > 0:
-        part = x[2:]
+        part = x.window((2,), (3,))
     part.write((0,), 1)  # here
 
 

@@ -27,6 +27,8 @@ constexpr int64_t kIm2colMark = 1;
 thread_local std::vector<CUcontext> contexts;
 std::string events;
 unsigned last_blocks;
+CUstream captured;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 template <typename T>
 std::string list(const T* values, size_t count) {
@@ -39,6 +41,12 @@ CUresult in_context() { return contexts.empty() ? CUDA_ERROR_INVALID_CONTEXT : C
 int current_card() { return contexts.empty() ? 0 : card_of(contexts.back()); }
 CUresult on_card(int card) { return card == current_card() ? in_context() : CUDA_ERROR_INVALID_HANDLE; }
 CUresult on_stream(CUstream stream) { return stream ? on_card(card_of(stream)) : in_context(); }
+
+// For the calls that CUDA refuses while a stream is captured.
+CUresult outside_capture() {
+  const bool refused = captured && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+  return refused ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : in_context();
+}
 
 unsigned cluster_of(const CUlaunchConfig* config) {
   if (config->numAttrs == 0) return 0;
@@ -71,6 +79,7 @@ const char* fake_take_events() {
   return taken.c_str();
 }
 
+void fake_capture(uintptr_t stream) { captured = reinterpret_cast<CUstream>(stream); }
 int fake_context_depth() { return contexts.size(); }
 
 // Like the real driver, it has no function as of a version later than its own.
@@ -116,7 +125,11 @@ CUresult cuCtxSynchronize() { return cards[current_card()].events_complete = tru
 
 // An event completes when the context is next synchronised.
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return *status = CU_STREAM_CAPTURE_STATUS_NONE, on_stream(stream);
+  *status = stream && stream == captured ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return on_stream(stream);
+}
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return std::swap(*mode, capture_mode), CUDA_SUCCESS;
 }
 CUresult cuEventCreate(CUevent* event, unsigned) {
   return *event = reinterpret_cast<CUevent>(kEvent + current_card()), in_context();
@@ -140,16 +153,21 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent end) {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   *address = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
-  return in_context();
+  return outside_capture();
 }
 CUresult cuMemFree(CUdeviceptr address) { return std::free(reinterpret_cast<void*>(address)), in_context(); }
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
   *address = std::memset(std::malloc(bytes), 0xFF, bytes);
-  return flags & CU_MEMHOSTALLOC_DEVICEMAP ? in_context() : CUDA_ERROR_INVALID_VALUE;
+  return !flags || flags & CU_MEMHOSTALLOC_DEVICEMAP ? outside_capture() : CUDA_ERROR_INVALID_VALUE;
 }
 CUresult cuMemsetD8Async(CUdeviceptr, unsigned char, size_t, CUstream stream) { return on_stream(stream); }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
   return std::memcpy(reinterpret_cast<void*>(to), from, bytes), in_context();
+}
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  events += "{\"copied\":" + std::to_string(bytes) + ",\"from\":" + std::to_string(reinterpret_cast<uintptr_t>(from)) +
+            ",\"stream\":" + std::to_string(reinterpret_cast<uintptr_t>(stream)) + "}\n";
+  return std::memcpy(reinterpret_cast<void*>(to), from, bytes), on_stream(stream);
 }
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   return std::memcpy(to, reinterpret_cast<void*>(from), bytes), in_context();

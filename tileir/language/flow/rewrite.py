@@ -87,7 +87,7 @@ class _Expressions(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        if isinstance(node.func, ast.Name) and node.func.id in ("min", "max", "int", "float", "bool"):
+        if isinstance(node.func, ast.Name) and node.func.id in ("min", "max", "int", "float", "bool", "len"):
             node.func = expression(f"{RUNTIME}.builtin(F)", node, F=node.func)
         if _names_print(node.func):
             node.args = [_by_fields(arg, node.func) if isinstance(arg, ast.JoinedStr) else arg for arg in node.args]

@@ -17,6 +17,7 @@ from tileir.language.printing import f_string
 from tileir.language.promotion import Strength
 from tileir.language.tile import Tile, convert
 from tileir.language.tracing import is_tracing
+from tileir.language.views.lists import ViewList
 
 __all__ = [
     "ANYTHING", "Variables", "asserted", "both", "branch", "builtin", "choose", "either", "f_string", "for_loop",
@@ -39,8 +40,13 @@ def _conversion(python: type, dtype: dtypes.DType, *args: Any, **options: Any) -
     return Tile(convert(args[0], dtype)._use(), dtype, (), Strength.WEAK)
 
 
+def _length(*args: Any) -> Any:
+    return args[0]._length if len(args) == 1 and isinstance(args[0], ViewList) else len(*args)
+
+
 _BUILTINS: dict[int, Callable[..., Any]] = {
     id(range): Range.of,
+    id(len): _length,
     id(min): functools.partial(_extreme, min, minimum),
     id(max): functools.partial(_extreme, max, maximum),
     id(int): functools.partial(_conversion, int, dtypes.i64),

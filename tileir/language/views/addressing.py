@@ -129,7 +129,10 @@ def _strides(view: View) -> list[_Stride]:
             else:
                 strides.insert(0, _Stride(opaque=None if axis == view._facts.unit_axis else axis))
         return strides
-    assert isinstance(view, Layer)
+    if not isinstance(view, Layer):
+        raise refusal(
+            f"as_linear_slice: the strides of a {view._name} are not known. Use flat(), which takes any view."
+        )
     if isinstance(view, Reshaped):
         _require_contiguous(view.source, view.source.shape)
         return _dense(_Stride(), view.shape)

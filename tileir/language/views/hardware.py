@@ -24,6 +24,7 @@ from tileir.language.views.access import require_writable
 from tileir.language.views.addressing import broken_tma_rule
 from tileir.language.views.base import as_indices, index_operands, is_static, stack_of
 from tileir.language.views.calls import require_plain_memory
+from tileir.language.views.choices import Chosen
 from tileir.language.views.sources import SharedBuffer, as_view
 from tileir.language.views.view import View
 
@@ -65,6 +66,8 @@ def shared(shape: Sequence[int] | int, dtype: DType) -> View:
 
 def _buffer_under(view: View, what: str) -> SharedBuffer:
     *_, source = stack_of(view)
+    if isinstance(source, Chosen):
+        raise CompileError(f"{what} needs one shared buffer, and this one is chosen at run time. Do it in each path.")
     if not isinstance(source, SharedBuffer):
         raise CompileError(f"{what} needs a shared buffer, or a view of one. Make it with ti.shared.")
     return source

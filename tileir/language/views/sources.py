@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mlir import ir
 
-from tileir import arrays, targets
+from tileir import arrays, dialect, targets
 from tileir.arrays import Array
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts
 from tileir.language import tracing
 from tileir.language.erased import Erased
-from tileir.language.tile import Index, describe
+from tileir.language.tile import Index, describe, index_scalar
 from tileir.language.views.view import View
 
 _OUTSIDE = (
@@ -93,7 +94,14 @@ class Memory(View):
 
 
 class Argument(Memory):
-    read_only_reason: str | None = None
+    def __init__(
+        self, value: ir.Value, dtype: DType, rank: int, facts: ArrayFacts, read_only_reason: str | None
+    ) -> None:
+        shape = [index_scalar(tracing.build(dialect.dim, value, axis)) for axis in range(rank)]
+        if facts.whole_vectors and facts.unit_axis >= 0:
+            shape[facts.unit_axis]._divisor = targets.VECTOR_BYTES // math.gcd(dtype.itemsize, targets.VECTOR_BYTES)
+        super().__init__(value, dtype, shape, facts)
+        self.read_only_reason = read_only_reason
 
     def _why_read_only(self) -> str | None:
         return self.read_only_reason

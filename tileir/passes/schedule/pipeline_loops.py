@@ -31,14 +31,26 @@ from tileir.dialect.structure import (
 from tileir.dialect.tile_ops import AssumeOp, BroadcastOp, ExtractOp, GridOp, IotaOp
 from tileir.dialect.types import is_tile
 from tileir.dialect.verifier import walk
-from tileir.dialect.view_ops import DimOp
+from tileir.dialect.view_ops import DimOp, ListOp
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
 from tileir.passes.base import Pass
 
 _DEFAULT_STAGES = 6
 _DECODING_STAGES = 4  # arithmetic sets the pace there, and every further stage delays the first one's arrival
-PRODUCIBLE = (*CONTROL, arith.ConstantOp, AssumeOp, BroadcastOp, DimOp, ExtractOp, GridOp, IotaOp, RefillOp, SharedOp)
+PRODUCIBLE = (
+    *CONTROL,
+    arith.ConstantOp,
+    AssumeOp,
+    BroadcastOp,
+    DimOp,
+    ExtractOp,
+    GridOp,
+    IotaOp,
+    ListOp,
+    RefillOp,
+    SharedOp,
+)
 
 
 @dataclass(frozen=True)

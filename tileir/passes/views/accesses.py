@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from mlir import ir
@@ -17,6 +18,7 @@ from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, RefillOp, ReportOp, S
 from tileir.dialect.structure import is_zero, zero
 from tileir.dialect.types import ViewType, element_of, is_tile, shape_of, tile_type
 from tileir.dialect.view_ops import (
+    ChooseOp,
     ComputedOp,
     DecodedOp,
     MapOp,
@@ -76,6 +78,8 @@ class Access:
         op = view.op
         if isinstance(op, ComputedOp):
             return self.descent.call(view, [], lanes)[0], TRUE
+        if isinstance(op, ChooseOp):
+            return self._chosen(view, lanes, lambda choice, its: self.read(choice, its, None))
         if isinstance(op, MapOp):
             value, valid = self.read(view.frame.view(op.source), lanes, None)
             return self.descent.call(view, [value], dataclasses.replace(lanes, active=lanes.active * valid))[0], valid
@@ -84,6 +88,13 @@ class Access:
                 view, lanes.coords, lambda part, at, fill: self._side_read(part, at, lanes.active, fill)
             )
         raise error(op, "a view made by on_write or sink can only be written")
+
+    def _chosen(
+        self, view: View, lanes: Lanes, access: Callable[[View, Lanes], tuple[ir.Value, Expr]]
+    ) -> tuple[ir.Value, Expr]:
+        assert isinstance(view.op, ChooseOp)
+        values, valid = self.descent.both(view, lanes, access)
+        return arith.select(*aligned(view.frame.value(view.op.condition), *values)), valid
 
     def _side_read(self, view: View, coords: Exprs, active: Expr, fill: ir.Value | None) -> tuple[ir.Value, Expr]:
         """A checked read that serves another access. Its own tests make it safe, so it can keep its own small shape.
@@ -102,6 +113,10 @@ class Access:
                 source = base.frame.view(op.source)
                 reached = dataclasses.replace(lanes, active=lanes.active * self.descent.accepts(source, lanes))
                 return None, self.write(source, lanes, self.descent.call(base, [value], reached)[0])
+            if isinstance(op, ChooseOp):
+                return None, self.descent.both(base, lanes, lambda choice, its: (None, self.write(choice, its, value)))[
+                    1
+                ]
             if isinstance(op, SinkOp):
                 self.descent.call(base, [value], lanes)
             else:
@@ -117,6 +132,8 @@ class Access:
 
     def update(self, op: AtomicOp, view: View, lanes: Lanes) -> ir.Value:
         def end(base: View, lanes: Lanes) -> tuple[ir.Value, Expr]:
+            if isinstance(base.op, ChooseOp):
+                return self._chosen(base, lanes, lambda choice, its: (self.update(op, choice, its), TRUE))
             if base.op is not None:
                 raise error(op, "atomics need memory under the view, and this one is backed by a call")
             value = broadcast(self.frame.value(op.value), self.frame.shape)

@@ -15,10 +15,12 @@ from tileir.analysis.indices import is_large
 from tileir.dialect import functions
 from tileir.dialect.view_ops import (
     CallBackedOp,
+    ChooseOp,
     DecodedOp,
     Im2colOp,
     LayerOp,
     MapOp,
+    MemberOp,
     OnWriteOp,
     RelayoutOp,
     ViewOp,
@@ -63,6 +65,10 @@ class Descent:
         op = view.op
         untested = lanes.in_range or not lanes.tested or _is_tested_below(op)
         own = TRUE if untested else bounds.within(lanes.coords, self.frame.shape_of(view))
+        if (
+            isinstance(member := view.value.owner, MemberOp) and not lanes.coords
+        ):  # no extent of 0 says that it is absent
+            own = bounds.within(view.frame.exprs([member.index]), [self.builder.indices.length(member.arrays)])
         lanes = Lanes(lanes.coords, lanes.active * own, lanes.tested, elements=lanes.elements if op is None else None)
         if isinstance(op, RelayoutOp):
             *coords, accepted = map(self.builder.expr, self.call(view, [], lanes))
@@ -83,6 +89,19 @@ class Descent:
             valid = TRUE if implied else self.builder.either(self.builder.negation(step.stored), valid)
         return result, own * accepted * valid
 
+    def both(self, view: View, lanes: Lanes, access: Callable[[View, Lanes], tuple[T, Expr]]) -> tuple[list[T], Expr]:
+        """Make an access to each view of a `tile.choose`, in the lanes that choose it."""
+        op, results, valid = view.op, [], Expr.of(0)
+        assert isinstance(op, ChooseOp)
+        (is_first,) = view.frame.exprs([op.condition])
+        for choice, is_chosen in ((op.first, is_first), (op.second, self.builder.negation(is_first))):
+            result, accepted = access(
+                view.frame.view(choice), Lanes(lanes.coords, lanes.active * is_chosen, lanes.tested)
+            )
+            results.append(result)
+            valid = self.builder.either(valid, is_chosen * accepted)
+        return results, valid if lanes.tested else TRUE
+
     def _matrix_elements(self, view: View, lanes: Lanes) -> MatrixElements | None:
         if not isinstance(view.op, Im2colOp):
             return None
@@ -93,7 +112,9 @@ class Descent:
 
     def accepts(self, view: View, lanes: Lanes) -> Expr:
         def end(base: View, lanes: Lanes) -> tuple[None, Expr]:
-            if not isinstance(op := base.op, LayerOp):
+            if isinstance(op := base.op, ChooseOp):
+                return None, self.both(base, lanes, lambda choice, its: (None, self.accepts(choice, its)))[1]
+            if not isinstance(op, LayerOp):
                 return None, TRUE
             parts = decoding.word_coords(op, lanes.coords) if isinstance(op, DecodedOp) else [lanes.coords]
             valid = TRUE
@@ -117,4 +138,4 @@ def _is_tested_below(op: ViewOp | None) -> bool:
     """Whether the view has just its source's elements. A value of several words does not: their places may wrap."""
     if isinstance(op, DecodedOp):
         return PACKED_BITS[op.format] <= op.under.dtype.bits
-    return isinstance(op, (MapOp, OnWriteOp))
+    return isinstance(op, (ChooseOp, MapOp, OnWriteOp))

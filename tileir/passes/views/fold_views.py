@@ -31,7 +31,17 @@ from tileir.dialect.structure import CONTROL, LOOPS, TERMINATORS, ancestors, bef
 from tileir.dialect.tile_ops import AssumeOp, CombineOp
 from tileir.dialect.types import Shape, ViewType, is_tile, is_view, shape_of
 from tileir.dialect.verifier import walk
-from tileir.dialect.view_ops import CallBackedOp, CaptureOp, DecodedOp, DimOp, LayerOp, MapOp, OnWriteOp, ViewOp
+from tileir.dialect.view_ops import (
+    CallBackedOp,
+    CaptureOp,
+    ChooseOp,
+    DecodedOp,
+    DimOp,
+    LayerOp,
+    MapOp,
+    OnWriteOp,
+    ViewOp,
+)
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.views.accesses import Access, fold_access, placeholders
@@ -111,6 +121,10 @@ class _Folder:
         frame = self.frame(shape)
         view, buffer = frame.view(op.view), frame.view(op.buffer)
         for side in (view, buffer):
+            if isinstance(side.root.op, ChooseOp):
+                raise error(
+                    op, f"{name}: a view is chosen at run time, and TMA needs it known. Put a copy in each path."
+                )
             if _is_backed_by_call(side):
                 raise error(op, f"{name}: the view is backed by a call, and TMA needs memory. Use read or write.")
         if not isinstance(buffer.root.value.owner, SharedOp):
@@ -202,6 +216,8 @@ def _check_frees(kernel: func.FuncOp) -> None:
             buffer = op.view
             while isinstance(buffer.owner, LayerOp):
                 buffer = buffer.owner.source
+            if isinstance(buffer.owner, ChooseOp):
+                raise error(op, "free: this view is chosen at run time. Free each buffer by a name that never changes.")
             if not isinstance(buffer.owner, SharedOp):
                 raise error(op, "free: only a shared buffer can be freed, and this view is not of one")
             outside = {buffer.owner.parent.opview, *ancestors(buffer.owner)}

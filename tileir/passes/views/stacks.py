@@ -13,7 +13,7 @@ from mlir.dialects import arith, func
 from tileir import dialect as tile
 from tileir.algebra.expr import Expr, maximum
 from tileir.dialect.access_ops import AtomicOp, InBoundsOp, MaskedViewOp, ReadMaskedOp, ReadOp, SharedOp, WriteOp
-from tileir.dialect.builders import clone_with, common_shape, lifted
+from tileir.dialect.builders import aligned, clone_with, common_shape, lifted
 from tileir.dialect.declaration import error
 from tileir.dialect.pipe_ops import StageOp
 from tileir.dialect.structure import is_elementwise
@@ -21,6 +21,7 @@ from tileir.dialect.tile_ops import AssumeOp, BlockIdOp, GridSizeOp
 from tileir.dialect.types import Shape, ViewType, element_of, is_tile, shape_of
 from tileir.dialect.view_ops import (
     CaptureOp,
+    ChooseOp,
     DecodedOp,
     DimOp,
     LayerOp,
@@ -52,7 +53,9 @@ class View:
             return op
         if isinstance(op, (SharedOp, StageOp)) or self.frame.builder.indices.is_argument(self.value):
             return None
-        raise error(op.owner if isinstance(op, ir.Block) else op, "control flow cannot carry or choose a view")
+        raise error(
+            op.owner if isinstance(op, ir.Block) else op, "control flow cannot carry or choose a view. Use tile.choose."
+        )
 
     @property
     def root(self) -> View:
@@ -91,7 +94,10 @@ class Frame:
         op, frame, declared = view.op, view.frame, ViewType.of(view.value)
         if op is None:
             return [self.builder.indices.extent(view.value, axis) for axis in range(declared.rank)]
-        if "shape" in op.fields:
+        if isinstance(op, ChooseOp):
+            pairs = zip(*(self.shape_of(frame.view(choice)) for choice in (op.first, op.second)))
+            shape = [a if a == b else self._select(frame.value(op.condition), a, b) for a, b in pairs]
+        elif "shape" in op.fields:
             shape = [maximum(extent, 0) for extent in frame.exprs(op.shape)]
         elif type(op) in LAYERS:
             shape = list(self.layer(view)[0] or ())
@@ -100,6 +106,9 @@ class Frame:
             if isinstance(op, DecodedOp):
                 shape[op.axis] = shape[op.axis] * op.under.dtype.bits // PACKED_BITS[op.format]
         return [extent if static is None else Expr.of(static) for extent, static in zip(shape, declared.shape)]
+
+    def _select(self, condition: ir.Value, a: Expr, b: Expr) -> Expr:
+        return self.builder.expr(arith.select(*aligned(condition, self.builder.integer(a), self.builder.integer(b))))
 
     def layer(self, view: View) -> Layer:
         op, frame = view.op, view.frame

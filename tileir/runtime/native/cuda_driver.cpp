@@ -25,6 +25,15 @@ Driver load_driver() {
   find(found.encode_tiled, "cuTensorMapEncodeTiled");
   find(found.encode_im2col, "cuTensorMapEncodeIm2col");
   find(found.version, "cuDriverGetVersion");
+  find(found.allocate, "cuMemAlloc_v2");
+  find(found.allocate_pinned, "cuMemHostAlloc");
+  find(found.upload, "cuMemcpyHtoDAsync_v2");
+  find(found.create_event, "cuEventCreate");
+  find(found.record_event, "cuEventRecord");
+  find(found.query_event, "cuEventQuery");
+  find(found.await_event, "cuEventSynchronize");
+  find(found.is_capturing, "cuStreamIsCapturing");
+  find(found.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   return found;
 }
 

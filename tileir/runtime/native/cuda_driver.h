@@ -8,7 +8,7 @@
 namespace tileir::cuda {
 
 using Result = int;
-using Handle = void*;  // a context, a function or a stream
+using Handle = void*;  // a context, a function, a stream or an event
 
 // CUlaunchAttribute.
 struct alignas(8) LaunchAttribute {
@@ -33,6 +33,7 @@ static_assert(sizeof(LaunchConfig) == 56);
 enum TensorMapType : int { kUint8 = 0, kUint16 = 1, kUint32 = 2, kUint64 = 4 };
 enum TensorMapSwizzle : int { kNoSwizzle, kSwizzle32, kSwizzle64, kSwizzle128 };
 constexpr int kNoInterleave = 0, kPromoteL2By256 = 3, kZeroFill = 0;
+constexpr int kEventWithoutTiming = 2, kRelaxedCapture = 2, kPerThreadStream = 2;
 
 struct Driver {
   Result (*error_string)(Result, const char** text);
@@ -50,6 +51,15 @@ struct Driver {
                           uint32_t pixels, const uint32_t* element_strides, int interleave, TensorMapSwizzle,
                           int l2_promotion, int fill);
   Result (*version)(int* version);
+  Result (*allocate)(uint64_t* address, size_t bytes);
+  Result (*allocate_pinned)(void** address, size_t bytes, unsigned flags);
+  Result (*upload)(uint64_t to, const void* from, size_t bytes, Handle stream);
+  Result (*create_event)(Handle* event, unsigned flags);
+  Result (*record_event)(Handle event, Handle stream);
+  Result (*query_event)(Handle event);
+  Result (*await_event)(Handle event);
+  Result (*is_capturing)(Handle stream, int* status);
+  Result (*exchange_capture_mode)(int* mode);
 };
 
 const Driver& driver();

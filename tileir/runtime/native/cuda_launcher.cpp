@@ -3,7 +3,9 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
+#include <optional>
 
+#include "device_tables.h"
 #include "failure.h"
 
 namespace tileir {
@@ -110,8 +112,13 @@ int64_t CudaLauncher::resident_blocks(int cluster) {
   return blocks = int64_t{fit} * (cluster > 1 ? cluster : sm_count_);
 }
 
-void CudaLauncher::launch(const Grid& grid, Slots slots, uintptr_t stream) {
+void CudaLauncher::launch(const Grid& grid, Slots slots, const Tables& tables, uintptr_t stream) {
   const cuda::ContextScope scope(context_);
+  std::optional<DeviceTables> copy;
+  if (tables.bytes() && grid[0] && grid[1] && grid[2]) {
+    const nanobind::gil_scoped_release release;
+    tables.place(slots, copy.emplace(context_, tables, reinterpret_cast<cuda::Handle>(stream)).address());
+  }
   for_each_piece(grid, slots, status_, [&](const Piece& piece) {
     EncodedTensorMap maps[kMaxTensorMaps];  // copies, since the cache may change once the GIL is released
     std::vector<void*> parameters;

@@ -50,13 +50,17 @@ void HostLauncher::run(const Grid& grid, Slots& slots, std::vector<int64_t>& sta
   if (status[0]) report(nb::none());
 }
 
-void HostLauncher::launch(const Grid& grid, Slots slots, uintptr_t) {
+void HostLauncher::launch(const Grid& grid, Slots slots, const Tables& tables, uintptr_t) {
+  tables.place(slots, reinterpret_cast<intptr_t>(tables.words.data()));
   std::vector<int64_t> status(limits.status_words);
   run(grid, slots, status, nullptr);
 }
 
-void HostLauncher::check(const Grid& grid, Slots slots, const checker::Program& program,
+void HostLauncher::check(const Grid& grid, Slots slots, const Tables& tables, const checker::Program& program,
                          std::vector<checker::NamedArray> arrays) {
+  const int64_t base = reinterpret_cast<intptr_t>(tables.words.data());
+  tables.place(slots, base);
+  if (tables.bytes()) arrays.push_back({"the lists' table", base, 8, {std::ssize(tables.words)}, {8}, false});
   std::vector<int64_t> status(limits.status_words);
   const auto checker = std::make_unique<checker::LaunchChecker>(program, std::move(arrays), grid, status);
   run(grid, slots, status, checker.get());

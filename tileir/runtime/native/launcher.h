@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "arguments.h"
 #include "tensor_map.h"
 
 namespace tileir {
@@ -47,7 +48,7 @@ class Launcher {
   virtual ~Launcher() = default;
 
   // `slots` holds the arguments' slots. Call it with the GIL held.
-  virtual void launch(const Grid& grid, Slots slots, uintptr_t stream) = 0;
+  virtual void launch(const Grid& grid, Slots slots, const Tables& tables, uintptr_t stream) = 0;
   // Whether an earlier launch has failed, and waits to be reported.
   virtual bool has_failure() const { return false; }
 

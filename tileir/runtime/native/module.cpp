@@ -79,7 +79,7 @@ void launch_checked(HostLauncher& self, const Grid& grid, const Arguments& argum
                       field<int64_t>(array.attr("dtype"), "itemsize"), field<checker::Ints>(array, "shape"),
                       field<checker::Ints>(array, "strides"), nb::cast<bool>(entry[2])});
   }
-  self.check(grid, arguments.slots, read_program(plan), std::move(arrays));
+  self.check(grid, arguments.slots, arguments.tables, read_program(plan), std::move(arrays));
 }
 
 void read_leaves(Arguments* self, nb::sequence leaves, nb::handle fine) {
@@ -87,7 +87,14 @@ void read_leaves(Arguments* self, nb::sequence leaves, nb::handle fine) {
   for (nb::handle leaf : leaves) {
     const int is_fine = PySequence_Contains(fine.ptr(), nb::int_(arguments.facts.size()).ptr());
     if (is_fine < 0) throw nb::python_error();
-    if (!add_scalar(arguments, leaf, is_fine)) add_array(arguments, leaf);
+    if (add_scalar(arguments, leaf, is_fine)) continue;
+    if (!PyTuple_Check(leaf.ptr())) {
+      arguments.add_array(read_array(leaf));
+      continue;
+    }
+    std::vector<StridedArray> members;
+    for (nb::handle member : leaf) members.push_back(read_array(member));
+    if (!arguments.add_list(members)) refuse_launch("a list must have arrays of one element, rank and device");
   }
   new (self) Arguments(std::move(arguments));
 }
@@ -148,7 +155,7 @@ void bind_guards(nb::module_& module) {
 void bind_launchers(nb::module_& module) {
   nb::class_<Launcher>(module, "Launcher")
       .def("launch", [](Launcher& self, const Grid& grid, const Arguments& arguments, uintptr_t stream) {
-        self.launch(grid, arguments.slots, stream);
+        self.launch(grid, arguments.slots, arguments.tables, stream);
       });
   nb::class_<HostLauncher, Launcher>(module, "HostLauncher")
       .def(

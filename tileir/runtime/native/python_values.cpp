@@ -98,7 +98,7 @@ Grid read_grid(nb::handle object) {
   return grid;
 }
 
-void add_array(Arguments& arguments, nb::handle object) {
+StridedArray read_array(nb::handle object) {
   static const auto name = [](const char* text) { return nb::handle(PyUnicode_InternFromString(text)); };
   static const nb::handle kAddress = name("address"), kShape = name("shape"), kStrides = name("strides"),
                           kDtype = name("dtype"), kDevice = name("device"), kWritable = name("writable");
@@ -118,7 +118,7 @@ void add_array(Arguments& arguments, nb::handle object) {
     array.shape[axis] = read_i64(shape[axis], "an array's extent");
     array.strides[axis] = read_i64(strides[axis], "an array's stride");
   }
-  arguments.add_array(array);
+  return array;
 }
 
 bool add_scalar(Arguments& arguments, nb::handle value, bool fine) {
@@ -133,7 +133,7 @@ bool add_scalar(Arguments& arguments, nb::handle value, bool fine) {
   return true;
 }
 
-const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle object) {
+const dlpack::ExchangeApi* read_torch_tensor(nb::handle object, StridedArray& array) {
   const TensorType type = tensor_type(object.type());
   if (!type.api) return nullptr;
   const nb::object negated = nb::steal(PyObject_CallOneArg(type.is_neg.ptr(), object.ptr()));
@@ -145,7 +145,6 @@ const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle obj
   if (tensor.device_type != dlpack::kCpu && tensor.device_type != dlpack::kCuda) return nullptr;
   if (tensor.ndim > limits.rank || tensor.lanes != 1 || (tensor.ndim && !tensor.strides)) return nullptr;
 
-  StridedArray array;
   array.element = -1;
   for (size_t i = 0; i < elements.size(); ++i)
     if (elements[i].code == tensor.code && elements[i].bits == tensor.bits) array.element = i;
@@ -155,12 +154,13 @@ const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle obj
   array.rank = tensor.ndim;
   array.device = tensor.device_type == dlpack::kCuda ? tensor.device_id : kHost;
   array.writable = true;
+  bool nonempty = true;
   for (int axis = 0; axis < array.rank; ++axis) {
+    nonempty &= tensor.shape[axis] != 0;
     array.shape[axis] = tensor.shape[axis];
     array.strides[axis] = tensor.strides[axis] * array.itemsize;
   }
-  arguments.add_array(array);
-  if (arguments.facts.back().nonempty && has_null_storage(object, array)) return nullptr;
+  if (nonempty && has_null_storage(object, array)) return nullptr;
   return type.api;
 }
 

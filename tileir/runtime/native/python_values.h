@@ -18,12 +18,12 @@ int element_index(nb::handle dtype);
 
 Grid read_grid(nb::handle grid);
 
-// Adds a `tileir.arrays.Array`.
-void add_array(Arguments& arguments, nb::handle array);
+// Reads a `tileir.arrays.Array`.
+StridedArray read_array(nb::handle array);
 // Adds an exact bool, int or float. False for any other object.
 bool add_scalar(Arguments& arguments, nb::handle value, bool fine);
-// Adds a torch tensor through DLPack's C exchange API, and returns that API. Null where it cannot.
-const dlpack::ExchangeApi* add_torch_tensor(Arguments& arguments, nb::handle tensor);
+// Reads a torch tensor through DLPack's C exchange API, and returns that API. Null where it cannot.
+const dlpack::ExchangeApi* read_torch_tensor(nb::handle tensor, StridedArray& array);
 // Whether PyTorch is recording a graph, which would miss a launch. Only for a program that has loaded it.
 bool is_torch_tracing();
 

@@ -38,16 +38,20 @@ bool append_constant(std::string& key, nb::handle value, int depth = 0) {
   return true;
 }
 
+bool is_list(nb::handle value) { return PyList_CheckExact(value.ptr()) || PyTuple_CheckExact(value.ptr()); }
+
 // Tells autograd of the writes. Every torch that has DLPack's exchange API takes a tuple here, and skips inference
 // tensors.
 void bump_versions(nb::tuple args, const std::vector<size_t>& places) {
   static PyObject* increment_version = nullptr;  // a static's own lock must not be held across an import
   if (!increment_version)
     increment_version = nb::getattr(nb::module_::import_("torch").attr("_C"), "_increment_version").release().ptr();
-  const nb::object tensors = nb::steal(PyTuple_New(places.size()));
-  if (!tensors.is_valid()) throw nb::python_error();
-  for (size_t i = 0; i < places.size(); ++i)
-    PyTuple_SET_ITEM(tensors.ptr(), i, Py_NewRef(PyTuple_GET_ITEM(args.ptr(), places[i])));
+  nb::list written;
+  for (size_t place : places) {
+    const nb::handle arg = PyTuple_GET_ITEM(args.ptr(), place);
+    is_list(arg) ? written.extend(arg) : written.append(arg);
+  }
+  const nb::tuple tensors(written);
   if (!nb::steal(PyObject_CallOneArg(increment_version, tensors.ptr())).is_valid()) throw nb::python_error();
 }
 
@@ -63,15 +67,37 @@ int WarmLaunches::traverse(visitproc visit, void* arg) const {
   return 0;
 }
 
+bool WarmLaunches::read_array(Call& call, nb::handle value, StridedArray& array) const {
+  if (!value.type().is(array_type_)) return (call.framework = read_torch_tensor(value, array));
+  array = tileir::read_array(value);
+  return true;
+}
+
+bool WarmLaunches::read_list(Call& call, nb::handle list) const {
+  const nb::tuple items(list);  // another thread may change a list
+  std::vector<StridedArray> members(items.size());
+  size_t own = 0;
+  for (size_t i = 0; i < members.size(); ++i) {
+    const nb::handle item = PyTuple_GET_ITEM(items.ptr(), i);
+    own += item.type().is(array_type_);
+    if (!read_array(call, item, members[i])) return false;
+  }
+  call.key.push_back(own ? 'D' : 'A');
+  return (own == 0 || own == members.size()) && call.arguments.add_list(members);
+}
+
 bool WarmLaunches::read(Call& call, nb::tuple args, nb::dict constants) const {
   call.key.reserve(256);
   for (nb::handle arg : args) {
     call.key.push_back(arg.is_none() ? 'n' : arg.type().is(array_type_) ? 'd' : 'a');
     if (arg.is_none() || add_scalar(call.arguments, arg, false)) continue;
-    if (arg.type().is(array_type_))
-      add_array(call.arguments, arg);
-    else if (!(call.framework = add_torch_tensor(call.arguments, arg)))
-      return false;
+    if (is_list(arg)) {
+      if (!read_list(call, arg)) return false;
+    } else {
+      StridedArray array;
+      if (!read_array(call, arg, array)) return false;
+      call.arguments.add_array(array);
+    }
     call.device = call.arguments.facts.back().device;
   }
   call.key.push_back(';');
@@ -97,7 +123,8 @@ bool WarmLaunches::launch(nb::handle grid, nb::tuple args, nb::dict constants) {
   const Grid extents = read_grid(grid);
   if (!entry->written_tensors.empty() && extents[0] && extents[1] && extents[2])
     bump_versions(args, entry->written_tensors);
-  entry->launcher->launch(extents, std::move(call.arguments.slots), reinterpret_cast<uintptr_t>(stream));
+  entry->launcher->launch(extents, std::move(call.arguments.slots), call.arguments.tables,
+                          reinterpret_cast<uintptr_t>(stream));
   return true;
 }
 
@@ -105,6 +132,7 @@ void WarmLaunches::remember(nb::tuple args, nb::dict constants, const Arguments&
                             nb::handle written, nb::object guards) {
   Call call;
   if (!read(call, args, constants) || call.arguments.slots != packed.slots) return;
+  if (call.arguments.tables.words != packed.tables.words) return;
   std::string ours, theirs;
   call.arguments.append_key(ours);
   packed.append_key(theirs);
@@ -116,8 +144,11 @@ void WarmLaunches::remember(nb::tuple args, nb::dict constants, const Arguments&
     if (arg.is_none()) continue;
     const int is_written = PySequence_Contains(written.ptr(), nb::int_(leaf).ptr());
     if (is_written < 0) throw nb::python_error();
-    if (is_written && packed.facts[leaf].kind == Facts::kArray && !arg.type().is(array_type_))
-      entry.written_tensors.push_back(place);
+    const Facts::Kind kind = packed.facts[leaf].kind;
+    if (is_written && (kind == Facts::kArray || kind == Facts::kList)) {
+      const nb::object first = kind == Facts::kList ? nb::object(arg[0]) : nb::borrow(arg);
+      if (!first.type().is(array_type_)) entry.written_tensors.push_back(place);
+    }
     ++leaf;
   }
   // Dropping the old entry can run Python, so it goes only once the table is whole again.

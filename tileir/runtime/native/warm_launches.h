@@ -10,8 +10,8 @@
 
 namespace tileir {
 
-// It serves plain calls: torch tensors, arrays of `array_type`, scalars and None, with constants that are numbers,
-// strings, element types, None or tuples of those.
+// It serves plain calls: torch tensors, arrays of `array_type`, lists of either, scalars and None, with constants that
+// are numbers, strings, element types, None or tuples of those.
 class WarmLaunches {
  public:
   WarmLaunches(nb::object array_type, std::optional<uintptr_t> stream, nb::callable is_checking)
@@ -40,9 +40,11 @@ class WarmLaunches {
     nb::object launcher_owner, guards_owner;
     Launcher* launcher;
     const Guards* guards;
-    std::vector<size_t> written_tensors;  // places among the arguments
+    std::vector<size_t> written_tensors;  // places among the arguments, of tensors and of lists of them
   };
 
+  bool read_array(Call& call, nb::handle value, StridedArray& array) const;
+  bool read_list(Call& call, nb::handle list) const;
   bool read(Call& call, nb::tuple args, nb::dict constants) const;
 
   nb::object array_type_;
