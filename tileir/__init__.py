@@ -40,6 +40,9 @@ __all__ = [  # noqa: F405
     "Tile", "function", "static_range", "block_id", "grid_size", "assume", "cdiv", "print",
     "zeros", "full", "arange", "concatenate", "stack", "where", "minimum", "maximum", "abs", "exp", "exp2", "log",
     "log2", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "floor", "fma", "fast", "random_bits",
+    "acos", "asin", "atan", "atan2", "ceil", "clip", "copysign", "cosh", "expm1", "isfinite", "isinf", "isnan",
+    "lgamma", "log1p", "round", "sigmoid", "sinh", "tan", "trunc", "clz", "mulhi", "popcount", "full_like",
+    "zeros_like", "inline_ptx", "rand", "rand4x", "randn", "randn4x", "random_bits4x",
     "sum", "max", "min", "argmax", "argmin", "cumsum", "reduce", "scan", "dot",
     "prod", "mean", "any", "all", "cumprod", "sort", "argsort", "topk", "take_along_axis", "bincount",
     "View", "ViewMut", "view", "Layout", "Static", "computed", "sink", "packed", "Partitioning", "Level", "scale_tile",
@@ -67,11 +70,13 @@ _SPELLINGS = {
         "reshape ravel": "t.reshape(shape)", "broadcast_to": "t.broadcast_to(shape)", "expand_dims": "t[:, None]",
         "gather take_along_dim": "ti.take_along_axis", "histogram histc": "ti.bincount", "flip": "t[::-1]",
         "cat": "ti.concatenate", "join": "ti.stack", "associative_scan": "ti.scan", "matmul mm": "ti.dot",
-        "zeros_like": "ti.zeros(t.shape, t.dtype)", "ones ones_like full_like": "ti.full",
+        "ones": "ti.full", "ones_like": "ti.full_like", "inline_asm_elementwise": "ti.inline_ptx",
         "absolute": "ti.abs", "amax": "ti.max", "amin": "ti.min", "pow power": "`**`",
-        "sigmoid": "1 / (1 + ti.exp(-t))", "relu": "ti.maximum(t, 0)", "ceil": "-ti.floor(-t)",
-        "clamp clip": "ti.minimum(ti.maximum(t, low), high)", "masked_fill": "ti.where",
-        "rand randn randint": "ti.random_bits", "math libdevice": "ti.exp and the like, or ti.fast",
+        "relu": "ti.maximum(t, 0)", "rint around": "ti.round", "umulhi": "ti.mulhi", "gammaln": "ti.lgamma",
+        "arcsin": "ti.asin", "arccos": "ti.acos", "arctan": "ti.atan", "arctan2": "ti.atan2",
+        "clamp": "ti.clip", "popc bitwise_count": "ti.popcount", "masked_fill": "ti.where",
+        "randint": "ti.random_bits", "randint4x philox": "ti.random_bits4x",
+        "math libdevice": "ti.exp and the like, or ti.fast",
     }.items()
     for name in names.split()
 }  # fmt: skip

@@ -69,6 +69,10 @@ func.func private @tiles(%n: i64, %d: i64, %t: tensor<4x8xf32>, %row: tensor<1x8
   %halves = "tile.convert"(%t) : (tensor<4x8xf32>) -> tensor<4x8xf16>
   %quotient = "tile.floor_div"(%n, %d) : (i64, i64) -> i64
   %remainder = "tile.floor_mod"(%n, %d) : (i64, i64) -> i64
+  %wide = arith.constant 0.5 : f64
+  %gamma = "tile.log_gamma"(%wide) : (f64) -> f64
+  %doubled = arith.addi %n, %n : i64
+  %shifted = "tile.inline_ptx"(%doubled, %n) {text = "shl.b64 $0, $1, 1;", widths = [64, 64], operandSegmentSizes = array<i32: 1, 0, 0, 0, 1>} : (i64, i64) -> i64
   %powers = "tile.approximate"(%t) {function = "exp2"} : (tensor<4x8xf32>) -> tensor<4x8xf32>
   %columns = "tile.iota"() {axis = 1} : () -> tensor<4x8xi64>
   %rows = "tile.broadcast"(%row) : (tensor<1x8xf32>) -> tensor<4x8xf32>

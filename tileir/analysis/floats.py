@@ -129,6 +129,7 @@ def is_only_narrowed(value: ir.Value, is_positive: bool, depth: int = _DEPTH) ->
             return dtype_of(op.result_type) in (dtypes.bf16, *_SHORT_RANGE)
         if isinstance(op, RearrangeOp) or (is_positive and _adds_to_positive_constant(op)):
             return is_only_narrowed(op.results[0], is_positive, depth - 1)
-        return isinstance(op, (arith.MulFOp, arith.DivFOp)) and is_only_narrowed(op.result, False, depth // 2)
+        is_product_or_choice = isinstance(op, (arith.MulFOp, arith.DivFOp, arith.SelectOp))
+        return is_product_or_choice and is_only_narrowed(op.result, False, depth - 3)
 
     return depth > 0 and all(map(keeps_error, users(value)))

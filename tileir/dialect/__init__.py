@@ -36,7 +36,9 @@ from tileir.dialect.tile_ops import (
     FloorDivOp,
     FloorModOp,
     GridSizeOp,
+    InlinePtxOp,
     IotaOp,
+    LogGammaOp,
     PermuteOp,
     PrintOp,
     ReduceOp,
@@ -92,8 +94,10 @@ grid_size = _builder(GridSizeOp)
 has_tensor_map = _builder(HasTensorMapOp)
 im2col = _builder(Im2colOp)
 in_bounds = _builder(InBoundsOp)
+inline_ptx = _builder(InlinePtxOp)
 iota = _builder(IotaOp)
 length = _builder(LengthOp)
+log_gamma = _builder(LogGammaOp)
 map = _builder(MapOp)
 masked = _builder(MaskedViewOp)
 member = _builder(MemberOp)
@@ -136,4 +140,5 @@ __all__ = [
     "BincountOp", "GatherOp", "SortOp", "bincount", "gather", "sort",
     "HasTensorMapOp", "has_tensor_map",
     "ChooseOp", "LengthOp", "MemberOp", "choose", "length", "list_type", "member",
+    "InlinePtxOp", "LogGammaOp", "inline_ptx", "log_gamma",
 ]  # fmt: skip

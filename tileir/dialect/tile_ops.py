@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from tileir import dtypes
+from tileir import dtypes, user_ptx
 from tileir.algebra.linear import is_pow2
 from tileir.dialect.declaration import (
     FLAG,
@@ -135,6 +135,55 @@ class ApproximateOp(ElementwiseOp, mnemonic="approximate"):
     result_type: ir.Type = result(F32S)
     value: ir.Value = operand(F32S)
     function: str = attribute(one_of("exp2", "log2", "rcp", "rsqrt", "sqrt", "sin", "cos", "tanh"))
+
+
+class LogGammaOp(ElementwiseOp, mnemonic="log_gamma"):
+    """The natural logarithm of the magnitude of the gamma function, in f64."""
+
+    result_type: ir.Type = result(VALUE)
+    value: ir.Value = operand(VALUE)
+
+    def check(self) -> None:
+        super().check()
+        self.expect("the element", dtypes.f64, dtype_of(self.result_type))
+
+
+class InlinePtxOp(ElementwiseOp, mnemonic="inline_ptx"):
+    """On a GPU, the register `$output` after `text`, which must be a function of its operands. On the CPU, `twin`.
+
+    `widths` has the bits of `$0`, `$1` and so on: the results, and then the operands. Each operand is the next in the
+    list for its width.
+    """
+
+    result_type: ir.Type = result(VALUE)
+    twin: ir.Value = operand(VALUE)
+    predicates: Sequence[ir.Value] = operands(VALUE)
+    halves: Sequence[ir.Value] = operands(VALUE)
+    words: Sequence[ir.Value] = operands(VALUE)
+    doubles: Sequence[ir.Value] = operands(VALUE)
+    text: str = attribute(TEXT)
+    widths: tuple[int, ...] = attribute(INTS)
+    output: int = attribute(INT, default=0)
+
+    @property
+    def by_width(self) -> dict[int, Sequence[ir.Value]]:
+        return dict(zip(user_ptx.REGISTER_BITS, (self.predicates, self.halves, self.words, self.doubles)))
+
+    @property
+    def output_widths(self) -> tuple[int, ...]:
+        return self.widths[: max(len(self.widths) - len(self.operands) + 1, 0)]
+
+    def check(self) -> None:
+        outputs = self.output_widths
+        self.require(set(self.widths) <= set(user_ptx.REGISTER_BITS), f"`widths` are among {user_ptx.REGISTER_BITS}")
+        self.require_range("output", 0, len(outputs) - 1)
+        self.expect("`twin` to have the type", self.result_type, self.twin.type)
+        self.expect("the result to have the element", f"i{outputs[self.output]}", str(element_of(self.result_type)))
+        for bits, values in self.by_width.items():
+            wanted = [(f"i{bits}", shape_of(self.result_type))] * self.widths[len(outputs) :].count(bits)
+            self.expect("operands of", wanted, [(str(element_of(v.type)), shape_of(v.type)) for v in values])
+        broken = user_ptx.broken_rule(self.text, len(outputs), len(self.operands) - 1)
+        self.require(not broken, broken)
 
 
 class IotaOp(Op, mnemonic="iota"):

@@ -134,9 +134,9 @@ def _is_plain_object(value: Any) -> bool:
     return is_plain and hasattr(value, "__dict__") and not arrays.is_array(value)
 
 
-def _is_in_range(number: Any) -> Any:
-    if isinstance(number, int) and not -(2**63) <= number < 2**63:
-        raise LaunchError(f"the integer {number} does not fit the 64 bits of an argument")
+def _is_in_range(number: Any, end: int = 2**64) -> Any:
+    if isinstance(number, int) and not -(2**63) <= number < end:
+        raise LaunchError(f"the integer {number} does not fit the 64 bits of an argument: from {-(2**63)} to {end - 1}")
     return number
 
 
@@ -167,7 +167,7 @@ class _Flattener:
         if run_time and not isinstance(number := as_number(value), (bool, type(None))):
             if isinstance(number, int):
                 self.fine.append(len(self.leaves))
-            self.leaves.append(_is_in_range(number))
+            self.leaves.append(_is_in_range(number, end=2**63))  # a view's numbers are indices, which have a sign
             return SCALAR
         if type(value) is types.FunctionType and _is_only_code(value):
             return _Constant((value.__code__, id(value.__globals__)), value), ()

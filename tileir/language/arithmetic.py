@@ -60,6 +60,11 @@ def as_float(typed: Typed) -> Typed:
 def binary(name: str, lhs: object, rhs: object) -> tiles.Tile:
     a, b = tiles.as_value(lhs, f"`{name}`"), tiles.as_value(rhs, f"`{name}`")
     shape = tiles.broadcast_shapes(f"`{name}`", tiles.shape_of(a), tiles.shape_of(b))
+    if name in _PREDICATES and isinstance(a, tiles.Tile) and isinstance(b, tiles.Tile):
+        if a.dtype == dtypes.u64 and b.dtype.kind == "signed":
+            return _compare_across_signs(name, a, b)
+        if b.dtype == dtypes.u64 and a.dtype.kind == "signed":
+            return _compare_across_signs(name.translate(str.maketrans("<>", "><")), b, a)
     result = promote([tiles.typed(a), tiles.typed(b)])
     if name in _PREDICATES:
         return _compare(name, a, b, result, shape)
@@ -141,6 +146,12 @@ def _compare(name: str, a: tiles.Value, b: tiles.Value, promoted: Typed, shape: 
     op = "arith.cmpf" if dtype.is_float else "arith.cmpi"
     value = emit(op, dialect.tile_type(shape, dtypes.bool), *operands, predicate=predicate)
     return tiles.Tile(value, dtypes.bool, shape, promoted.strength)
+
+
+def _compare_across_signs(name: str, unsigned: tiles.Tile, signed: tiles.Tile) -> tiles.Tile:
+    """No type holds both, but every u64 is above a negative number."""
+    as_unsigned = binary(name, unsigned, signed.astype(dtypes.u64))
+    return as_unsigned | (signed < 0) if name in (">", ">=", "!=") else as_unsigned & (signed >= 0)
 
 
 def _divide(name: str, a: tiles.Value, b: tiles.Value, result: Typed, shape: tiles.Shape) -> tiles.Tile:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import Any
 
+import numpy as np
 from mlir import ir
 from mlir.dialects import func
 
@@ -30,7 +31,7 @@ from tileir.recursion import deep_recursion
 LeafType = tuple[DType, int] | type
 Facts = ArrayFacts | IntFacts | None
 
-_SCALARS: dict[type, DType] = {int: dtypes.i64, float: dtypes.f64, bool: dtypes.bool}
+_SCALARS: dict[type, DType] = {int: dtypes.i64, np.uint64: dtypes.u64, float: dtypes.f64, bool: dtypes.bool}
 _UNBOUND_VARIABLE = re.compile(r"variable '(\w+)'")
 
 

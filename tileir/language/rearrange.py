@@ -67,6 +67,16 @@ def zeros(shape: Sequence[int] | int, dtype: DType = dtypes.f32) -> tiles.Tile:
     return full(tiles.tile_shape(shape, "zeros"), 0, as_dtype(dtype, "zeros"))
 
 
+def full_like(x: Any, value: Any, dtype: DType | None = None) -> tiles.Tile:
+    """A tile of `x`'s shape that holds `value` everywhere. Without `dtype`, it has `x`'s too."""
+    model = tiles.as_tile(x, "full_like")
+    return full(model.shape, value, settled(tiles.typed(model)) if dtype is None else as_dtype(dtype, "full_like"))
+
+
+def zeros_like(x: Any, dtype: DType | None = None) -> tiles.Tile:
+    return full_like(tiles.as_tile(x, "zeros_like"), 0, None if dtype is None else as_dtype(dtype, "zeros_like"))
+
+
 def iota(shape: tiles.Shape, axis: int) -> tiles.Tile:
     return tiles.Tile(build(dialect.iota, dialect.tile_type(shape, dtypes.i64), axis), dtypes.i64, shape)
 

@@ -133,7 +133,7 @@ class Tile(Traced):
         raise CompileError(f"Python cannot compute with {describe(self)}. {remedies.for_float()}")
 
     def __round__(self, digits: object = None) -> NoReturn:
-        raise CompileError(f"Python cannot round {describe(self)}: use ti.floor(t + 0.5), which rounds halves up.")
+        raise CompileError(f"Python cannot round {describe(self)}: use ti.round, which also takes a tie to even.")
 
     def __neg__(self) -> Tile:
         return arithmetic.negate(self)

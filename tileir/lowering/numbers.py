@@ -115,6 +115,12 @@ def _scalar(op: ir.OpView, name: str, row: Sequence[ir.Value], kinds: list[ir.Ty
         return [field(row[0], resize(row[1], 32), op.bits, op.flip)]
     if name == "math.fma":
         return [llvm.intr_fma(*row)]
+    if name == "math.trunc":  # upstream cannot lower it for the GPU
+        return [llvm.intr_trunc(row[0])]
+    if name == "math.ctpop":
+        return [llvm.intr_ctpop(row[0])]
+    if name == "math.ctlz":
+        return [llvm.intr_ctlz(row[0], False)]
     if name == "math.sqrt":  # upstream would call libdevice, whose f32 root is an approximation
         return [llvm.call_intrinsic(kinds[0], "llvm.sqrt", list(row), [], [])]
     if isinstance(op, ApproximateOp):

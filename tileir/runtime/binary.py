@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from tileir.launch_plan import LaunchPlan
 from tileir.runtime import disk_cache
+from tileir.runtime.ptxas import check_user_ptx
 
 DeviceKind = Literal["cpu", "checker", "cuda"]
 
@@ -33,4 +34,5 @@ def _compile(tile_ir: str, kind: DeviceKind) -> Binary:
     if kind != "cuda":
         return Binary(*pipeline.compile_host(tile_ir, checked=kind == "checker"))
     ptx, plan = pipeline.compile_gpu(tile_ir)
+    check_user_ptx(ptx)
     return Binary(ptx.encode(), plan)

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from tileir import user_ptx
 from tileir.errors import CompileError, LaunchError
 from tileir.launch_plan import STATUS_WORDS, Site
 from tileir.runtime import _native, status
@@ -177,7 +178,8 @@ def _load_module(ptx: bytes) -> Any:
     options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
     driver.cuModuleLoadDataEx(image, len(options), options, [log, len(log)])
     reason = log.partition(b"\0")[0].decode(errors="replace").strip()
-    raise CompileError(f"the driver cannot assemble the kernel's PTX: {reason}")
+    users_mistake = user_ptx.blamed(ptx.decode(errors="replace"), reason)
+    raise users_mistake or CompileError(f"the driver cannot assemble the kernel's PTX: {reason}")
 
 
 class Allocation:

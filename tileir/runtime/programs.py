@@ -157,9 +157,14 @@ class IrProgram:
         )
 
 
+def scalar_type(number: int | float | bool) -> type:
+    """An int past i64's range selects a variant that takes it as u64."""
+    return np.uint64 if type(number) is int and number >= 2**63 else type(number)
+
+
 def leaf_types(call: Call) -> tuple[tuple[DType, int] | type, ...]:
     return tuple(
-        (leaf.dtype, leaf.ndim) if isinstance(leaf, (Array, ArrayList)) else type(leaf) for leaf in call.leaves
+        (leaf.dtype, leaf.ndim) if isinstance(leaf, (Array, ArrayList)) else scalar_type(leaf) for leaf in call.leaves
     )
 
 

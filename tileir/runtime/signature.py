@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from tileir import dtypes, targets
 from tileir.arrays import Array, ArrayList, arrays_in
 from tileir.dtypes import DType
@@ -16,7 +18,7 @@ from tileir.runtime import _native, programs
 from tileir.runtime.arguments import Call, Facts, Leaf, facts_of
 
 _ELEMENTS = {dtype.name: dtype for dtype in dtypes.ALL}
-_SCALARS: dict[type, DType] = {int: dtypes.i64, float: dtypes.f64, bool: dtypes.bool}
+_SCALARS: dict[type, DType] = {int: dtypes.i64, np.uint64: dtypes.u64, float: dtypes.f64, bool: dtypes.bool}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +58,7 @@ def parameters_of(program: programs.Program, args: tuple, keywords: dict[str, ob
         if isinstance(leaf, Array)
         else Parameter(call.leaf_name(index), "list")
         if isinstance(leaf, ArrayList)
-        else Parameter(call.leaf_name(index), "scalar", _SCALARS[type(leaf)], facts=facts)
+        else Parameter(call.leaf_name(index), "scalar", _SCALARS[programs.scalar_type(leaf)], facts=facts)
         for index, (leaf, facts) in enumerate(zip(call.leaves, facts_of(call.leaves, call.packed, written)))
     ]
     if isinstance(program, programs.IrProgram):  # which may fix extents, and narrow its ints

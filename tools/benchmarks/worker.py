@@ -23,6 +23,7 @@ SUITES = {
     "rms_norm": "bandwidth.rms_norm_rows",
     "ordering": "ordering.ordering_rows",
     "optimiser": "optimiser.optimiser_rows",
+    "dropout": "language_math.dropout_rows",
     "neighbours": "neighbours.neighbour_rows",
     "launch": "latency.launch_rows",
     "first_call": "latency.first_call_rows",

@@ -140,7 +140,7 @@ def test_only_view_mut_parameters_are_written():
         ((3, 1), "`x` must be an array or a view"),
         ((X, 1.5), "`n` is annotated int, and it was given a float"),
         ((X, X), "`n` is annotated int, and it was given an array"),
-        ((X, 2**63), "does not fit the 64 bits"),
+        ((X, 2**64), "does not fit the 64 bits"),
         ((X, "one"), "argument 2 is a str"),
     ],
 )

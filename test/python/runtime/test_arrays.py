@@ -142,7 +142,7 @@ def test_alias_groups(written, groups):
 
 @pytest.mark.parametrize(
     ("leaf", "message"),
-    [(2**63, "64-bit"), (f32((2**48 + 1,), (0,)), "extent"), (f32((1,) * 13, (4,) * 13), "rank 13")],
+    [(2**64, "64 bits"), (f32((2**48 + 1,), (0,)), "extent"), (f32((1,) * 13, (4,) * 13), "rank 13")],
 )
 def test_limits(leaf, message):
     with pytest.raises(LaunchError, match=message):

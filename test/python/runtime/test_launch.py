@@ -229,7 +229,7 @@ def on_gpu(x):
         (lambda x, y: scale[1](x, y), "missing a required argument: 'factor'"),
         (lambda x, y: scale[1](x, y, 1, 2, 64), r"takes 4 run-time arguments .* got 5.*by keyword: block"),
         (lambda x, y: scale[1](x, y, 1, blocks=2), "unexpected keyword argument 'blocks'"),
-        (lambda x, y: scale[1](x, y, 2**63), "does not fit the 64 bits"),
+        (lambda x, y: scale[1](x, y, 2**64), "does not fit the 64 bits"),
         (lambda x, y: scale[1](x.astype(complex), y, 1), "complex128"),
         (lambda x, y: scale[1](x, np.broadcast_to(y, y.shape), 1), "y is a read-only array"),
         (lambda x, y: scale[1](x, on_gpu(y), 1), "x is on cpu and y is on cuda:0"),

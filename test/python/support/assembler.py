@@ -1,14 +1,14 @@
 """ptxas's report on a kernel, which needs no GPU."""
 
 import re
-import shutil
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from tileir.runtime import ptxas
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,7 @@ class Report:
 
 
 def find_ptxas():
-    wheels = [path for entry in sys.path for path in Path(entry).glob("nvidia/*/bin/ptxas")]
-    found = wheels[0] if wheels else shutil.which("ptxas")
-    return found or pytest.skip("no ptxas: install the `test` extra")
+    return ptxas.find_ptxas() or pytest.skip("no ptxas: install the `test` extra")
 
 
 def assemble(ptx):

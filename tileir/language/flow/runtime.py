@@ -37,6 +37,8 @@ def _extreme(python: Callable[..., Any], traced: Callable[[Any, Any], Any], *arg
 def _conversion(python: type, dtype: dtypes.DType, *args: Any, **options: Any) -> Any:
     if len(args) != 1 or not isinstance(args[0], Tile) or args[0].shape:
         return python(*args, **options)
+    if python is int and args[0].dtype == dtypes.u64 and args[0]._strength == Strength.WEAK:
+        return args[0]  # an argument that i64 cannot hold
     return Tile(convert(args[0], dtype)._use(), dtype, (), Strength.WEAK)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mlir import ir
-from mlir.dialects import arith, builtin, func, gpu, llvm, memref, nvgpu, nvvm, scf
+from mlir.dialects import arith, builtin, func, gpu, llvm, math, memref, nvgpu, nvvm, scf
 
 from tileir import targets
 from tileir.dialect.builders import inside
@@ -29,13 +29,14 @@ from tileir.dialect.thread_ops import (
     WidenOp,
     WidenPairOp,
 )
-from tileir.dialect.tile_ops import ApproximateOp
+from tileir.dialect.tile_ops import ApproximateOp, InlinePtxOp, LogGammaOp
 from tileir.dialect.upstream import run_upstream
 from tileir.dialect.warp_ops import MmaSyncOp, PollOp
 from tileir.lowering import host_floats
 from tileir.lowering.fork import replace_ops, require_only
 from tileir.lowering.host.atomics import atomic_if
 from tileir.lowering.launch import number_of, site_at
+from tileir.lowering.libraries import call_library
 from tileir.lowering.numbers import field
 from tileir.lowering.scalars import Int, advance, constant, i32, integer, pack, pointer, resize
 from tileir.lowering.to_gpu import PLAN, containers, entry_of, plan_of
@@ -144,6 +145,11 @@ class _HostKernel:
             WidenOp: lambda op: self._call_outlined(op, host_floats.widen),
             WidenPairOp: lambda op: self._call_outlined(op, host_floats.widen_pair),
             ApproximateOp: host_floats.approximate,
+            InlinePtxOp: lambda op: [op.twin],
+            LogGammaOp: lambda op: call_library("lgamma", op, self._top),
+            # Upstream would compute these two as their names say, and lose every digit near 0.
+            math.ExpM1Op: lambda op: call_library("expm1", op, self._top),
+            math.Log1pOp: lambda op: call_library("log1p", op, self._top),
             SaturateOp: host_floats.saturate,
             LoadIfOp: _load_if,
             StoreIfOp: _store_if,

@@ -8,7 +8,8 @@ from typing import Any
 from mlir import ir
 from mlir.dialects import arith, llvm, nvvm, vector
 
-from tileir import dtypes, targets
+from tileir import dtypes, targets, user_ptx
+from tileir.dialect.declaration import source_line
 from tileir.dialect.thread_ops import (
     ArriveIfOp,
     AtomicIfOp,
@@ -23,7 +24,7 @@ from tileir.dialect.thread_ops import (
     WidenOp,
     WidenPairOp,
 )
-from tileir.dialect.tile_ops import ApproximateOp
+from tileir.dialect.tile_ops import ApproximateOp, InlinePtxOp
 from tileir.dialect.warp_ops import MmaSyncOp, PollOp
 from tileir.lowering import host_floats
 from tileir.lowering.scalars import (
@@ -165,6 +166,14 @@ def _approximate(op: ApproximateOp) -> list[ir.Value]:
     return _asm(f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1;", [op.result_type], [op.value])
 
 
+def _users_own(op: InlinePtxOp) -> list[ir.Value]:
+    """The ops for one text's several results become equal here, and are then merged."""
+    outputs, waiting = op.output_widths, {bits: iter(values) for bits, values in op.by_width.items()}
+    inputs = [next(waiting[bits]) for bits in op.widths[len(outputs) :]]
+    text = user_ptx.enclosed(op.text, op.widths, len(outputs), source_line(op))
+    return [_asm(text, [integer(bits) for bits in outputs], inputs)[op.output]]
+
+
 def _wgmma(op: WgmmaOp) -> list[ir.Value]:
     is_integer = op.element in ("s8", "u8")
     registers = llvm.StructType.get_literal([integer(32) if is_integer else ir.F32Type.get()] * (op.n // 2))
@@ -257,6 +266,7 @@ SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     WidenPairOp: _widen_pair,
     ApproximateOp: _approximate,
     SaturateOp: lambda op: _asm("cvt.sat.f32.f32 $0, $1;", [op.result_type], [op.value]),
+    InlinePtxOp: _users_own,
     WgmmaOp: _wgmma,
     PinOp: _pin,
     ArriveIfOp: _arrive_if,

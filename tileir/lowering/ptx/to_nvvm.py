@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from dataclasses import dataclass
@@ -11,9 +12,11 @@ from tileir import targets
 from tileir.dialect.declaration import error
 from tileir.dialect.structure import before, ops_of
 from tileir.dialect.thread_ops import AtomicIfOp
+from tileir.dialect.tile_ops import LogGammaOp
 from tileir.dialect.upstream import run_upstream
 from tileir.lowering.fork import replace_ops, require_only
 from tileir.lowering.launch import parameter_bytes
+from tileir.lowering.libraries import call_library
 from tileir.lowering.ptx.inline_ptx import SM80_SPELLINGS, SPELLINGS
 from tileir.lowering.scalars import SHARED, integer, pointer
 from tileir.lowering.to_gpu import TARGET, containers, entry_of
@@ -37,7 +40,8 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
             chip = f'#nvvm.target<O = 3, chip = "{name}", features = "{feature}">'
             container.attributes["targets"] = ir.ArrayAttr.get([ir.Attribute.parse(chip)])
             spellings = SPELLINGS if targets.TARGETS[name].has_fp8_casts else SM80_SPELLINGS
-            replace_ops(container, {**spellings, gpu.PrintfOp: _printf_in_pieces})
+            lgamma = functools.partial(call_library, "__nv_lgamma", top=container.bodyRegion.blocks[0])
+            replace_ops(container, {**spellings, gpu.PrintfOp: _printf_in_pieces, LogGammaOp: lgamma})
         run_upstream(
             module,
             "convert-nvgpu-to-nvvm,convert-scf-to-cf,convert-nvvm-to-llvm,"

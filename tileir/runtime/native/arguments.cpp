@@ -191,6 +191,11 @@ void Arguments::add_int(int64_t value, bool fine) {
   slots.push_back(value);
 }
 
+void Arguments::add_unsigned(uint64_t value) {
+  facts.push_back({Facts::kUnsigned});
+  slots.push_back(std::bit_cast<int64_t>(value));
+}
+
 void Arguments::add_float(double value) {
   facts.push_back({Facts::kFloat});
   slots.push_back(std::bit_cast<int64_t>(value));

@@ -24,7 +24,7 @@ struct StridedArray {
 
 // The fields of tileir.facts, and all else that must be equal for two arguments to share a binary.
 struct Facts {
-  enum Kind : uint8_t { kArray, kInt, kFloat, kBool, kList } kind;
+  enum Kind : uint8_t { kArray, kInt, kFloat, kBool, kList, kUnsigned } kind;
   uint8_t element = 0, rank = 0;
   uint8_t align = 1;  // of an int, its divisor
   int8_t unit_axis = -1;
@@ -54,6 +54,8 @@ class Arguments {
   bool add_list(std::vector<StridedArray>& members);
   // A `fine` int is specialised on its whole power-of-two divisor up to 16, and any other on 16 or 1.
   void add_int(int64_t value, bool fine);
+  // An int of 2^63 or more, which the kernel takes as u64.
+  void add_unsigned(uint64_t value);
   void add_float(double value);
   void add_bool(bool value);
 

@@ -121,9 +121,21 @@ StridedArray read_array(nb::handle object) {
   return array;
 }
 
+static void add_integer(Arguments& arguments, nb::handle value, bool fine) {
+  int overflow;
+  const int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (!overflow) return arguments.add_int(number, fine);
+  const uint64_t large = PyLong_AsUnsignedLongLong(value.ptr());
+  if (PyErr_Occurred()) {
+    PyErr_Clear();
+    refuse_launch("an int argument does not fit the 64 bits of i64 or u64");
+  }
+  arguments.add_unsigned(large);
+}
+
 bool add_scalar(Arguments& arguments, nb::handle value, bool fine) {
   if (PyLong_CheckExact(value.ptr()))
-    arguments.add_int(read_i64(value, "an int argument"), fine);
+    add_integer(arguments, value, fine);
   else if (PyFloat_CheckExact(value.ptr()))
     arguments.add_float(PyFloat_AS_DOUBLE(value.ptr()));
   else if (PyBool_Check(value.ptr()))
