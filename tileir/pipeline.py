@@ -42,14 +42,17 @@ from tileir.passes.placement.share_barriers import ShareBarriers
 from tileir.passes.placement.split_scans import SplitScans
 from tileir.passes.placement.split_sorts import SplitSorts
 from tileir.passes.products.check_products import CheckProducts
+from tileir.passes.products.orient_dots import OrientDots
 from tileir.passes.products.stage_dots import StageDots
 from tileir.passes.schedule.adopt_roles import AdoptRoles
 from tileir.passes.schedule.balance_arrivals import BalanceArrivals
 from tileir.passes.schedule.choose_warps import ChooseWarps
 from tileir.passes.schedule.defer_stores import DeferStores
+from tileir.passes.schedule.derive_waits import DeriveWaits
 from tileir.passes.schedule.group_loads import GroupLoads
 from tileir.passes.schedule.merge_pipes import MergePipes
 from tileir.passes.schedule.pipeline_loops import PipelineLoops
+from tileir.passes.schedule.plan_resources import PlanResources
 from tileir.passes.schedule.prefetch_loads import PrefetchLoads
 from tileir.passes.schedule.schedule_blocks import ScheduleBlocks
 from tileir.passes.schedule.stagger_warpgroups import StaggerWarpgroups
@@ -69,6 +72,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     PlaceBounds(),
     Simplify(),
     # Logical tiles: who moves the data, and when.
+    OrientDots(),
     ChooseWarps(),
     CheckProducts(),
     StageDots(),
@@ -78,6 +82,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     Simplify(),
     PipelineLoops(),
     ChoosePaths(),
+    PlanResources(),
     ExpandCopies(),
     BalanceArrivals(),
     MergePipes(),
@@ -90,6 +95,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     GroupLoads(),
     ShareBarriers(),
     AllocateShared(),
+    DeriveWaits(),
     InsertBarriers(),
     StaggerWarpgroups(),
 )

@@ -123,9 +123,15 @@ class RegisterLayout:
         blocks = [(1, 4 + bit) for bit in range(across)] + [(0, 4 + bit) for bit in range(ceil_log2(warps) - across)]
         return RegisterLayout.of_threads(shape, [*WGMMA_LANES, *blocks])
 
-    def wgmma_operand(self, depth: int) -> RegisterLayout:
+    def wgmma_operand(self, depth: int, itemsize: int = 2) -> RegisterLayout:
         """For an accumulator's layout, that of a first operand in registers. Warpgroups that share rows hold copies."""
-        return self.moved((self.shape[0], depth), lambda bit: None if bit[0] == 1 and bit in self.warps else bit)
+
+        def move(bit: Bit) -> Bit | None:
+            if bit[0] == 0:
+                return bit
+            return None if bit in self.warps else (1, bit[1] - (itemsize == 4))  # a lane takes one word of a row
+
+        return self.moved((self.shape[0], depth), move)
 
     @property
     def parts(self) -> tuple[tuple[Bit | None, ...], ...]:

@@ -43,9 +43,10 @@ class SharedLayout:
         """
         inner %= len(padded)
         extent, step = padded[inner], targets.TMA_ALIGN // itemsize
-        swizzled = [(width // itemsize, width) for width in SWIZZLES if len(padded) > 1]
+        is_vector = math.prod(padded) == extent
+        swizzled = [(width // itemsize, width) for width in SWIZZLES if not is_vector]
         boxes = [(panel, 0) for panel in range(targets.TMA_MAX_BOX, 0, -step)]
-        if len(padded) == 1:  # panels that abut keep a vector's addresses linear
+        if is_vector:  # panels that abut keep a vector's addresses linear
             boxes.sort(key=lambda form: form[0] * itemsize % targets.TMA_SHARED_ALIGN != 0)
         forms = (SharedLayout(tuple(padded), itemsize, inner, *f) for f in swizzled + boxes if extent % f[0] == 0)
         most = 2 * math.prod(padded) * itemsize + _SLACK_BYTES

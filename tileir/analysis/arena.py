@@ -41,13 +41,18 @@ class PipeLayout:
         return PipeLayout(tuple(offsets), round_up(end, alignment), alignment)
 
 
+def pipe_bytes(pipe: NewPipeOp, stages: int) -> int:
+    """If it keeps no more than `stages`, where it may drop any."""
+    kept = pipe.stages if pipe.fixed else min(pipe.stages, stages)
+    return kept * (PipeLayout.of(pipe).stage_bytes + 2 * MBARRIER_BYTES)
+
+
 def footprint(op: Owner) -> tuple[int, int]:
     """Size and alignment."""
     if isinstance(op, BarrierOp):
         return MBARRIER_BYTES, MBARRIER_BYTES
     if isinstance(op, NewPipeOp):
-        pipe = PipeLayout.of(op)
-        return op.stages * (pipe.stage_bytes + 2 * MBARRIER_BYTES), pipe.alignment
+        return pipe_bytes(op, op.stages), PipeLayout.of(op).alignment
     layout = layout_of_buffer(op.result)
     return layout.size, layout.alignment
 
@@ -82,9 +87,18 @@ def offset_of(op: Owner) -> int:
     return op.offset
 
 
+def span_of(op: Owner) -> range:
+    return range(offset_of(op), offset_of(op) + footprint(op)[0])
+
+
+def budget(kernel: func.FuncOp) -> int:
+    """A block's share of its SM's shared memory."""
+    return functions.target_of(kernel).share_of_sm(functions.schedule_of(kernel).blocks_per_sm)
+
+
 def spare_bytes(kernel: func.FuncOp, stages: int = 3) -> int:
     """What is left if pipes keep no more than `stages`, less some room for barriers and padding."""
     buffers = [op.result_type for op in ops_of(kernel, SharedOp)]
     for pipe in ops_of(kernel, NewPipeOp):
         buffers += pipe.buffers * (pipe.stages if pipe.fixed else min(pipe.stages, stages))
-    return functions.target_of(kernel).shared_bytes - sum(layout_of_buffer(buffer).size for buffer in buffers) - 2048
+    return budget(kernel) - sum(layout_of_buffer(buffer).size for buffer in buffers) - 2048

@@ -110,8 +110,10 @@ class Indices:
                 self._assume(self[op.value], op.multiple_of)
         self._exprs.clear()
         self._variables.clear()
-        written = (op.array for op in ops if isinstance(op, (StoreOp, AtomicRmwOp, TmaStoreOp)))
-        self.written_groups = {self.facts(array).alias_group for array in written if self.is_argument(array)}
+        self._writers: dict[int, list[ir.OpView]] = {}
+        for op in ops:
+            if isinstance(op, (StoreOp, AtomicRmwOp, TmaStoreOp)) and self.is_argument(op.array):
+                self._writers.setdefault(self.facts(op.array).alias_group, []).append(op)
         self.ordering_atomics = [op for op in ops if isinstance(op, AtomicRmwOp) and (op.acquires or op.releases)]
 
     def _assume(self, value: Expr, multiple_of: int) -> None:
@@ -134,11 +136,12 @@ class Indices:
     def is_constant_memory(self, array: ir.Value, until: ir.OpView | None = None) -> bool:
         """Whether no byte of `array` changes during the launch, or before a block reaches the op `until`.
 
-        Past an acquire or a release, another kernel or the host may write what this kernel only reads.
+        Another block's write would be a race. But past an acquire or a release, anyone may write any array.
         """
-        if not self.is_argument(array) or self.facts(array).alias_group in self.written_groups:
+        if not self.is_argument(array):
             return False
-        return not any(until is None or may_precede(atomic, until) for atomic in self.ordering_atomics)
+        changes = [*self._writers.get(self.facts(array).alias_group, ()), *self.ordering_atomics]
+        return not any(until is None or may_precede(op, until) for op in changes)
 
     def __getitem__(self, value: ir.Value) -> Expr:
         if (known := self._exprs.get(value)) is not None:

@@ -14,7 +14,7 @@ from tileir.dialect.structure import LOOPS, is_elementwise, users
 from tileir.dialect.tile_ops import BroadcastOp, DotOp, IotaOp, PermuteOp, RearrangeOp, ReshapeOp
 from tileir.dialect.types import dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
-from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp
+from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp, SetAccumulatorOp
 
 SCALAR_REGISTERS = 28
 """About what a thread needs beside its tiles, for addresses, counters and the state of pipes."""
@@ -91,6 +91,8 @@ class _Liveness:
             elif isinstance(op, scf.IfOp):
                 live |= self._visit_regions(op, frozenset(live))
             live.update(filter(None, map(self._holder, op.operands)))
+            if isinstance(op, SetAccumulatorOp) or (isinstance(op, MmaOp) and op.overwrite):
+                live.discard(op.accumulator)
         return frozenset(live.difference(block.arguments))
 
     def _visit_regions(self, op: ir.OpView, after: frozenset[ir.Value]) -> frozenset[ir.Value]:

@@ -203,7 +203,7 @@ class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
 
     def check(self) -> None:
         self.expect("the length of `to` to be", ViewType.of(self.buffer).rank, len(self.to))
-        self.expect("a buffer of", ViewType.of(self.array).dtype, ViewType.of(self.buffer).dtype)
+        self.expect("a buffer of", *(scalar_type(ViewType.of(view).dtype) for view in (self.array, self.buffer)))
         self.require(self.coords, "the array must have an axis")
         super().check()
 
@@ -289,7 +289,7 @@ class TmaOp(Traced):
         self.expect("the length of `origin` to be", self.source_rank, len(self.origin))
         self.expect("the length of `axes` to be", ViewType.of(self.buffer).rank, len(self.axes))
         self.require(ViewType.of(self.buffer).layout, "the buffer has no layout")
-        self.expect("a buffer of", ViewType.of(self.array).dtype, ViewType.of(self.buffer).dtype)
+        self.expect("a buffer of", *(scalar_type(ViewType.of(view).dtype) for view in (self.array, self.buffer)))
         rank, moved = len(self.origin), [axis for axis in self.axes if axis != -1]
         self.require(
             len(set(moved)) == len(moved) and all(0 <= axis < rank for axis in moved),

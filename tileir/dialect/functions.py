@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.dialects import func
 
 from tileir import targets
+from tileir.algebra.linear import ceil_pow2, round_up
 from tileir.dialect.declaration import FLAG, INT, INTS, TEXT, Codec, Op, error
 from tileir.dialect.decoding_cache import remembered
 from tileir.dialect.hand_schedule import HandSchedule
@@ -26,6 +27,7 @@ _CODECS: dict[str, Codec] = {
     "str | None": TEXT,
     "tuple[int, ...]": INTS,
 }
+_REGISTERS_BESIDE_WGMMA = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,20 +38,30 @@ class Schedule:
     """The warps that run the user's program."""
     producer_warps: int = 0
     producer_registers: int = 0
+    """What the producer keeps when it hands registers on. With 0 it hands none on."""
+    blocks_per_sm: int = 1
+    """The blocks that an SM is meant to hold at once."""
     persistent: bool = False
     cluster: int = 1
     shared_bytes: int = 0
 
     @property
     def launch_registers(self) -> int:
-        """A thread's, while all have the same."""
-        return targets.REGISTERS_PER_SM // ((self.warps + self.producer_warps) * targets.WARP) // 8 * 8
+        """A thread's, while all have the same. Each of an SM's schedulers has its own share of them."""
+        warps = round_up((self.warps + self.producer_warps) * self.blocks_per_sm, targets.SCHEDULERS_PER_SM)
+        return targets.REGISTERS_PER_SM // (warps * targets.WARP) // 8 * 8
 
     @property
     def consumer_registers(self) -> int:
         """A thread's, once the producer has handed over what it does not need."""
-        freed = (self.launch_registers - self.producer_registers) * self.producer_warps
-        return min((self.launch_registers + freed // self.warps) // 8 * 8, targets.MOST_HANDED_REGISTERS)
+        freed = self.producer_registers and (self.launch_registers - self.producer_registers) * self.producer_warps
+        return min((self.launch_registers + max(freed, 0) // self.warps) // 8 * 8, targets.MOST_HANDED_REGISTERS)
+
+    @property
+    def widest_wgmma(self) -> int:
+        """In columns. ptxas fits an instruction's accumulator and operands into the registers of the launch."""
+        room = max(self.launch_registers - _REGISTERS_BESIDE_WGMMA, 4)
+        return min(ceil_pow2(2 * room + 1) // 2, targets.WGMMA_MAX_N)
 
 
 Record = ArrayFacts | IntFacts | Options | Schedule | HandSchedule
@@ -118,9 +130,12 @@ def schedule_of(kernel: func.FuncOp) -> Schedule:
     return schedule
 
 
+def set_schedule(kernel: func.FuncOp, schedule: Schedule) -> None:
+    kernel.attributes["tile.schedule"] = _encode(schedule)
+
+
 def update_schedule(kernel: func.FuncOp, **changes: int) -> None:
-    changed = dataclasses.replace(schedule_of(kernel), **changes)  # type: ignore[arg-type]
-    kernel.attributes["tile.schedule"] = _encode(changed)
+    set_schedule(kernel, dataclasses.replace(schedule_of(kernel), **changes))  # type: ignore[arg-type]
 
 
 def hand_schedule_of(kernel: func.FuncOp) -> HandSchedule | None:

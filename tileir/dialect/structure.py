@@ -12,7 +12,7 @@ from mlir import ir
 from mlir.dialects import arith, func, scf
 
 from tileir.dialect.declaration import Effect, Op
-from tileir.dialect.pipe_ops import IsProducerOp
+from tileir.dialect.pipe_ops import HardwareIdOp, IsProducerOp
 from tileir.dialect.tile_ops import BroadcastOp, ElementwiseOp, ReshapeOp
 from tileir.dialect.types import element_of, is_tile
 
@@ -81,6 +81,13 @@ def may_precede(first: ir.OpView, second: ir.OpView) -> bool:
 
 def splits_roles(op: ir.OpView) -> bool:
     return isinstance(op, scf.IfOp) and isinstance(op.operands[0].owner, IsProducerOp)
+
+
+def walks_tiles(op: ir.OpView) -> bool:
+    """Whether it is the loop in which a persistent block runs the grid's blocks."""
+    return (
+        isinstance(op, scf.ForOp) and isinstance(step := op.operands[2].owner, HardwareIdOp) and step.which == "blocks"
+    )
 
 
 def in_producer(op: ir.OpView) -> bool:

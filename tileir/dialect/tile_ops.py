@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 from mlir import ir
 
@@ -357,6 +358,8 @@ class DotOp(Op, mnemonic="dot"):
     f32 keeps full precision unless `tf32`. fp8 is promoted to f32 every 128 of K unless `fast_accum`.
     """
 
+    ACC: ClassVar[int] = 2
+    """The number of that operand."""
     result_type: ir.Type = result(TILE.described_as("the type of `acc`"))
     a: ir.Value = operand(TILE.described_as("an M×K tile of numbers"))
     b: ir.Value = operand(TILE.described_as("a K×N tile of the same element"))

@@ -247,6 +247,7 @@ def _check_schedule(kernel: func.FuncOp) -> None:
     if not (
         schedule.warps in (0, *_WARP_COUNTS)
         and 0 <= schedule.producer_warps <= targets.MAX_WARPS - schedule.warps
+        and 0 < schedule.blocks_per_sm <= targets.MAX_WARPS
         and schedule.cluster in targets.CLUSTER_SIZES
         and 0 <= schedule.shared_bytes <= _MOST_SHARED_BYTES
     ):

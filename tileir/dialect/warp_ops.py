@@ -49,8 +49,8 @@ class WarpMmaOp(Op, mnemonic="warp_mma"):
         self.require(in_registers or BUFFER.accepts(self.a.type), f"`a` must be a buffer or a tile, got {self.a.type}")
         self.require(len(axes) == 2 and set(axes) <= {0, 1}, f"`k_axes` must be two of 0 and 1, got {axes}")
         self.require(is_pow2(self.column_warps), f"`column_warps` must be a power of two, got {self.column_warps}")
-        large_enough = len(shape) == 2 and shape[0] >= targets.MMA_M and shape[1] >= targets.MMA_N
-        self.require(large_enough, f"the sums must be at least {targets.MMA_M} x {targets.MMA_N}, got {list(shape)}")
+        is_wide = len(shape) == 2 and shape[1] >= targets.MMA_N
+        self.require(is_wide, f"`acc` must be a matrix of {targets.MMA_N} columns or more, got {list(shape)}")
         dtype = ViewType.of(self.b).dtype
         self.require(dtype in WARP_MMA_ELEMENTS, f"mma.sync does not multiply {dtype}")
         self.expect("sums of", dtypes.f32 if dtype.is_float else dtypes.i32, dtype_of(self.acc.type))

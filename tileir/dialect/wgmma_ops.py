@@ -16,6 +16,8 @@ class NewAccumulatorOp(Op, mnemonic="new_accumulator"):
     effect = Effect.ALLOCATE
     result_type: ir.Type = result(ACCUMULATOR, init=False)
     value: ir.Value = operand(TILE)
+    unset: bool = attribute(FLAG, default=False)
+    """They start with no value, and `value` gives only their type."""
 
 
 class AccumulatorOp(Op):
@@ -26,10 +28,21 @@ class AccumulatorOp(Op):
         self.require(made_here, "`accumulator` must come from tile.new_accumulator")
 
 
+class SetAccumulatorOp(AccumulatorOp, mnemonic="set_accumulator"):
+    """Replaces what the registers hold."""
+
+    effect = Effect.WRITE
+    value: ir.Value = operand(TILE)
+
+    def check(self) -> None:
+        super().check()
+        self.expect("`value` to have the type", self.accumulator.owner.value.type, self.value.type)
+
+
 class MmaOp(AccumulatorOp, mnemonic="mma"):
     """Starts adding the product of `a` and `b`, over the range `k` of the summed axis, as one group.
 
-    `a` is a buffer, or a tile of 16-bit elements. `k_axes` names the summed axis of each. With `overwrite` the dot
+    `a` is a buffer, or a tile of 16 or 32 bits. `k_axes` names the summed axis of each. With `overwrite` the dot
     replaces the accumulators.
     """
 
@@ -56,8 +69,8 @@ class MmaOp(AccumulatorOp, mnemonic="mma"):
         self.require_range("parts", 1, targets.MAX_WARPS // targets.WARPGROUP_WARPS)
         extents[-1] //= self.parts
         if in_registers:
-            suits = dtype.itemsize == 2 and axes[0] == 1 and len(shape_of(self.a.type)) == 2
-            self.require(suits, "`a` in registers must be a matrix of 16-bit elements, summed along its rows")
+            suits = dtype.itemsize in (2, 4) and axes[0] == 1 and len(shape_of(self.a.type)) == 2
+            self.require(suits, "`a` in registers must be a matrix of 16-bit or 32-bit elements, summed along its rows")
             extents.append(shape_of(self.a.type)[1])
         rows = shape_of(self.accumulator.owner.value.type)[0]
         whole = self.parts == 1 or (in_registers and is_pow2(rows) and rows % (self.parts * targets.WGMMA_M) == 0)

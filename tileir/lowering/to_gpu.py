@@ -94,8 +94,10 @@ def _lower(kernel: func.FuncOp) -> LaunchPlan:
     plan = replace(thread.launch.finish(name, thread.schedule), starts_early=starts_early)
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(list(entry.arguments.types), []))
     function.attributes["known_block_size"] = ir.DenseI32ArrayAttr.get([plan.threads, 1, 1])
-    if thread.schedule.producer_warps and plan.threads > 2 * targets.WARPGROUP_WARPS * targets.WARP:
-        function.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(integer(32), 1)  # setmaxnreg is ignored without it
+    blocks = thread.schedule.blocks_per_sm
+    if blocks > 1 or (thread.schedule.producer_warps and plan.threads > 2 * targets.WARPGROUP_WARPS * targets.WARP):
+        # It caps a thread's registers, and setmaxnreg is ignored without it.
+        function.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(integer(32), blocks)
     return plan
 
 

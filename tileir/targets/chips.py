@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+_RESERVED_BYTES = 1024  # of shared memory, for each block
+_SHARED_GRAIN = 128
+
 
 @dataclass(frozen=True)
 class Target:
@@ -24,6 +27,10 @@ class Target:
     has_dependent_launch: bool = False
     has_vector_atomics: bool = False
     """Sums of 16 bytes of f32, f16 or bf16 in global memory. Without it there are pairs of f16, and no sum of bf16."""
+
+    def share_of_sm(self, blocks: int) -> int:
+        """The shared memory that each of this many blocks on one SM may have."""
+        return (self.shared_bytes + _RESERVED_BYTES) // blocks // _SHARED_GRAIN * _SHARED_GRAIN - _RESERVED_BYTES
 
     def runs_on(self, chip: str) -> bool:
         """Whether the driver can assemble its PTX for `chip`. A name that ends in `a` is for that chip alone."""

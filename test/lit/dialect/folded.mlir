@@ -59,6 +59,7 @@ func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}
 // CHECK: "tile.mma"{{.*}}k = [0, 64]
 // CHECK: "tile.mma_wait"
 // CHECK: "tile.accumulated"
+// CHECK: "tile.set_accumulator"
 // CHECK: "tile.tma_store"
 // CHECK: "tile.warp_store_wait"() {written = true}
 // CHECK: "tile.release"
@@ -77,6 +78,7 @@ func.func @pipeline(%x: !array, %i: i64) {
     "tile.mma"(%sums, %stage, %stage) {k = [0, 64]} : (!tile.accumulator, !buffer, !buffer) -> ()
     "tile.mma_wait"() : () -> ()
     %0 = "tile.accumulated"(%sums) : (!tile.accumulator) -> tensor<64x64xf32>
+    "tile.set_accumulator"(%sums, %0) : (!tile.accumulator, tensor<64x64xf32>) -> ()
     "tile.tma_store"(%x, %stage, %i, %i) {axes = [0, 1]} : (!array, !buffer, i64, i64) -> ()
     "tile.warp_store_wait"() {written = true} : () -> ()
     "tile.release"(%pipe) : (!tile.pipe) -> ()

@@ -360,7 +360,7 @@ func.func private @mma_operand(%sq: tensor<8x8xf32>, %s: f32, %panels: !panels) 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @mma_registers(%sq: tensor<8x8xf32>, %hs: tensor<8x8xf16>, %panels: !panels) {
   %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
-  // expected-error @below {{`a` in registers must be a matrix of 16-bit elements, summed along its rows}}
+  // expected-error @below {{`a` in registers must be a matrix of 16-bit or 32-bit elements, summed along its rows}}
   "tile.mma"(%acc, %hs, %panels) {k = [0, 8], k_axes = [0, 0]} : (!tile.accumulator, tensor<8x8xf16>, !panels) -> ()
   return
 }

@@ -23,9 +23,9 @@ gpu.module @per_thread {
 // -----
 
 !buffer = !tile.view<tensor<16x16xf16, #tile.panels<[16, 16], [1, 16, 32]>>, "shared">
-func.func private @few_rows(%sums: tensor<8x16xf32>, %b: !buffer) {
-  // expected-error @below {{the sums must be at least 16 x 8, got [8, 16]}}
-  %0 = "tile.warp_mma"(%sums, %b, %b) : (tensor<8x16xf32>, !buffer, !buffer) -> tensor<8x16xf32>
+func.func private @few_columns(%sums: tensor<16x4xf32>, %b: !buffer) {
+  // expected-error @below {{`acc` must be a matrix of 8 columns or more, got [16, 4]}}
+  %0 = "tile.warp_mma"(%sums, %b, %b) : (tensor<16x4xf32>, !buffer, !buffer) -> tensor<16x4xf32>
   return
 }
 

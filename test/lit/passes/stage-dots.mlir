@@ -11,7 +11,7 @@
 // CHECK: scf.for
 // CHECK: "tile.fill"(%[[A:\w+]],
 // CHECK: "tile.mma"(%[[SUMS]], %[[A]],
-// CHECK: "tile.mma_wait"
+// CHECK-NOT: tile.accumulated
 // CHECK: {{^    [}]$}}
 // CHECK: "tile.accumulated"(%[[SUMS]])
 func.func @by_wgmma(%x: !halves, %y: !floats, %i: i64, %n: i64) {
@@ -38,13 +38,37 @@ func.func @full_precision(%y: !floats, %i: i64) {
   return
 }
 
-// With tf32 it may. The rows are padded to wgmma's 64, and cut off again.
+// With tf32 it may. So few rows go to mma.sync.
 // CHECK-LABEL: @tf32
-// CHECK: "tile.mma"
-// CHECK: "tile.slice"{{.*}}(tensor<64x8xf32>) -> tensor<8x8xf32>
+// CHECK: "tile.warp_mma"{{.*}} -> tensor<8x8xf32>
 func.func @tf32(%y: !floats, %i: i64) {
   %a = "tile.read"(%y, %i, %i) : (!floats, i64, i64) -> tensor<8x8xf32>
   %0 = "tile.dot"(%a, %a, %a) {tf32 = true} : (tensor<8x8xf32>, tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>
   "tile.write"(%y, %0, %i, %i) : (!floats, tensor<8x8xf32>, i64, i64) -> ()
+  return
+}
+
+// A tile has one buffer, for both its dots and for the threads. The branch leaves the accumulator where it is.
+// CHECK-LABEL: @shared_tile
+// CHECK: "tile.fill"(%[[A:[a-z0-9_]+]],
+// CHECK-NOT: tile.fill
+// CHECK: scf.if
+// CHECK-NEXT: "tile.mma"(%[[ACC:[a-z0-9_]+]], %[[A]], %[[A]])
+// CHECK-NOT: {{tile.accumulated|tile.fill}}
+// CHECK: "tile.mma"(%[[ACC]], %[[A]], %[[A]])
+// CHECK: "tile.load"(%[[A]],
+func.func @shared_tile(%x: !halves, %y: !floats, %i: i64, %flag: i1) {
+  %zeros = arith.constant dense<0.0> : tensor<64x64xf32>
+  %a = "tile.read"(%x, %i, %i) : (!halves, i64, i64) -> tensor<64x64xf16>
+  %0 = scf.if %flag -> tensor<64x64xf32> {
+    %1 = "tile.dot"(%a, %a, %zeros) : (tensor<64x64xf16>, tensor<64x64xf16>, tensor<64x64xf32>) -> tensor<64x64xf32>
+    scf.yield %1 : tensor<64x64xf32>
+  } else {
+    scf.yield %zeros : tensor<64x64xf32>
+  }
+  %2 = "tile.dot"(%a, %a, %0) : (tensor<64x64xf16>, tensor<64x64xf16>, tensor<64x64xf32>) -> tensor<64x64xf32>
+  %3 = arith.extf %a : tensor<64x64xf16> to tensor<64x64xf32>
+  %4 = arith.mulf %2, %3 : tensor<64x64xf32>
+  "tile.write"(%y, %4, %i, %i) : (!floats, tensor<64x64xf32>, i64, i64) -> ()
   return
 }

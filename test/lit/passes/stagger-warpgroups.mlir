@@ -19,6 +19,7 @@ func.func @two_products(%i: i64, %n: i64) attributes {tile.schedule = {warps = 8
     %stage = "tile.stage"(%pipe) {index = 0} : (!tile.pipe) -> !buffer
     "tile.mma"(%sums, %stage, %stage) {k = [0, 32]} : (!tile.accumulator, !buffer, !buffer) -> ()
     "tile.mma_wait"() : () -> ()
+    %0 = "tile.accumulated"(%sums) : (!tile.accumulator) -> tensor<64x64xf32>
     "tile.mma"(%sums, %stage, %stage) {k = [32, 64]} : (!tile.accumulator, !buffer, !buffer) -> ()
     "tile.mma_wait"() : () -> ()
     "tile.release"(%pipe) : (!tile.pipe) -> ()
@@ -44,4 +45,4 @@ func.func @lags(%i: i64, %n: i64) attributes {tile.schedule = {warps = 8}} {
 // One warpgroup has nobody to take turns with.
 // RUN: sed 's/warps = 8/warps = 4/' %s | tileir-opt --tile-stagger-warpgroups -o %t
 // RUN: grep -q tile.mma %t
-// RUN: not grep _turn %t
+// RUN: not grep ping_pong %t

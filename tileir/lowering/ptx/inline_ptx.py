@@ -203,13 +203,14 @@ def _wgmma(op: WgmmaOp) -> list[ir.Value]:
 def _wgmma_from_registers(op: WgmmaOp, k: int) -> list[ir.Value]:
     """Upstream's op takes only descriptors."""
     count, f32 = op.n // 2, ir.F32Type.get()
+    transpose = "" if op.element == "tf32" else f", {int(op.transpose_b)}"
     elements = [advance(op.accumulator, 4 * number) for number in range(count)]
     words = [llvm.load(integer(32), advance(op.a, 4 * number)) for number in range(4)]
     sums, a = (", ".join(f"${number}" for number in numbers) for numbers in (range(count), range(count, count + 4)))
     text = (
         f"{{ .reg .pred keep; setp.ne.b32 keep, {int(not op.overwrite)}, 0; "
         f"wgmma.mma_async.sync.aligned.m{targets.WGMMA_M}n{op.n}k{k}.f32.{op.element}.{op.element} "
-        f"{{{sums}}}, {{{a}}}, ${count + 4}, keep, 1, 1, {int(op.transpose_b)}; }}"
+        f"{{{sums}}}, {{{a}}}, ${count + 4}, keep, 1, 1{transpose}; }}"
     )
     tied = [llvm.load(f32, cell) for cell in elements]
     for value, cell in zip(_asm(text, [f32] * count, [*words, op.b], tied, memory=True), elements):

@@ -9,19 +9,18 @@ from mlir.dialects import llvm, nvvm
 
 from tileir import targets
 from tileir.algebra.expr import Expr
-from tileir.algebra.linear import LinearMap, ceil_pow2, round_up
+from tileir.algebra.linear import LinearMap, round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import PinOp, WgmmaOp
-from tileir.dialect.types import Shape, ViewType, element_of, is_tile
-from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
+from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, is_tile
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.dtypes import DType
-from tileir.lowering.scalars import Int, advance, constant, integer, pack
+from tileir.lowering.scalars import Int, advance, constant, pack, register_type
 from tileir.lowering.thread import Thread, rule
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
-_OTHER_REGISTERS = 32
 _ADDRESS_BITS = 0x3FFFF
 _WARPGROUP_BITS = 7
 
@@ -62,20 +61,28 @@ class _Accumulator:
 @rule(NewAccumulatorOp)
 def _new_accumulator(thread: Thread, op: NewAccumulatorOp) -> None:
     layout, element = thread.layout(op.value, op), element_of(op.value.type)
-    # ptxas cannot spill within an instruction, so one's accumulators and operands must fit a thread's registers.
-    widest = min(ceil_pow2(2 * (thread.schedule.launch_registers - _OTHER_REGISTERS) + 1) // 2, targets.WGMMA_MAX_N)
+    widest = thread.schedule.widest_wgmma
     offsets = _Accumulator(None, layout, element, widest).offsets
     accumulator = thread.values[op.result] = _Accumulator(thread.private_memory(len(offsets)), layout, element, widest)
     dots = [user for user in users(op.result) if isinstance(user, MmaOp)]
-    if dots and all(product.overwrite for product in dots):
-        # Without this store, the registers would be kept alive for the accumulators of a loop's last trip.
+    if op.unset or (dots and all(dot.overwrite for dot in dots)):
+        # Without this store, the registers would be kept alive with what a loop's last trip left in them.
         unset = llvm.mlir_undef(llvm.StructType.get_literal([element] * len(offsets)))
         llvm.store(unset, accumulator.address)
-        return
-    registers = thread.registers(op.value, layout)
-    for number, offset in enumerate(offsets):
-        value = registers[offset] if offset in registers else constant(element, 0)
-        llvm.store(value, advance(accumulator.address, 4 * number))
+    else:
+        _set(thread, accumulator, op.value)
+
+
+@rule(SetAccumulatorOp)
+def _set_accumulator(thread: Thread, op: SetAccumulatorOp) -> None:
+    _set(thread, thread.values[op.accumulator], op.value)
+
+
+def _set(thread: Thread, accumulator: _Accumulator, value: ir.Value) -> None:
+    registers = thread.registers(value, accumulator.layout)
+    for number, offset in enumerate(accumulator.offsets):
+        register = registers[offset] if offset in registers else constant(accumulator.element, 0)
+        llvm.store(register, advance(accumulator.address, 4 * number))
     accumulator.pin()
 
 
@@ -115,14 +122,15 @@ class _Fragments:
 
     def __init__(self, thread: Thread, op: MmaOp) -> None:
         layout = thread.layout(op.a, op)
-        registers, padding = thread.registers(op.a, layout), constant(integer(16), 0)
-        corners = [(row, k) for row, k in layout.offsets if row % targets.WGMMA_M == 0 and k % 16 == 0]
+        itemsize, registers = dtype_of(op.a.type).itemsize, thread.registers(op.a, layout)
+        depth, padding = targets.WGMMA_K_BYTES // itemsize, constant(register_type(op.a.type), 0)
+        corners = [(row, k) for row, k in layout.offsets if row % targets.WGMMA_M == 0 and k % depth == 0]
         memory = thread.private_memory(4 * len(corners))
         self._addresses = {corner: advance(memory, 16 * number) for number, corner in enumerate(corners)}
         for (row, k), address in self._addresses.items():
-            for word, (down, right) in enumerate(((0, 0), (8, 0), (0, 8), (8, 8))):
-                pair = [registers.get((row + down, k + right + i), padding) for i in range(2)]
-                llvm.store(pack(pair), advance(address, 4 * word))
+            for word, (down, right) in enumerate(((0, 0), (8, 0), (0, depth // 2), (8, depth // 2))):
+                elements = [registers.get((row + down, k + right + i), padding) for i in range(4 // itemsize)]
+                llvm.store(pack(elements), advance(address, 4 * word))
         PinOp(memory, 4 * len(corners), integer=True)
 
     def at(self, across: int, k: int) -> ir.Value:

@@ -36,6 +36,8 @@ def _from_buffer(
     # Lane `8m + r` points at row `r` of matrix `m`.
     rows, no_rows, half = (1, 2, 4), (0, 0, 0), targets.VECTOR_BYTES // layout.itemsize
     across_lanes = (*(no_rows if transposed else rows), *(_MATRIX * matrices[m][0] for m in (1, 2)))
+    # Lanes past the last row hold copies of the first rows.
+    across_lanes = tuple(step * (step < extent) for step in across_lanes)
     k_lanes = (*(rows if transposed else no_rows), *(half * matrices[m][1] for m in (1, 2)))
     own_across = thread.thread_part(LinearMap(across_lanes + from_thread.images[LANE_BITS:]))
     own_k = thread.thread_part(LinearMap(k_lanes))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from mlir.dialects import func
 
 from tileir.algebra.linear import round_up
+from tileir.analysis import arena
 from tileir.analysis.arena import Owner, footprint, too_large
 from tileir.dialect import functions
 from tileir.dialect.access_ops import BarrierOp, FreeOp, SharedOp
 from tileir.dialect.declaration import error
-from tileir.dialect.pipe_ops import NewPipeOp, ReleaseOp
+from tileir.dialect.pipe_ops import NewPipeOp
 from tileir.dialect.structure import LOOPS, ancestors, ops_of, users
 from tileir.dialect.verifier import walk
-from tileir.dialect.wgmma_ops import MmaWaitOp
 from tileir.passes.base import Pass
 
 _SMALL_ARENA = 16 * 1024
@@ -24,17 +24,20 @@ class AllocateShared(Pass, name="tile-allocate-shared"):
     """Lay buffers, barriers and pipes out in one arena, reusing freed bytes, with as many stages as fit."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
-        limit = functions.target_of(kernel).shared_bytes
         lives = _lifetimes(kernel)
         offsets, size = _lay_out(lives, reuse=False)
         while size > _SMALL_ARENA:
             offsets, size = _lay_out(lives, reuse=True)
-            if size <= limit:
+            if size <= (limit := arena.budget(kernel)):
                 break
-            flexible = [op for op in lives if isinstance(op, NewPipeOp) and not op.fixed and op.stages > 1]
-            if not flexible:
+            blocks = functions.schedule_of(kernel).blocks_per_sm
+            flexible = [op for op in lives if isinstance(op, NewPipeOp) and not op.fixed and op.stages > min(blocks, 2)]
+            if flexible:
+                max(flexible, key=lambda pipe: pipe.stages).stages -= 1
+            elif blocks > 1:  # the plan did not know of all the buffers
+                functions.update_schedule(kernel, blocks_per_sm=blocks - 1)
+            else:
                 raise error(max(lives, key=lambda op: footprint(op)[0]), too_large(lives, size, limit))
-            _drop_stage(max(flexible, key=lambda pipe: pipe.stages), kernel)
         for op, offset in offsets.items():
             op.offset = offset
         functions.update_schedule(kernel, shared_bytes=size)
@@ -73,12 +76,3 @@ def _lay_out(lives: dict[Owner, range], reuse: bool) -> tuple[dict[Owner, int], 
                 offset = max(offset, round_up(span.stop, alignment))
         placed[op] = range(offset, offset + size)
     return {op: span.start for op, span in placed.items()}, max((span.stop for span in placed.values()), default=0)
-
-
-def _drop_stage(pipe: NewPipeOp, kernel: func.FuncOp) -> None:
-    pipe.stages -= 1
-    if pipe.stages == 1:  # the readers can no longer hold one stage while they wait for the next
-        for wait in ops_of(kernel, MmaWaitOp):
-            wait.pending = 0
-        for release in ops_of(kernel, ReleaseOp):
-            release.keep = 0

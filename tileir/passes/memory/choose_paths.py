@@ -13,7 +13,7 @@ from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import FillOp, LoadOp, MemoryOp, StoreOp
-from tileir.dialect.structure import ops_of, users
+from tileir.dialect.structure import may_precede, ops_of, users
 from tileir.dialect.types import element_of
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import choose_vector, try_async
@@ -60,11 +60,8 @@ def _choose_load(op: LoadOp, indices: Indices) -> None:
         return
     layout = layout_of_buffer(fill.buffer)
     if not is_explicit(op) and not indices.is_constant_memory(op.array, until=fill):
-        follows_atomic = (
-            indices.is_argument(op.array) and indices.facts(op.array).alias_group not in indices.written_groups
-        )
-        cause = "it follows an acquire or a release" if follows_atomic else "the kernel may write this memory"
-        op.reason = f"{cause}, so it cannot be read ahead"
+        cause = "an acquire or a release" if indices.ordering_atomics else "a write to this memory"
+        op.reason = f"it may follow {cause}, so it cannot be read ahead"
     elif fill.zero_axis is not None:
         op.reason = f"the summed axis is not a multiple of {targets.WGMMA_K_BYTES} bytes"
     else:
@@ -95,9 +92,11 @@ def _plan_epilogue(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> o
         return plan
     if not facts.whole_vectors:
         return f"the array's rows do not end on {targets.TMA_ALIGN} bytes, and TMA would write past them"
-    neighbours = (other.array for other in accesses if other != op and indices.is_argument(other.array))
-    if any(indices.facts(array).alias_group == facts.alias_group for array in neighbours):
-        return "the kernel has other accesses to this memory, which would have to wait for TMA"
+    later = (
+        other.array for other in accesses if other != op and indices.is_argument(other.array) and may_precede(op, other)
+    )
+    if any(indices.facts(array).alias_group == facts.alias_group for array in later):
+        return "later accesses to this memory would have to wait for TMA"
     staged = [other for other in accesses if isinstance(other, StoreOp) and other.path == "tma"]
     if 2 * layout.size * (len(staged) + 1) > arena.spare_bytes(kernel, stages=2):
         return "shared memory has no room to stage the tile"

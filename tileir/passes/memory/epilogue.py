@@ -21,9 +21,10 @@ from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
 from tileir.dialect.builders import clone_with, index, inside
 from tileir.dialect.folded_ops import LoadOp, StoreOp, SyncOp, TmaStoreOp, WarpStoreWaitOp
-from tileir.dialect.structure import LOOPS, before, carried, in_loop, is_elementwise, ops_of
+from tileir.dialect.structure import CONTROL, LOOPS, ancestors, before, carried, is_elementwise, ops_of
 from tileir.dialect.tile_ops import ConvertOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
+from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import AccumulatedOp
 from tileir.passes.index_builder import Builder
 from tileir.passes.memory.accesses import choose_vector, load_shared, spill, store_shared
@@ -42,7 +43,7 @@ def is_in_wgmma_layout(value: ir.Value) -> bool:
         op = current.owner
         if isinstance(op, AccumulatedOp):
             return True
-        if isinstance(op, LOOPS) or (isinstance(op, ir.Block) and isinstance(op.owner, LOOPS)):
+        if isinstance(op, CONTROL) or (isinstance(op, ir.Block) and isinstance(op.owner, LOOPS)):
             loop = op.owner if isinstance(op, ir.Block) else op
             pending += [user.operands[i] for held, feeds in carried(loop) if current in held for user, i in feeds]
         elif is_elementwise(op):
@@ -58,16 +59,40 @@ def staging_shape(op: StoreOp, warps: int) -> Shape | None:
     return (rows, fitting[0] // itemsize) if fitting and rows % (WARP_ROWS * warps) == 0 else None
 
 
+def least_staging_bytes(op: StoreOp, warps: int) -> int:
+    """Up to two chunks, of a store that has a `staging_shape`."""
+    elements = min(2 * math.prod(staging_shape(op, warps) or ()), math.prod(shape_of(op.value.type)))
+    return elements * dtype_of(op.value.type).itemsize
+
+
+def _may_overwrite_itself(op: StoreOp, plan: TmaPlan, indices: Indices) -> bool:
+    """Whether two trips of a loop may write the same elements. They do not if one loop moves the tile by its extent."""
+    loops = [outer for outer in ancestors(op) if isinstance(outer, LOOPS)]
+    if len(loops) != 1 or not isinstance(loop := loops[0], scf.ForOp):
+        return bool(loops)
+    trip, step = indices[loop.induction_variable], indices[loop.operands[2]].constant or 0
+    changing = {*loop.body.arguments, *(value for inner in walk(loop) for value in inner.results)}
+    for extent, axis in zip(shape_of(op.value.type), plan.axes):
+        rest = plan.origin[axis] - trip
+        is_fixed = changing.isdisjoint(variable.source for variable in rest.variables)
+        if axis >= 0 and is_fixed and step >= extent:
+            return False
+    return True
+
+
 def store_in_chunks(op: StoreOp, chunk: Shape, plan: TmaPlan, indices: Indices) -> None:
     """While TMA reads one buffer, a warp writes its next chunk into another. No warp waits for the others."""
     element, starts = element_of(op.value.type), range(0, shape_of(op.value.type)[1], chunk[1])
     kind = buffer_type(chunk, element)
     size, staged = layout_of_buffer(kind).size, sum(s.path == "tma" for s in ops_of(indices.kernel, StoreOp))
-    share = max(arena.spare_bytes(indices.kernel, stages=1) // staged, 2 * size)  # a fixed ring may leave little
+    is_alone = functions.schedule_of(indices.kernel).blocks_per_sm == 1
+    share = max(
+        is_alone * arena.spare_bytes(indices.kernel, stages=1) // staged, 2 * size
+    )  # fixed pipes may leave little
     count = min(max(min(STAGING_BYTES, share) // size, 1), len(starts))
     with before(indices.kernel.entry_block.operations[0]), op.location:
         buffers = [tile.shared(kind, "staged result", by_warps=True) for _ in range(count)]
-    if in_loop(op):  # two trips may write the same elements
+    if _may_overwrite_itself(op, plan, indices):
         WarpStoreWaitOp(written=True)
     for number, start in enumerate(starts):
         buffer, origin = buffers[number % count], list(plan.origin)

@@ -30,8 +30,7 @@ from tileir.passes.memory import epilogue
 from tileir.passes.memory.accesses import choose_vector, load_shared, store_shared, try_async
 from tileir.passes.pieces import Piece
 
-_PRODUCER_THREADS = targets.WARPGROUP_WARPS * targets.WARP
-_TMA_REGISTERS, _COPYING_REGISTERS = 40, 104
+_COPYING_REGISTERS = 104
 _LOADS_IN_FLIGHT, _ELEMENTS_IN_FLIGHT = 16, 64
 
 
@@ -50,10 +49,12 @@ class ExpandCopies(Pass, name="tile-expand-copies"):
                 if _expand_fill(fill, indices):
                     by_threads.add(fill)
         for acquire, group in acquires.items():
-            _count_arrivals(acquire, group, any(fill in by_threads for fill in group), has_tma)
-        if acquires:
-            copying = any(isinstance(fill.buffer.owner, StageOp) for fill in by_threads)
-            functions.update_schedule(kernel, producer_registers=_COPYING_REGISTERS if copying else _TMA_REGISTERS)
+            _count_arrivals(
+                acquire, group, _producer_threads(kernel) * any(fill in by_threads for fill in group), has_tma
+            )
+        schedule = functions.schedule_of(kernel)
+        if schedule.blocks_per_sm == 1 and any(isinstance(fill.buffer.owner, StageOp) for fill in by_threads):
+            functions.update_schedule(kernel, producer_registers=_COPYING_REGISTERS)
         for store in stores:
             with before(store):
                 _expand_store(store, indices)
@@ -67,6 +68,10 @@ class ExpandCopies(Pass, name="tile-expand-copies"):
         erase_dead_ops(kernel)
 
 
+def _producer_threads(kernel: func.FuncOp) -> int:
+    return functions.schedule_of(kernel).producer_warps * targets.WARP
+
+
 def _path_of(fill: FillOp) -> str | None:
     return fill.value.owner.path if isinstance(fill.value.owner, LoadOp) else None
 
@@ -76,9 +81,9 @@ def _as_async(op: LoadOp | AsyncCopyOp) -> dict[str, Any]:
     return {"path": "async", "loc": op.location, **lanes, **op.trace}
 
 
-def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], by_threads: bool, has_tma: bool) -> None:
+def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], threads: int, has_tma: bool) -> None:
     paths = [_path_of(fill) for fill in fills]
-    acquire.pipe.owner.arrivals = paths.count("tma") + _PRODUCER_THREADS * by_threads
+    acquire.pipe.owner.arrivals = paths.count("tma") + threads
     readers_fence = has_tma and any(isinstance(user, AsyncCopyOp) for user in users(acquire.result))
     # Where copies are all that fills a stage, one arrival a thread tells of them all.
     of_copies = not has_tma and set(paths) == {"async"}
@@ -87,7 +92,7 @@ def _count_arrivals(acquire: AcquireOp, fills: list[FillOp], by_threads: bool, h
             with before(copy):
                 AsyncCopyOp(copy.array, copy.coords, copy.buffer, copy.to, **_as_async(copy))
             copy.erase()
-    if by_threads:
+    if threads:
         with after(fills[-1]):
             tile.arrive(acquire.result, each_thread=True, readers_fence=readers_fence, of_copies=of_copies)
     for user in users(acquire.pipe):
@@ -154,20 +159,22 @@ def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
         return
 
     # The producer has few registers, so it works through the tile in pieces.
-    outer, load = 1 - layout.inner, value.owner if isinstance(value.owner, LoadOp) else None
+    outer, load = (1 - layout.inner) % len(shape), value.owner if isinstance(value.owner, LoadOp) else None
     per_thread = _LOADS_IN_FLIGHT
     if load:
         per_thread = _ELEMENTS_IN_FLIGHT // 2 if load.shifted else min(per_thread * load.vector, _ELEMENTS_IN_FLIGHT)
     if load and load.path == "async" and not functions.target_of(indices.kernel).has_tma:
         per_thread = _LOADS_IN_FLIGHT * load.vector  # there the producer keeps its full share of registers
-    size = largest_divisor(shape[outer], per_thread * _PRODUCER_THREADS * shape[outer] // math.prod(shape))
+    size = largest_divisor(
+        shape[outer], per_thread * _producer_threads(indices.kernel) * shape[outer] // math.prod(shape)
+    )
     loop = scf.ForOp(index(0), index(shape[outer]), index(size))
     with inside(loop.body):
         part = Piece(loop.induction_variable, size).of(value, outer if shape[outer] > 1 else None)
         coords = list(axes_of(shape_of(part.type)))
         coords[outer] += indices[loop.induction_variable]
         if load and load.path == "async":
-            source, to = part.owner, Builder(indices, 2).tiles(coords, shape_of(part.type))
+            source, to = part.owner, Builder(indices, len(shape)).tiles(coords, shape_of(part.type))
             AsyncCopyOp(load.array, source.coords, fill.buffer, to, fill.barrier, **_as_async(source))
         else:
             store_shared(indices, fill.buffer, part, coords)

@@ -11,9 +11,18 @@ from mlir.dialects import func, scf
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.dialect.access_ops import ArriveOp, BarrierOp, SharedOp, StoreWaitOp, WaitOp
-from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, StoreOp, SyncOp, TmaLoadOp, TmaStoreOp, WarpStoreWaitOp
-from tileir.dialect.pipe_ops import NewPipeOp, ReleaseOp, StageOp
-from tileir.dialect.structure import LOOPS, before, ops_of, users
+from tileir.dialect.folded_ops import (
+    AsyncCopyOp,
+    AtomicRmwOp,
+    LoadOp,
+    StoreOp,
+    SyncOp,
+    TmaLoadOp,
+    TmaStoreOp,
+    WarpStoreWaitOp,
+)
+from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
+from tileir.dialect.structure import LOOPS, before, in_producer, ops_of, users, walks_tiles
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
 from tileir.passes.base import Pass
@@ -79,6 +88,7 @@ class _Inserter:
     def __init__(self, kernel: func.FuncOp) -> None:
         self.indices = Indices(kernel)
         self.tma_stores = ops_of(kernel, TmaStoreOp)
+        self.producers_reads = [op.array for op in ops_of(kernel, (LoadOp, AsyncCopyOp)) if in_producer(op)]
 
     def visit_block(self, block: ir.Block, pending: Pending) -> Pending:
         for op in list(block):
@@ -97,6 +107,8 @@ class _Inserter:
             for region in loop.regions:
                 state = self.visit_block(region.blocks[0], state)
                 leaving |= state
+            if walks_tiles(loop):  # each trip is another block of the grid, and nothing orders their global accesses
+                state = frozenset((region, use) for region, use in state if region.is_shared)
             if state <= entering:
                 return leaving
             entering |= state
@@ -158,6 +170,9 @@ class _Inserter:
             for store in self.tma_stores:
                 yield from touch(store.buffer, _NOTHING, Use.READ)
                 yield from touch(store.array, _NOTHING, Use.WRITE)
+        elif isinstance(op, ReceiveOp):
+            for array in self.producers_reads:
+                yield from touch(array, _NOTHING, Use.UNFENCED_READ)
         elif isinstance(op, BarrierOp):
             yield from touch(op.result, Use.READ, Use.WRITE)
         elif isinstance(op, WaitOp):
@@ -169,8 +184,8 @@ class _Inserter:
     def region(self, value: ir.Value) -> Region | None:
         """`None` for memory that needs no barrier: what nothing writes, a warp's own, and a pipe's."""
         if isinstance(owner := value.owner, (SharedOp, BarrierOp)) and not arena.is_by_warps(value):
-            start = arena.offset_of(owner)
-            return Region(True, start, start + arena.footprint(owner)[0])
+            span = arena.span_of(owner)
+            return Region(True, span.start, span.stop)
         if self.indices.is_argument(value) and not self.indices.is_constant_memory(value):
             group = self.indices.facts(value).alias_group
             return Region(False, group, group + 1)

@@ -26,7 +26,7 @@ from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, Rearr
 from tileir.dialect.types import dtype_of, element_of, is_tile, layout_of, placed_type, shape_of, tile_type
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
-from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import load_shared, store_shared
 from tileir.passes.placement.layout_choice import LayoutChoice, produced_layout, wanted_layout
@@ -89,8 +89,8 @@ class _Placer:
             self.rearrange(op)
         elif isinstance(op, ConcatenateOp):
             self.concatenate(op)
-        elif isinstance(op, NewAccumulatorOp):
-            self.require(op, 0, self.choice.wgmma(op.value))
+        elif isinstance(op, (NewAccumulatorOp, SetAccumulatorOp)):
+            self.work_in(op, self.choice.wgmma(op.value))
         elif isinstance(op, MmaOp) and is_tile(op.a.type):
             self.work_in(op, self.choice.wgmma_operand(op))
         elif isinstance(op, AccumulatedOp):

@@ -16,6 +16,7 @@ from tileir.algebra.register_layout import Bit, RegisterLayout
 from tileir.algebra.sorting import is_within_warps, network_layout, sorted_layout
 from tileir.analysis.indices import Indices
 from tileir.analysis.vectors import is_adjacent, known_skew, offset_of, uniform_run
+from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, MemoryOp, RefillOp, StoreOp
 from tileir.dialect.order_ops import NetworkOp, SortOp
 from tileir.dialect.structure import CONTROL, LOOPS, ancestors, carried, in_producer, is_elementwise
@@ -33,7 +34,7 @@ from tileir.dialect.tile_ops import (
 from tileir.dialect.types import Shape, dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
-from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
 
 _MAX_FREE_DEPTH = 48
 _MAX_RUN = 16
@@ -138,7 +139,7 @@ class LayoutChoice:
                 accesses[self._leader(op)].append(op)
 
         for op in ops:
-            if isinstance(op, (AccumulatedOp, NewAccumulatorOp)):
+            if isinstance(op, (AccumulatedOp, NewAccumulatorOp, SetAccumulatorOp)):
                 tile = op.result if isinstance(op, AccumulatedOp) else op.value
                 if not self.is_free(tile):
                     self._anchor(self._leader(tile), self.wgmma(tile))
@@ -168,13 +169,15 @@ class LayoutChoice:
         return self._layouts[self._leader(key)]
 
     def warps(self, op: ir.OpView) -> int:
-        return targets.WARPGROUP_WARPS if in_producer(op) else self._warps
+        return functions.schedule_of(self._indices.kernel).producer_warps if in_producer(op) else self._warps
 
     def wgmma(self, acc: ir.Value) -> RegisterLayout:
         return RegisterLayout.wgmma(shape_of(acc.type), self._warps)
 
     def wgmma_operand(self, op: MmaOp) -> RegisterLayout:
-        return self.wgmma(op.accumulator.owner.value).wgmma_operand(shape_of(op.a.type)[1])
+        return self.wgmma(op.accumulator.owner.value).wgmma_operand(
+            shape_of(op.a.type)[1], dtype_of(op.a.type).itemsize
+        )
 
     def warp_mma(self, op: WarpMmaOp) -> RegisterLayout:
         return RegisterLayout.warp_mma(shape_of(op.result_type), self._warps, op.column_warps)

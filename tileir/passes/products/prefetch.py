@@ -1,4 +1,4 @@
-"""Routes the loads behind a register operand through shared memory, so that the producer can fetch them ahead."""
+"""Routes loads whose tiles are used in registers through shared memory, so that the producer can fetch them ahead."""
 
 from __future__ import annotations
 
@@ -46,8 +46,11 @@ def loads_behind(value: ir.Value) -> list[LoadOp] | None:
     return loads
 
 
-def prefetch(load: LoadOp, indices: Indices, may_widen: bool) -> None:
-    """If TMA can fetch the tile. Where neighbours share an element, as packed values do, it is fetched once."""
+def prefetch(load: LoadOp, indices: Indices, may_widen: bool, may_guard: bool = False) -> None:
+    """If TMA can fetch the tile. Where neighbours share an element, as packed values do, it is fetched once.
+
+    With `may_guard`, also if some tiles would have to go by threads.
+    """
     if not indices.is_constant_memory(load.array, until=load) or load.fill is not None or not load.coords:
         return
     shape, coords = shape_of(load.result_type), [indices[coord] for coord in load.coords]
@@ -57,7 +60,7 @@ def prefetch(load: LoadOp, indices: Indices, may_widen: bool) -> None:
     narrow = _Box(box, [at(coord, spread) for coord in coords], at(mask, spread), [Expr.of(0)] * len(box))
     box, coords, mask, skips = _widened(narrow, load.array, indices) if may_widen else narrow
     build, kind = Builder(indices, len(box)), tile_type(box, element_of(load.result_type))
-    if len(box) != 2 or not all(map(build.can_build, (*coords, mask))):
+    if len(box) > 2 or not all(map(build.can_build, (*coords, mask))):
         return
     with before(load):
         whole = bounds.holds_everywhere(mask)
@@ -67,8 +70,8 @@ def prefetch(load: LoadOp, indices: Indices, may_widen: bool) -> None:
         )
         room = buffer_type(box, element_of(kind), closest_axis(elements, indices))
         plan = plan_tma(elements, layout_of_buffer(room), indices)
-        if isinstance(plan, TmaPlan) and plan.guard == 1:
-            buffer = tile.shared(room, "cells of an operand of dot")
+        if isinstance(plan, TmaPlan) and (may_guard or plan.guard == 1):
+            buffer = tile.shared(room, "tile that is read ahead")
             FillOp(buffer, elements.result)
             places = [coord // count + skip for coord, count, skip in zip(axes_of(shape), repeats, skips)]
             load.result.replace_all_uses_with(load_shared(indices, buffer, shape, places))

@@ -17,7 +17,7 @@ from tileir.dialect import functions
 from tileir.dialect.builders import clone_with, index, inside
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import LoadOp, RefillOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
-from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, TileIdOp
+from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, StageOp, TileIdOp
 from tileir.dialect.structure import (
     after,
     before,
@@ -34,7 +34,7 @@ from tileir.dialect.tile_ops import AssumeOp, BroadcastOp, ExtractOp, GridOp, Io
 from tileir.dialect.types import bool_type, element_of, is_tile, shape_of, tile_type
 from tileir.dialect.verifier import walk
 from tileir.dialect.view_ops import DimOp
-from tileir.dialect.wgmma_ops import AccumulatedOp, MmaWaitOp, NewAccumulatorOp
+from tileir.dialect.wgmma_ops import AccumulatedOp, AccumulatorOp, MmaOp, NewAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.memory.accesses import store_shared
@@ -72,27 +72,26 @@ class DeferStores(Pass, name="tile-defer-stores"):
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         roles, schedule = next(filter(splits_roles, kernel.entry_block), None), functions.schedule_of(kernel)
-        if roles is None or not schedule.persistent or functions.hand_schedule_of(kernel):
+        if roles is None or not schedule.persistent or schedule.blocks_per_sm > 1 or functions.hand_schedule_of(kernel):
             return
-        loops, acc = ops_of(roles, scf.ForOp), ops_of(roles, AccumulatedOp)
-        tiles = next((loop for loop in loops if loop.operation.block == roles.else_block), None)
-        if tiles is None or len(tiles.results) or len(acc) != 1 or len(ops_of(roles, NewAccumulatorOp)) != 1:
+        tiles = next((op for op in roles.else_block if isinstance(op, scf.ForOp)), None)
+        if tiles is None or len(tiles.results) or len(ops_of(roles, NewAccumulatorOp)) != 1:
             return
         indices = Indices(kernel)
-        if indices.ordering_atomics:  # another block may be waiting for this tile
-            return
         dots = next((loop for loop in tiles.body if _keeps_multiplying(loop, indices)), None)
-        if dots is None or acc[0].operation.block != tiles.body:
+        reads = [op for op in tiles.body if isinstance(op, AccumulatedOp)]
+        if dots is None or not reads or reads[-1].is_before_in_block(dots):
             return
-        room = schedule.consumer_registers - _OTHER_REGISTERS - _registers(acc[0].result, schedule.warps)
+        acc = reads[-1].result
+        room = schedule.consumer_registers - _OTHER_REGISTERS - _registers(acc, schedule.warps)
         chunks: list[_Chunk] = []
         for chunk in _last_chunks(tiles):
             room -= _registers(chunk.staging.value, schedule.warps)
-            if room < 0 or not _is_elementwise_result(chunk, acc[0].result, tiles, indices):
+            if room < 0 or not _is_elementwise_result(chunk, acc, tiles, indices):
                 break
             chunks.insert(0, chunk)
         if chunks:
-            _defer(chunks, acc[0].result, tiles, dots, indices)
+            _defer(chunks, acc, tiles, dots, indices)
             erase_dead_ops(kernel)
 
 
@@ -105,10 +104,19 @@ def _keeps_multiplying(loop: ir.OpView, indices: Indices) -> bool:
     """Whether this loop leaves a dot running between its trips, and can be cut into several."""
     if not isinstance(loop, scf.ForOp) or len(loop.results) or "unsignedCmp" in loop.attributes:
         return False
-    if not any(isinstance(op, MmaWaitOp) and op.pending for op in loop.body) or loop.induction_variable.type.width < 64:
+    uses = ops_of(loop, AccumulatorOp)
+    if not uses or not all(map(_may_run_on, uses)) or loop.induction_variable.type.width < 64:
         return False
     first, end, step = (indices[value] for value in loop.operands)
     return (end - first).exact and 0 < (step.constant or 0) < 2**32
+
+
+def _may_run_on(op: AccumulatorOp) -> bool:
+    """Whether it is a dot whose operands the next trip leaves alone."""
+    if not isinstance(op, MmaOp):
+        return False
+    fresh = [operand.owner for operand in (op.a, op.b) if block_of(operand) == op.operation.block]
+    return all(isinstance(stage, StageOp) and stage.pipe.owner.stages > 1 for stage in fresh)
 
 
 def _ids(tiles: scf.ForOp) -> list[ir.Value]:
@@ -270,7 +278,7 @@ def _work_out(ids: list[ir.Value], condition: ir.Value, loop: scf.ForOp) -> None
 
 def _start_early(ops: list[ir.OpView], indices: Indices) -> None:
     """Move what needs no accumulators, such as the load of a bias, ahead of the wait for the last dot."""
-    wait, *later = ops[next(number for number, op in enumerate(ops) if isinstance(op, MmaWaitOp)) :]
+    wait, *later = ops[next(number for number, op in enumerate(ops) if isinstance(op, AccumulatedOp)) :]
     behind = {wait}
     for op in later:
         is_free = effect_of(op) == Effect.NONE or (isinstance(op, LoadOp) and indices.is_constant_memory(op.array))

@@ -23,9 +23,7 @@ class MergePipes(Pass, name="tile-merge-pipes"):
         rings: dict[NewPipeOp, list[range]] = {}
         for pipe in ops_of(kernel, NewPipeOp):
             uses = [user for user in users(pipe.result) if isinstance(user, (ReceiveOp, ReleaseOp))]
-            # A stage that is kept into the next trip is held throughout its loop.
-            loops = [user.parent.opview for user in uses if isinstance(user, ReleaseOp) and user.keep]
-            places = [position[op] for op in (*uses, *loops)]
+            places = [position[op] for op in uses]
             held = range(min(places, default=0), max(places, default=0) + 1)
             ring = next((ring for ring, spans in rings.items() if _fits(pipe, held, ring, spans)), pipe)
             rings.setdefault(ring, []).append(held)

@@ -1,26 +1,31 @@
 from __future__ import annotations
 
+import itertools
+import math
 from dataclasses import dataclass
 
 from mlir import ir
 from mlir.dialects import arith, func, scf
 
 from tileir import targets
+from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.access_ops import FreeOp, SharedOp
+from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import inside
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import FillOp, LoadOp, RefillOp
 from tileir.dialect.pipe_ops import AcquireOp, IsProducerOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import (
     CONTROL,
+    LOOPS,
     Slice,
-    after,
+    ancestors,
     before,
-    block_of,
     effect_of,
     effects_in,
+    erase_dead_ops,
     in_loop,
     is_elementwise,
     only_moves_unit_axes,
@@ -29,13 +34,17 @@ from tileir.dialect.structure import (
     users,
 )
 from tileir.dialect.tile_ops import AssumeOp, BroadcastOp, ExtractOp, GridOp, IotaOp
-from tileir.dialect.types import is_tile
+from tileir.dialect.types import dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.view_ops import DimOp, ListOp
 from tileir.dialect.warp_ops import WarpMmaOp
-from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
+from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
+from tileir.passes.memory.epilogue import STAGING_BYTES
+from tileir.passes.products.prefetch import prefetch, prefetched_bytes
 
+_LEAST_STAGED_BYTES = 128
+_SMALL_BYTES = 1024
 _DEFAULT_STAGES = 6
 _DECODING_STAGES = 4  # arithmetic sets the pace there, and every further stage delays the first one's arrival
 PRODUCIBLE = (
@@ -60,36 +69,79 @@ class PipelineLoops(Pass, name="tile-pipeline-loops"):
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         if functions.hand_schedule_of(kernel):
             return
+        if functions.schedule_of(kernel).warps + targets.WARPGROUP_WARPS > targets.MAX_WARPS:
+            return
+        _stage_other_loads(kernel)
         indices = Indices(kernel)
         fills = [op for op in ops_of(kernel, FillOp) if op.barrier is None and _can_run_ahead(op, indices)]
-        room = functions.schedule_of(kernel).warps + targets.WARPGROUP_WARPS <= targets.MAX_WARPS
-        if not room or not any(map(in_loop, fills)):
+        if not any(map(in_loop, fills)):
             return
-        # Operands that are staged side by side share a stage.
-        groups: dict[ir.OpView, list[FillOp]] = {}
-        for fill in fills:
-            groups.setdefault(_first_reader(fill), []).append(fill)
+        groups = _share_stages(fills)
         body = list(kernel.entry_block)[:-1]
         roles = wrap_in_roles(kernel, body)
         stages = functions.options_of(kernel).stages
-        for reader, group in groups.items():
-            _make_pipe(group, reader, roles, stages)
-        for loop in ops_of(roles, scf.ForOp):
-            _overlap_products(loop)
+        for group in groups:
+            _make_pipe(group, roles, stages)
         separate_roles(roles)
         functions.update_schedule(kernel, producer_warps=targets.WARPGROUP_WARPS)
 
 
-def _can_run_ahead(fill: FillOp, indices: Indices) -> bool:
-    """Whether the tile comes from memory that the kernel never writes, by work that no other thread has a part in."""
-    needed = Slice([fill])
+def _stage_other_loads(kernel: func.FuncOp) -> None:
+    """Tiles that a loop of dots uses in registers go through buffers too, while two stages of everything fit."""
+    loops = {op for dot in ops_of(kernel, (MmaOp, WarpMmaOp)) for op in ancestors(dot) if isinstance(op, LOOPS)}
+    if not loops:
+        return
+    indices, fills = Indices(kernel), ops_of(kernel, FillOp)
+    produced = Slice(fill for fill in fills if fill.barrier is None and _can_run_ahead(fill, indices)).ops
+    loads = [op for op in ops_of(kernel, LoadOp) if op not in produced and not loops.isdisjoint(ancestors(op))]
+    stages = functions.options_of(kernel).stages or 2
+    looped = sum(layout_of_buffer(fill.buffer).size for fill in fills if in_loop(fill))
+    room = arena.spare_bytes(kernel) - (stages - 1) * looped - STAGING_BYTES
+    for load in loads:
+        size = math.prod(shape_of(load.result_type)) * dtype_of(load.result_type).itemsize
+        if (
+            size >= _LEAST_STAGED_BYTES
+            and _can_run_ahead(load, indices)
+            and stages * prefetched_bytes(load, indices) <= room
+        ):
+            room -= stages * prefetched_bytes(load, indices)
+            prefetch(load, indices, may_widen=False, may_guard=size > _SMALL_BYTES)
+    erase_dead_ops(kernel)
+
+
+def _can_run_ahead(root: FillOp | LoadOp, indices: Indices) -> bool:
+    """Whether the tile comes from memory that nothing has written yet, by work that no other thread has a part in."""
+    needed = Slice([root])
     loads = [op for op in needed.ops if isinstance(op, LoadOp)]
-    for op in needed.ops - {fill, *loads}:
+    for op in needed.ops - {root, *loads}:
         if not (isinstance(op, PRODUCIBLE) or is_elementwise(op) or only_moves_unit_axes(op)):
             return False
     carried = (value for value in needed.values if isinstance(value.owner, (ir.Block, *CONTROL)))
-    constant = all(indices.is_constant_memory(load.array, until=fill) for load in loads)
+    constant = all(indices.is_constant_memory(load.array, until=root) for load in loads)
     return bool(loads) and constant and not any(is_tile(value.type) for value in carried)
+
+
+def _share_stages(fills: list[FillOp]) -> list[list[FillOp]]:
+    """Operands that are staged side by side share a stage. A small tile is not worth its own, and joins a neighbour's.
+
+    Groups stay in program order, which both roles must take them in.
+    """
+
+    def is_small(group: list[FillOp]) -> bool:
+        return sum(layout_of_buffer(fill.buffer).size for fill in group) <= _SMALL_BYTES
+
+    groups: list[list[FillOp]] = []
+    for _, side_by_side in itertools.groupby(fills, key=_first_reader):
+        group = list(side_by_side)
+        if (
+            groups
+            and groups[-1][0].operation.block == group[0].operation.block
+            and any(map(is_small, (groups[-1], group)))
+        ):
+            groups[-1] += group
+        else:
+            groups.append(group)
+    return groups
 
 
 def _first_reader(fill: FillOp) -> ir.OpView:
@@ -111,10 +163,10 @@ def wrap_in_roles(kernel: func.FuncOp, body: list[ir.OpView]) -> scf.IfOp:
     return roles
 
 
-def _make_pipe(fills: list[FillOp], reader: ir.OpView, roles: scf.IfOp, stages: int | None) -> None:
+def _make_pipe(fills: list[FillOp], roles: scf.IfOp, stages: int | None) -> None:
     """Write both roles' sides of a pipe into the one program. Each role later drops the other's."""
     buffers = [fill.buffer for fill in fills]
-    looped = in_loop(fills[0])
+    looped, reader = in_loop(fills[0]), _first_reader(fills[-1])
     with before(roles), fills[0].location:
         usual = _DECODING_STAGES if isinstance(reader, MmaOp) and reader.parts > 1 else _DEFAULT_STAGES
         count = (stages or usual) if looped else 1
@@ -132,30 +184,6 @@ def _make_pipe(fills: list[FillOp], reader: ir.OpView, roles: scf.IfOp, stages: 
             buffer.replace_all_uses_with(StageOp(pipe, buffer.type, number).result)
     for op in (*fills, *frees, *(buffer.owner for buffer in buffers)):
         op.erase()
-
-
-def _overlap_products(loop: scf.ForOp) -> None:
-    """Let a dot run on into the next trip, if nothing in the loop needs its result or its operands' memory back."""
-    ops = list(loop.body)
-    for position, op in enumerate(ops):
-        if not isinstance(op, MmaOp) or block_of(op.accumulator) == loop.body or is_tile(op.a.type):
-            continue
-        fresh = [buffer.owner for buffer in (op.a, op.b) if block_of(buffer) == loop.body]
-        kept = [buffer.owner for buffer in (op.a, op.b) if block_of(buffer) != loop.body]
-        staged = all(
-            isinstance(owner, StageOp) or any(isinstance(u, FillOp) and u.barrier is None for u in users(owner.result))
-            for owner in kept
-        )
-        if not (
-            fresh and staged and all(isinstance(owner, StageOp) and owner.pipe.owner.stages > 1 for owner in fresh)
-        ):
-            continue
-        pipe = fresh[0].pipe
-        next(later for later in ops[position:] if isinstance(later, MmaWaitOp)).pending = 1
-        next(later for later in ops[position:] if isinstance(later, ReleaseOp) and later.pipe == pipe).keep = 1
-        with after(loop), op.location:
-            MmaWaitOp()
-            ReleaseOp(pipe)
 
 
 def is_producing(op: ir.OpView) -> bool:

@@ -10,14 +10,25 @@ from tileir import targets
 from tileir.algebra.expr import Expr, divide, less, product
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
+from tileir.analysis.workload import Workload, workload_of
 from tileir.dialect import functions
 from tileir.dialect.access_ops import StoreWaitOp
 from tileir.dialect.buffers import layout_of_buffer
-from tileir.dialect.builders import inside
-from tileir.dialect.folded_ops import TmaLoadOp, TmaStoreOp
+from tileir.dialect.builders import index, inside
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, TmaLoadOp, TmaStoreOp
 from tileir.dialect.pipe_ops import AcquireOp, HardwareIdOp, NewPipeOp, StageOp, TileIdOp
-from tileir.dialect.structure import Slice, before, erase_dead_ops, ops_of, splits_roles, terminator, users
-from tileir.dialect.tile_ops import BlockIdOp
+from tileir.dialect.structure import (
+    Slice,
+    before,
+    erase_dead_ops,
+    in_loop,
+    in_producer,
+    ops_of,
+    splits_roles,
+    terminator,
+    users,
+)
+from tileir.dialect.tile_ops import BlockIdOp, GridSizeOp
 from tileir.dialect.types import ViewType
 from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
@@ -53,9 +64,27 @@ def _finish_stores(roles: scf.IfOp) -> None:
             StoreWaitOp(loc=stores[-1].location)
 
 
+def _hardware_place(axis: int) -> ir.Value:
+    return arith.addi(HardwareIdOp("origin", axis).result, HardwareIdOp("block", axis).result)
+
+
+def _persists(kernel: func.FuncOp, workload: Workload, indices: Indices) -> bool:
+    """A block that persists fetches its next tile early, but only the hardware gives an idle SM the next one."""
+    if by_hand := functions.hand_schedule_of(kernel):
+        return by_hand.persistent
+    return workload == Workload.EVEN and not indices.ordering_atomics
+
+
+def _reuses_across_columns(roles: scf.IfOp) -> bool:
+    """Whether blocks along the grid's second axis stream the same tiles, as those of a matmul do."""
+    loads = [op for op in ops_of(roles, (TmaLoadOp, AsyncCopyOp, LoadOp)) if in_producer(op) and in_loop(op)]
+    axes = [{op.axis for op in Slice([load]).ops if isinstance(op, BlockIdOp)} for load in loads]
+    return any(0 in used and 1 not in used for used in axes) and any(1 in used for used in axes)
+
+
 @dataclass(frozen=True)
 class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
-    """Map block ids onto the hardware. A pipelined kernel's blocks persist, and clusters share their common loads."""
+    """Map block ids onto the hardware. Pipelined blocks of equal work persist, and clusters share their loads."""
 
     band: int = 16
     """Tiles are walked in bands of this many along the grid's first axis, so that operands stay in L2."""
@@ -69,19 +98,29 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         by_hand = None if roles is None else functions.hand_schedule_of(kernel)
         if by_hand:
             functions.update_schedule(kernel, cluster=_multicast_as_asked(kernel, by_hand.cluster))
-        if roles is None or (by_hand and not by_hand.persistent):
-            for op in ops_of(kernel, BlockIdOp):
-                with before(op):
-                    origin, block = (HardwareIdOp(which, op.axis).result for which in ("origin", "block"))
-                    op.result.replace_all_uses_with(arith.addi(origin, block))
-        else:
+        indices = Indices(kernel)
+        workload = Workload.EVEN if roles is None or by_hand else workload_of(indices)
+        if roles is not None and _persists(kernel, workload, indices):
             if not by_hand:
                 functions.update_schedule(kernel, cluster=self._share_loads(kernel))
                 _finish_stores(roles)
             functions.update_schedule(kernel, persistent=True)
-            indices, order = Indices(kernel), ScheduleBlocks(by_hand.band) if by_hand else self
+            order = ScheduleBlocks(by_hand.band) if by_hand else self
             for block in (roles.then_block, roles.else_block):
                 order._persist(block, indices)
+        elif ids := ops_of(kernel, BlockIdOp):
+            # Blocks that may wait for those before them must start in the grid's order.
+            is_free = roles is not None and not by_hand and not indices.ordering_atomics
+            with before(kernel.entry_block.operations[0]):
+                places = [_hardware_place(axis) for axis in range(3)]
+                if is_free and workload == Workload.RISING:  # the longest start first
+                    places[0] = TileIdOp(arith.subi(arith.subi(GridSizeOp(0).result, index(1)), places[0])).result
+                elif is_free and _reuses_across_columns(roles):
+                    (x, y, z), grid = (indices[place] for place in places), [indices.grid(axis) for axis in range(3)]
+                    tile = TileIdOp(Builder(indices).integer(x + grid[0] * (y + grid[1] * z))).result
+                    places = self._tile_order(indices[tile], grid, Builder(indices))
+            for op in ids:
+                op.result.replace_all_uses_with(places[op.axis])
         erase_dead_ops(kernel)
 
     def _share_loads(self, kernel: func.FuncOp) -> int:
@@ -89,7 +128,10 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         asked = functions.options_of(kernel).cluster if functions.target_of(kernel).has_clusters else 1
         # Where decoding sets the pace, a cluster's barriers cost more than its shared loads save.
         decodes = any(product.parts > 1 for product in ops_of(kernel, MmaOp))
-        size, loads = asked or (1 if decodes else 2), ops_of(kernel, TmaLoadOp)
+        size, loads = (
+            asked or (1 if decodes or functions.schedule_of(kernel).blocks_per_sm > 1 else 2),
+            ops_of(kernel, TmaLoadOp),
+        )
         for pipe in ops_of(kernel, NewPipeOp) if size > 1 and self.band % size == 0 else []:
             laps = [user for user in users(pipe.result) if isinstance(user, AcquireOp)]
             common = [

@@ -7,14 +7,13 @@ from mlir.dialects import func, scf
 
 from tileir import targets
 from tileir.algebra.linear import round_up
+from tileir.analysis import arena
 from tileir.analysis.arena import MBARRIER_BYTES
 from tileir.dialect import functions
-from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import SyncOp
 from tileir.dialect.pipe_ops import LagOp, NewPingPongOp, PingPongArriveOp, PingPongWaitOp, ReceiveOp, ReleaseOp
-from tileir.dialect.structure import after, before, effect_of, ops_of
-from tileir.dialect.verifier import walk
-from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
+from tileir.dialect.structure import after, before, effects_in, ops_of
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, SetAccumulatorOp
 from tileir.passes.base import Pass
 
 
@@ -34,7 +33,7 @@ class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
         loops = [loop for loop in ops_of(kernel, scf.ForOp) if _alternates(loop)]
         offset = round_up(schedule.shared_bytes, MBARRIER_BYTES)
         end = offset + 2 * MBARRIER_BYTES
-        if not loops or schedule.warps != 2 * targets.WARPGROUP_WARPS or end > functions.target_of(kernel).shared_bytes:
+        if not loops or schedule.warps != 2 * targets.WARPGROUP_WARPS or end > arena.budget(kernel):
             return
         functions.update_schedule(kernel, shared_bytes=end)
         with before(kernel.entry_block.operations[0]):
@@ -53,14 +52,17 @@ class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
 
 
 def _alternates(loop: scf.ForOp) -> bool:
-    """Whether each trip waits for several dots, and for nothing that the other warpgroup could hold up."""
+    """Whether each trip has arithmetic between its dots, and waits for nothing that the other warpgroup holds up."""
     body = list(loop.body)
-    dots = [op for op in body if isinstance(op, MmaOp)]
-    receives = Counter(op.pipe.owner for op in body if isinstance(op, ReceiveOp))
-    if len(dots) < 2 or not receives or any(pipe.stages < count for pipe, count in receives.items()):
+    dots = [number for number, op in enumerate(body) if isinstance(op, MmaOp)]
+    if len(dots) < 2 or not any(isinstance(op, AccumulatedOp) for op in body[dots[0] : dots[-1]]):
         return False
-    for op in walk(loop):
-        in_step = isinstance(op, (MmaOp, MmaWaitOp, ReceiveOp, ReleaseOp)) and op in body
-        if (effect_of(op) == Effect.WRITE and not in_step) or (isinstance(op, MmaWaitOp) and op.pending):
-            return False
-    return True
+    before_turn, in_turn = (
+        Counter(op.pipe.owner for op in ops if isinstance(op, ReceiveOp))
+        for ops in (body[: dots[-1]], body[dots[-1] :] + body[: dots[0]])
+    )
+    # One warpgroup may hold two stages of a pipe while it waits for its turn, in which the other needs further ones.
+    if not in_turn or any(pipe.stages < min(before_turn[pipe], 2) + count for pipe, count in in_turn.items()):
+        return False
+    effects = (op for op in effects_in(loop) if not isinstance(op, (MmaWaitOp, SetAccumulatorOp, ReleaseOp)))
+    return all(isinstance(op, (MmaOp, ReceiveOp)) and op in body for op in effects)

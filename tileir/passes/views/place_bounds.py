@@ -1,16 +1,21 @@
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from mlir.dialects import func
+from mlir import ir
+from mlir.dialects import arith, func
 
+from tileir.algebra.expr import Less, at_least
 from tileir.analysis import bounds
 from tileir.analysis.indices import Indices
 from tileir.dialect.folded_ops import LoadOp, Masked, RefillOp, ReportOp
-from tileir.dialect.structure import before, erase_dead_ops, ops_of
-from tileir.dialect.types import shape_of
+from tileir.dialect.structure import before, erase_dead_ops, in_loop, ops_of, scalar_under
+from tileir.dialect.types import is_tile, shape_of
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
+
+_WORTH_A_BRANCH = 1024  # elements
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,7 @@ class PlaceBounds(Pass, name="tile-place-bounds"):
     """Drop the bounds tests that can be proved, merge the rest, and let tiles that lie inside skip them."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        _mask_by_refills(kernel)
         indices = Indices(kernel)
         changes: list[tuple[Masked, dict[str, object]]] = []
         for op in ops_of(kernel, Masked):
@@ -43,3 +49,26 @@ class PlaceBounds(Pass, name="tile-place-bounds"):
             else:
                 op.replace(**change, **{"fill": None} if isinstance(op, LoadOp) else {})
         erase_dead_ops(kernel)
+
+
+def _mask_by_refills(kernel: func.FuncOp) -> None:
+    """A `where` that puts a constant outside a region, as a causal mask does, is a bounds test like any other."""
+    selects = [op for op in ops_of(kernel, arith.SelectOp) if math.prod(shape_of(op.condition.type)) >= _WORTH_A_BRANCH]
+    if not selects:
+        return
+    indices = Indices(kernel)
+    for op in filter(in_loop, selects):
+        mask, value, fill = indices[op.condition], op.true_value, op.false_value
+        if _is_uniform(value) and isinstance(test := mask.atom, Less):
+            mask, value, fill = at_least(*test.args), fill, value
+        build = Builder(indices, len(shape := shape_of(op.result.type)))
+        everywhere = bounds.holds_everywhere(mask)
+        if _is_uniform(fill) and mask.axes and everywhere is not None and everywhere != 0 and build.can_build(mask):
+            with before(op):
+                refill = RefillOp(op.result.type, value, fill, mask=build.mask(mask, shape))
+            op.result.replace_all_uses_with(refill.result)
+
+
+def _is_uniform(value: ir.Value) -> bool:
+    source = scalar_under(value)
+    return not is_tile(source.type) or isinstance(source.owner, arith.ConstantOp)

@@ -1,0 +1,54 @@
+"""How the work of a block depends on which block it is."""
+
+from __future__ import annotations
+
+import enum
+
+from mlir import ir
+from mlir.dialects import scf
+
+from tileir.algebra.expr import Expr, Var
+from tileir.analysis.indices import Indices
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp
+from tileir.dialect.pipe_ops import ReceiveOp
+from tileir.dialect.structure import Slice, ancestors, ops_of, splits_roles
+from tileir.dialect.tile_ops import BlockIdOp
+
+_TYPICAL_EXTENT, _LATER_BLOCK = 2**16, 8
+
+
+class Workload(enum.Enum):
+    EVEN = "every block takes as many stages"
+    RISING = "blocks take more stages along the grid's first axis"
+    UNEVEN = "a block's stages follow from its ids"
+    RAGGED = "a block's stages depend on what it reads"
+
+
+def workload_of(indices: Indices) -> Workload:
+    """A guess for scheduling, on which no result depends."""
+    control = {op for receive in ops_of(indices.kernel, ReceiveOp) for op in ancestors(receive) if not splits_roles(op)}
+    found = Workload.EVEN
+    for op in control:
+        deciding = Slice([op]).ops
+        if any(isinstance(source, (LoadOp, AtomicRmwOp)) for source in deciding):
+            return Workload.RAGGED
+        if not any(isinstance(source, BlockIdOp) for source in deciding):
+            continue
+        growth = _growth(op, indices) if isinstance(op, scf.ForOp) else None
+        if growth is not None and growth > 0:
+            found = Workload.RISING
+        elif growth != 0 and found == Workload.EVEN:
+            found = Workload.UNEVEN
+    return found
+
+
+def _growth(loop: scf.ForOp, indices: Indices) -> int | None:
+    """By how much the loop's range grows from the first block to a later one, on large arrays."""
+    span = indices[loop.operands[1]] - indices[loop.operands[0]]
+
+    def typical(variable: Var, block: int) -> Expr:
+        op = variable.source.owner if isinstance(variable.source, ir.Value) else None
+        return Expr.of((block if op.axis == 0 else 0) if isinstance(op, BlockIdOp) else _TYPICAL_EXTENT)
+
+    first, later = (span.substitute({v: typical(v, block) for v in span.variables}) for block in (0, _LATER_BLOCK))
+    return (later - first).constant

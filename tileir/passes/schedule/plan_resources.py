@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+
+from mlir import ir
+from mlir.dialects import func
+
+from tileir import targets
+from tileir.algebra.register_layout import RegisterLayout
+from tileir.analysis import arena
+from tileir.analysis.indices import Indices
+from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
+from tileir.analysis.tensor_maps import is_explicit
+from tileir.analysis.workload import Workload, workload_of
+from tileir.dialect import functions
+from tileir.dialect.access_ops import SharedOp
+from tileir.dialect.folded_ops import FillOp, LoadOp, StoreOp
+from tileir.dialect.functions import Schedule
+from tileir.dialect.pipe_ops import ReceiveOp, StageOp
+from tileir.dialect.structure import in_loop, ops_of, splits_roles
+from tileir.dialect.types import shape_of
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
+from tileir.passes.base import Pass
+from tileir.passes.memory.accesses import choose_vector
+from tileir.passes.memory.epilogue import least_staging_bytes
+
+_MOST_BLOCKS = 4
+_LEAST_STAGES = 2
+_EXCHANGE_BYTES = 512  # for reductions and changes of layout, whose buffers come later
+_WIDE_ENOUGH = 128  # columns of one wgmma. A narrower one waits for its first operand
+_TMA_REGISTERS, _LEAST_TMA_REGISTERS = 40, 24
+_COPYING_REGISTERS, _LEAST_COPYING_REGISTERS = 104, 56
+
+
+@dataclass(frozen=True)
+class PlanResources(Pass, name="tile-plan-resources"):
+    """Share an SM out: how many blocks it holds, the producer's warps and registers, and which buffers stay.
+
+    Tensor cores, arithmetic and memory overlap between warps. So an SM takes as many blocks as its registers and two
+    stages of each pipe allow, and what shared memory is then left goes to more stages.
+    """
+
+    def run_on_kernel(self, kernel: func.FuncOp) -> None:
+        roles = next(filter(splits_roles, kernel.entry_block), None)
+        if roles is None:
+            return
+        fills = [fill for fill in ops_of(roles, FillOp) if isinstance(fill.buffer.owner, StageOp)]
+        copies = not all(isinstance(fill.value.owner, LoadOp) and fill.value.owner.path == "tma" for fill in fills)
+        schedule = functions.schedule_of(kernel)
+        registers = peak_registers(roles, schedule.warps) + SCALAR_REGISTERS
+        chosen = replace(schedule, producer_registers=_COPYING_REGISTERS if copies else _TMA_REGISTERS)
+        if not functions.hand_schedule_of(kernel) and not _keeps_tensor_cores_busy(kernel):
+            options = _shared_sms(chosen, copies, functions.target_of(kernel))
+            chosen = next((option for option in options if _fits(option, registers, kernel)), chosen)
+        functions.set_schedule(kernel, chosen)
+        if chosen.blocks_per_sm == 2:
+            _drop_staging(kernel)
+
+
+def _keeps_tensor_cores_busy(kernel: func.FuncOp) -> bool:
+    """Several warpgroups that only multiply do, if the block persists: clusters and deferred stores then gain more."""
+    if functions.schedule_of(kernel).warps <= targets.WARPGROUP_WARPS or not ops_of(kernel, MmaOp):
+        return False
+    return not any(map(in_loop, ops_of(kernel, AccumulatedOp))) and workload_of(Indices(kernel)) == Workload.EVEN
+
+
+def _shared_sms(alone: Schedule, copies: bool, chip: targets.Target) -> list[Schedule]:
+    """The ways to fit several blocks, best first. One warp starts TMA's copies, but only four can hand registers on."""
+    producers = [] if copies else [replace(alone, producer_warps=1, producer_registers=0)]
+    handed = (_LEAST_COPYING_REGISTERS,) if copies else (_TMA_REGISTERS, _LEAST_TMA_REGISTERS)
+    producers += [replace(alone, producer_registers=count) for count in (handed if chip.has_setmaxnreg else (0,))]
+    return [replace(option, blocks_per_sm=blocks) for blocks in range(_MOST_BLOCKS, 1, -1) for option in producers]
+
+
+def _fits(option: Schedule, registers: int, kernel: func.FuncOp) -> bool:
+    if option.consumer_registers < registers or option.launch_registers < _LEAST_COPYING_REGISTERS:
+        return False
+    for mma in ops_of(kernel, MmaOp):
+        layout = RegisterLayout.wgmma(shape_of(mma.accumulator.owner.value.type), option.warps)
+        if option.widest_wgmma < min(layout.offsets[-1][1] + 1, _WIDE_ENOUGH):
+            return False
+    # A second block is worth more than a result's buffers, and a third is not.
+    staging = _staging_bytes(kernel) * (option.blocks_per_sm > 2)
+    return _bytes_needed(kernel, _LEAST_STAGES) + staging <= functions.target_of(kernel).share_of_sm(
+        option.blocks_per_sm
+    )
+
+
+def _bytes_needed(kernel: func.FuncOp, stages: int) -> int:
+    """Pipes of one kind in different loops will share their stages."""
+    pipes: dict[tuple[ir.Type, ...], Counter[ir.Block]] = defaultdict(Counter)
+    for receive in ops_of(kernel, ReceiveOp):
+        pipe = receive.pipe.owner
+        pipes[pipe.buffers][receive.operation.block] += arena.pipe_bytes(pipe, stages)
+    buffers = sum(arena.footprint(op)[0] for op in ops_of(kernel, SharedOp))
+    return sum(max(sizes.values()) for sizes in pipes.values()) + buffers + _EXCHANGE_BYTES
+
+
+def _staged_stores(kernel: func.FuncOp) -> list[StoreOp]:
+    return [op for op in ops_of(kernel, StoreOp) if op.path == "tma" and not is_explicit(op)]
+
+
+def _staging_bytes(kernel: func.FuncOp) -> int:
+    return sum(least_staging_bytes(op, functions.schedule_of(kernel).warps) for op in _staged_stores(kernel))
+
+
+def _drop_staging(kernel: func.FuncOp) -> None:
+    """Of two blocks, one works while the other stores. So a result's buffers are not worth a third stage either."""
+    indices, limit = Indices(kernel), arena.budget(kernel)
+    stages = _LEAST_STAGES + (_bytes_needed(kernel, _LEAST_STAGES + 1) <= limit)
+    if _bytes_needed(kernel, stages) + _staging_bytes(kernel) > limit:
+        for store in _staged_stores(kernel):
+            choose_vector(store, indices)
+            store.reason = "a buffer for TMA would leave no room for a second block on the SM"
