@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
-
 from tileir import dialect, dtypes
 from tileir.algebra.linear import ceil_log2
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import rearrange
 from tileir.language.arithmetic import where
-from tileir.language.promotion import UNSIGNED
+from tileir.language.promotion import FLOAT_RANGES, UNSIGNED
 from tileir.language.tile import Tile, as_tile, convert, static_flag, static_int
 from tileir.language.tracing import build
 
@@ -48,7 +46,7 @@ def _flip_negative(bits: Tile) -> Tile:
 
 def _negative_nans(dtype: DType) -> int:
     """How many patterns of bits are a NaN with its sign set."""
-    return 1 if dtype == dtypes.e4m3 else 2 ** int(ml_dtypes.finfo(dtype.numpy_name).nmant) - 1
+    return 1 if dtype == dtypes.e4m3 else 2 ** FLOAT_RANGES[dtype][1] - 1
 
 
 def _key(tile: Tile) -> Tile:

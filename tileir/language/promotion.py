@@ -36,7 +36,7 @@ class Typed(NamedTuple):
 
 
 _SIGNED = {dtype.bits: dtype for dtype in dtypes.ALL if dtype.kind == "signed"}
-_FLOAT_RANGES = {
+FLOAT_RANGES = {
     dtypes.f64: (sys.float_info.max, 52),
     dtypes.f32: (2.0**128 - 2.0**104, 23),
     dtypes.bf16: (2.0**128 - 2.0**120, 7),
@@ -116,7 +116,7 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 
 def _float_limits(dtype: DType) -> tuple[float, float]:
     """The largest finite value, and the least magnitude that rounds past it."""
-    largest, mantissa_bits = _FLOAT_RANGES[dtype]
+    largest, mantissa_bits = FLOAT_RANGES[dtype]
     return largest, largest + math.ldexp(1.0, math.frexp(largest)[1] - 2 - mantissa_bits)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tileir import dtypes
-from tileir.language.promotion import _FLOAT_RANGES
+from tileir.language.promotion import FLOAT_RANGES
 
 SCRIPT = """
 import sys
@@ -34,4 +34,4 @@ def test_a_kernel_on_numpys_own_types_does_not_import_ml_dtypes(tmp_path):
 @pytest.mark.parametrize("dtype", [dtype for dtype in dtypes.ALL if dtype.is_float], ids=str)
 def test_the_ranges_of_floats_are_numpys(dtype):
     info = ml_dtypes.finfo(np.dtype(dtype.numpy_name))
-    assert _FLOAT_RANGES[dtype] == (float(info.max), info.nmant)
+    assert FLOAT_RANGES[dtype] == (float(info.max), info.nmant)

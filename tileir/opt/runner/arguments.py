@@ -7,10 +7,10 @@ import math
 import re
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tileir.dialect.signature import Parameter
+from tileir.dtypes import numpy_dtype
 from tileir.opt.diagnostics import COMMAND_LINE, Diagnostic, Position, describe
 
 _MADE = re.compile(r"(zeros|arange):(\d+(?:x\d+)*)")
@@ -21,7 +21,7 @@ def value_of(word: str, parameter: Parameter, number: int) -> Any:
     dtype = parameter.dtype
     try:
         if parameter.shape is not None:
-            return _array(word, np.dtype(getattr(ml_dtypes, dtype.numpy_name, dtype.numpy_name)))
+            return _array(word, numpy_dtype(dtype))
         return _BOOLEANS[word] if dtype.kind == "bool" else float(word) if dtype.is_float else int(word)
     except (KeyError, ValueError, TypeError, OverflowError, MemoryError):
         wanted = f"a scalar of {dtype}"
