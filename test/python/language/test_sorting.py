@@ -132,6 +132,13 @@ def test_the_greatest_of_long_rows(device, name, shape, k, warps):
     np.testing.assert_array_equal(got[1], places)
 
 
+@pytest.mark.parametrize(("shape", "threads"), [((1, 1024), 32), ((16, 256), 128)])
+def test_by_default_a_row_stays_within_a_warp(shape, threads):
+    x = np.zeros(shape, np.float32)
+    explained = topk.compile(x, x.copy(), x.astype(int), shape=shape, axis=1, k=8).explain()
+    assert explained.startswith(f"{threads} threads, 0 bytes of shared memory")
+
+
 def test_a_router_picks_from_the_result_of_a_dot(device):
     @ti.kernel
     def route(x: ti.View, w: ti.View, experts: ti.ViewMut):

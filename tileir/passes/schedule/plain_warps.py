@@ -36,11 +36,12 @@ def plain_warps(kernel: func.FuncOp) -> int:
 
     if _transposes(kernel):
         return min(warps_for(2 * _MOST_ELEMENTS), targets.MAX_WARPS // 2)
-    # A sort is fastest with many keys in each thread.
-    usual = 1 if ops_of(kernel, SortOp) else min(warps_for(_LEAST_ELEMENTS), _warps_for_rows(kernel, largest))
+    usual, registers = min(warps_for(_LEAST_ELEMENTS), _warps_for_rows(kernel, largest)), _COMFORTABLE_REGISTERS
+    if ops_of(kernel, SortOp):  # its pace is that of its steps, which cost least with many keys in each thread
+        usual, registers = 1, 2 * _COMFORTABLE_REGISTERS
     warps = min(max(usual, warps_for(_MOST_ELEMENTS)), targets.MAX_WARPS)
     most = min(warps_for(2 * _LEAST_ELEMENTS), targets.MAX_WARPS // 2)
-    while warps < most and peak_registers(kernel, warps) > _COMFORTABLE_REGISTERS:
+    while warps < most and peak_registers(kernel, warps) > registers:
         warps *= 2
     return warps
 
