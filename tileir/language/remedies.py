@@ -66,6 +66,8 @@ def for_integer() -> str:
             return f"{_RANGE} {_no_source() or ''}".rstrip()
         case ast.BinOp(op=ast.Mod()):  # a tile's own `%` asks for no number, so this one formats text
             return PRINTING
+        case ast.Subscript():
+            return f"A list of tiles takes a run-time index once ti.stack has made it a tile. {_INTEGER}"
         case None:
             return _no_source() or f"{_INTEGER} {_RANGE}"
     return _INTEGER

@@ -25,6 +25,7 @@ import tileir as ti
         (lambda t, n: t[ti.arange(2)], "not a tile of i64 with shape (2,). Use ti.take_along_axis."),
         (lambda t, n: t[n / 2], "a tile's index must be an integer scalar, not a run-time f64"),
         (lambda t, n: t[n : n + 2], "Use ti.take_along_axis with `start + ti.arange(extent)`"),
+        (lambda t, n: [t, -t][n], "A list of tiles takes a run-time index once ti.stack has made it a tile."),
         (lambda t, n: ti.bincount(t, 4), "bincount: `x` must be of integers, not a tile of f32"),
         (lambda t, n: ti.bincount(n, 0), "bincount: `bins` is 0, and must be at least 1"),
         (lambda t, n: ti.bincount(n, 60000), "counts of bincount i32[60032]"),
