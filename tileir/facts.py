@@ -35,10 +35,10 @@ class ArrayFacts:
         if not self.nonempty:
             return "the array is empty, and TMA needs extents of at least 1"
         if self.unit_axis < 0:
-            return "no axis of the array has a stride of one element, which TMA needs"
+            return "no axis of the array has a stride of one element, which TMA needs; make a contiguous copy"
         if self.align < targets.TMA_ALIGN:
-            needed = targets.TMA_ALIGN
-            return f"the array's base or a stride is a multiple of only {self.align} bytes, and TMA needs {needed}"
+            cause = f"the array's base or a stride is a multiple of only {self.align} bytes"
+            return f"{cause}, and TMA needs {targets.TMA_ALIGN}; align its start and pad its rows"
         if not self.forward:
             return "a stride of the array is zero, negative or past 2**40 bytes, and TMA needs it positive"
         if not self.small:

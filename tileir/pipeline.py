@@ -13,13 +13,17 @@ from mlir import ir
 from mlir.dialects import gpu
 from mlir.execution_engine import ExecutionEngine
 
-from tileir.dialect import functions, new_context, verify
+from tileir.analysis.explaining.loops import late_loads
+from tileir.analysis.explaining.origins import Origins
+from tileir.analysis.explaining.report import report
+from tileir.dialect import functions, new_context, remarks, verify
 from tileir.dialect.declaration import error
 from tileir.dialect.screening import screened
 from tileir.dialect.signature import Parameter, signature_of
 from tileir.dialect.structure import ops_of
 from tileir.dialect.verifier import START_AGAIN, from_mlir, verify_unlowered
 from tileir.errors import CompileError, TileError
+from tileir.explanation import Explanation
 from tileir.facts import ArrayFacts, IntFacts, Options
 from tileir.launch_plan import LaunchPlan
 from tileir.lowering.host.instrument import Instrument
@@ -281,6 +285,19 @@ def compile_gpu(text: str) -> tuple[str, LaunchPlan]:
         _run(STAGES["nvvm"][_passes_done(module) :], module)
         plan = plan_of(containers(module)[0])
         return emit_ptx(module), plan
+
+
+def explain(text: str) -> Explanation | None:
+    """This runs the passes on tiles anew, so that other compiles pay nothing for it. Per-thread code has none."""
+    with _opened(text) as module, remarks.listening() as heard:
+        if not functions.kernels(module):
+            return None
+        origins, late = Origins(module), list[remarks.Remark]()
+        for step in TILE_PASSES[_passes_done(module) :]:
+            step.run(module)
+            if isinstance(step, PipelineLoops):
+                late += late_loads(_only_kernel(module), origins)
+        return report(_only_kernel(module), origins, heard, late)
 
 
 def compile_host(text: str, checked: bool = False) -> tuple[bytes, LaunchPlan]:

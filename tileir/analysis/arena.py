@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from mlir import ir
@@ -18,6 +18,7 @@ from tileir.dialect.structure import ops_of
 from tileir.dialect.types import ViewType
 
 MBARRIER_BYTES = 8
+CHANGE_OF_LAYOUT = "change of layout"
 Owner = SharedOp | BarrierOp | NewPipeOp
 
 
@@ -57,15 +58,28 @@ def footprint(op: Owner) -> tuple[int, int]:
     return layout.size, layout.alignment
 
 
-def too_large(owners: Iterable[Owner], size: int, limit: int) -> str:
-    def describe(kind: ir.Type) -> str:
-        view = ViewType.of(kind)
-        return f"{view.dtype}{list(view.shape)}"
+def describe(buffer: ir.Type) -> str:
+    view = ViewType.of(buffer)
+    padded = view.layout.padded if view.layout else view.shape
+    return f"{view.dtype}{list(view.shape)}" + f" padded to {list(padded)}" * (padded != view.shape)
 
-    lines = [
-        f"the kernel needs {size} bytes of shared memory, and the limit is {limit}. "
-        "Use smaller tiles or fewer stages, or free buffers sooner."
-    ]
+
+def _cures(owners: Collection[Owner]) -> str:
+    """Only those that would free bytes of these owners."""
+    buffers = [op for op in owners if isinstance(op, SharedOp)]
+    pipes = [op for op in owners if isinstance(op, NewPipeOp)]
+    kinds = [*(op.result_type for op in buffers), *(kind for pipe in pipes for kind in pipe.buffers)]
+    is_padded = any(layout_of_buffer(kind).padded != ViewType.of(kind).shape for kind in kinds)
+    cures = ["Shrink the largest of these" + ", along an axis that is not padded" * is_padded]
+    if any(pipe.stages > 1 for pipe in pipes):
+        cures.append("use fewer stages")
+    if sum(op.purpose == SharedOp.fields["purpose"].default for op in buffers) > 1:
+        cures.append("free buffers sooner")
+    return ", or ".join(cures)
+
+
+def too_large(owners: Collection[Owner], size: int, limit: int) -> str:
+    lines = [f"the kernel needs {size} bytes of shared memory, and the limit is {limit}. {_cures(owners)}."]
     for op in owners:
         if isinstance(op, SharedOp):
             what = f"{op.purpose} {describe(op.result_type)}"

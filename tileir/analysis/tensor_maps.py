@@ -14,8 +14,10 @@ from tileir.dialect.structure import is_zero
 from tileir.dialect.types import Shape, ViewType, shape_of
 from tileir.facts import ArrayFacts
 
-_NOT_A_BOX = "the tile is not a box of the array with steps of 1, which TMA needs"
-_OTHER_BOUNDS = "its bounds tests are not those of a box"
+_NOT_A_BOX = (
+    "the tile is not a box of the array with steps of 1, which TMA needs; if its rows come in runs, read each as a box"
+)
+_OTHER_BOUNDS = "its bounds tests are not those of a box, which TMA needs; test the elements after the access instead"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ def is_refused(op: LoadOp | StoreOp, obstacle: object) -> bool:
     return is_explicit(op) and isinstance(obstacle, str) and obstacle not in (_NOT_A_BOX, _OTHER_BOUNDS)
 
 
+def why_not_constant(indices: Indices) -> str:
+    """For a load that `is_constant_memory` refuses."""
+    if indices.ordering_atomics:
+        return "it may follow an acquire or a release; read it before them, or make those atomics relaxed"
+    return "it may follow a write to this memory; write to an array that does not overlap it"
+
+
 def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> TmaPlan | str:
     """How TMA moves the tile between its array and a buffer of `layout`, or the rule that forbids it."""
     if broken := _broken_array_rule(op, indices):
@@ -53,7 +62,8 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
         return _NOT_A_BOX
     axes = tuple(-1 if axis == 0 else moves.index(axis) for axis in axes_of(shape))
     if axes[layout.inner] != facts.unit_axis:
-        return f"the array's adjacent elements lie along its axis {facts.unit_axis}, not along the buffer's rows"
+        cause = f"the array's adjacent elements lie along its axis {facts.unit_axis}, not along the buffer's rows"
+        return f"{cause}; store it the other way round"
     if broken := _broken_buffer_rule(layout, tuple(map(min, shape, layout.padded))):  # a result leaves in chunks
         return broken
 

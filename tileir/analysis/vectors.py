@@ -48,17 +48,17 @@ def vector_width(op: MemoryOp, indices: Indices, axis: int) -> tuple[int, str]:
         runs, lane = lanes_of(Axis(axis, extent), width)
         first = offset.substitute(runs) - lane.expr * itemsize
         if extent % width:
-            reason = f"the tile's extent {extent} is not a multiple of {width}"
+            reason = f"the tile's extent {extent} is not a multiple of {width}; round it up, and use a checked access"
         elif lane in first.variables:
-            reason = f"runs of {width} elements are not known to be adjacent"
+            reason = f"runs of {width} elements are not known to be adjacent; lay the tile along the array's rows"
         elif alignment % (width * itemsize):
-            reason = f"the array's base and strides are multiples of only {alignment} bytes"
+            reason = f"the array's base and strides are multiples of only {alignment} bytes; align or pad it"
         elif first.divisor % (width * itemsize):
             reason = f"the position is not known to be a multiple of {width}; ti.assume can say so"
         else:
             break
         width //= 2
-    return width, reason
+    return width, "" if width == extent else reason
 
 
 def known_skew(op: MemoryOp, indices: Indices) -> int | None:

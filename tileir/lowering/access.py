@@ -10,6 +10,7 @@ from mlir import ir
 
 from tileir import dtypes, targets
 from tileir.algebra.expr import Axis, Expr
+from tileir.algebra.linear import ceil_log2
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import at
 from tileir.analysis.vectors import base_alignment, uniform_run
@@ -60,15 +61,25 @@ class Access:
         def name(width: int) -> Path:
             return path or ("vector" if width > 1 else "scalar")
 
-        reason = ""
-        if self.width < self.op.vector and not path:
-            limit = (
-                "the bounds allow"
-                if self.width < self.layout.contiguous(self.axis)
-                else "the tile's register layout allows"
-            )
-            reason = "; ".join(filter(None, [f"{limit} runs of only {self.width}", self.op.reason]))
-        self.thread.launch.record(self.op, name(self.width), None if self.mask == 1 else name(self.edge_width), reason)
+        edge_path = None if self.mask == 1 else name(self.edge_width)
+        self.thread.launch.record(self.op, name(self.width), edge_path, self.op.reason if path else self._why_narrow())
+
+    def _why_narrow(self) -> str:
+        """Nothing, where wider instructions would gain nothing."""
+        elements, threads = math.prod(self.layout.shape), self.thread.role.threads
+        if elements <= threads and not self.op.explicit:
+            return ""
+        if self.width == self.op.vector or elements < self.op.vector * threads:
+            return self.op.reason
+        if self.width < self.layout.contiguous(self.axis):
+            limit = "the bounds allow"
+        else:
+            limit, of_lanes = "the tile's register layout allows", self.width
+            while (self.axis, ceil_log2(of_lanes)) in self.layout.lanes:
+                of_lanes *= 2
+            if of_lanes * self.dtype.itemsize >= targets.SECTOR_BYTES:
+                return self.op.reason
+        return ", and ".join(filter(None, [f"{limit} runs of only {self.width}", self.op.reason]))
 
     def runs(self, masked: bool, once: bool = False) -> Iterator[Run]:
         """With `once`, only the first of the threads that hold copies accepts."""

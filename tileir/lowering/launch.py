@@ -136,7 +136,7 @@ class Launch:
             return
         number, _, kind = op.access.partition(" ")
         site = site_at(op)
-        this = Access(site.file, site.line, kind, path, edge_path, op.proved, reason or op.reason)
+        this = Access(site.file, site.line, kind, path, edge_path, op.proved, reason)
         first = self._accesses.setdefault(int(number), this)
         same_array = self._arrays.setdefault(int(number), op.array) == op.array
         if first.path == "tma" and path != "tma" and same_array:

@@ -24,7 +24,9 @@ from tileir.targets import VECTOR_BYTES, WARP
 def load_shifted(access: Access) -> Registers:
     """All the wide loads start first. Runs at the end of a row or of the view then go element by element."""
     thread, registers = access.thread, Registers()
-    thread.launch.record(access.op, "vector", "scalar", "the rows start unaligned, so each vector takes two loads")
+    thread.launch.record(
+        access.op, "vector", "scalar", "the rows start unaligned, so each vector takes two loads; align them"
+    )
     runs = [(run, thread.code.condition(_is_clear(access, run))) for run in access.vectors()]
     wide = [_cut(access.addresses.at(run.coords), is_clear, access.op.cache) for run, is_clear in runs]
     for (run, is_clear), words in zip(runs, wide):
@@ -146,7 +148,9 @@ def has_abutting_lanes(access: Access) -> bool:
 def store_shifted(access: Access, registers: Registers) -> None:
     """A lane stores the aligned vector that its run's end and the next lane's start make. What is left goes singly."""
     thread, itemsize = access.thread, access.dtype.itemsize
-    thread.launch.record(access.op, "vector", "scalar", "the rows start unaligned, so lanes trade their runs' ends")
+    thread.launch.record(
+        access.op, "vector", "scalar", "the rows start unaligned, so lanes trade their runs' ends; align them"
+    )
     lane = thread.role.thread & WARP - 1
 
     def from_lane(word: Int, other: Int) -> Int:

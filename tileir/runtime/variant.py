@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
-
 from tileir.errors import CompileError
+from tileir.explanation import as_text
 from tileir.launch_plan import Access
 from tileir.runtime import _native, cuda, host
 from tileir.runtime.binary import Binary, DeviceKind, build
@@ -19,6 +18,7 @@ class Variant:
         self._target = target
         self._binaries: dict[DeviceKind, Binary] = {}
         self._launchers: dict[int | None, _native.Launcher] = {}
+        self._explanation = ""
         self._checked: host.CheckedLauncher | None = None
 
     def binary(self, kind: DeviceKind) -> Binary:
@@ -53,6 +53,14 @@ class Variant:
         with compiling:
             return pipeline.lower(self._tile_ir, stage)
 
+    def explanation(self) -> str:
+        from tileir import pipeline
+
+        with compiling:
+            plan = self.binary("cuda").plan
+            self._explanation = self._explanation or as_text(plan, pipeline.explain(self._tile_ir))
+            return self._explanation
+
 
 class Inspectable:
     """What a compiled kernel shows of itself. None of it needs a GPU."""
@@ -74,14 +82,5 @@ class Inspectable:
         return self._inspected().binary("cuda").plan.accesses
 
     def explain(self) -> str:
-        """`accesses` as a table, under a line on the kernel's use of the chip."""
-        plan = self._inspected().binary("cuda").plan
-        summary = f"{plan.threads} threads, {plan.shared_bytes} bytes of shared memory"
-        summary += ", persistent" * plan.persistent + f", clusters of {plan.cluster}" * (plan.cluster > 1)
-        rows = [("line", "access", "path", "edge path", "bounds", "why not faster")]
-        for access in plan.accesses:
-            line = f"{os.path.basename(access.file)}:{access.line}"
-            bounds = "proved" if access.proved else "tested"
-            rows.append((line, access.kind, access.path, access.edge_path or "-", bounds, access.reason))
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        return "\n".join([summary, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
+        """The kernel's use of the chip, each loop, dot and access, and what was given up, with the cures."""
+        return self._inspected().explanation()

@@ -16,6 +16,8 @@ class Target:
     name: str
     ptx_feature: str
     shared_bytes: int
+    warps_per_sm: int = 64
+    blocks_per_sm: int = 32
     has_tma: bool = False
     """With it come proxy fences, and mbarriers that count bytes and suspend the threads that wait."""
     has_clusters: bool = False
@@ -70,11 +72,14 @@ HOPPER = _chip("sm_90a", _SM90, has_wgmma=True, has_setmaxnreg=True)
 TARGETS = {
     target.name: target
     for target in (
-        *(_chip(name, _AMPERE) for name in ("sm_80", "sm_86", "sm_87", "sm_89")),
+        _AMPERE,
+        _chip("sm_86", _AMPERE, warps_per_sm=48, blocks_per_sm=16),
+        _chip("sm_87", _AMPERE, warps_per_sm=48, blocks_per_sm=16),
+        _chip("sm_89", _AMPERE, warps_per_sm=48, blocks_per_sm=24),
         _SM90,
         HOPPER,
         _chip("sm_100", _SM90, ptx_feature="+ptx86"),
-        _chip("sm_120", _SM90, ptx_feature="+ptx87", has_clusters=False),
+        _chip("sm_120", _SM90, ptx_feature="+ptx87", warps_per_sm=48, blocks_per_sm=24, has_clusters=False),
     )
 }
 """From the oldest to the newest, and for one chip from the most portable to the fastest."""

@@ -7,7 +7,7 @@ from mlir.dialects import func
 from tileir import targets
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
-from tileir.analysis.tensor_maps import is_explicit, is_refused, plan_tma
+from tileir.analysis.tensor_maps import is_explicit, is_refused, plan_tma, why_not_constant
 from tileir.analysis.vectors import whole_buffer_under
 from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
@@ -43,8 +43,8 @@ def _settle(op: LoadOp | StoreOp, obstacle: object, indices: Indices) -> None:
         plain = "read_checked" if isinstance(op, LoadOp) else "write_checked"
         raise error(op, f"{op.access.partition(' ')[2]}: {obstacle}. Use {plain}, which takes any view.")
     if not chip.has_tma:
-        op.reason = op.reason or f"{chip.name} has no TMA"
-    elif isinstance(obstacle, str):
+        return
+    if isinstance(obstacle, str):
         op.reason = obstacle
     else:
         op.path, op.reason = "tma", ""
@@ -55,15 +55,12 @@ def _choose_load(op: LoadOp, indices: Indices) -> None:
     if not isinstance(fill, FillOp) or others:
         if is_explicit(op):
             op.reason = "TMA fills whole shared buffers, and this is a part of one"
-        elif not op.reason and indices.is_argument(op.array):
-            op.reason = "the tile is used in registers; TMA and cp.async serve the operands of dot"
         return
     layout = layout_of_buffer(fill.buffer)
     if not is_explicit(op) and not indices.is_constant_memory(op.array, until=fill):
-        cause = "an acquire or a release" if indices.ordering_atomics else "a write to this memory"
-        op.reason = f"it may follow {cause}, so it cannot be read ahead"
+        op.reason = f"it cannot be read ahead, since {why_not_constant(indices)}"
     elif fill.zero_axis is not None:
-        op.reason = f"the summed axis is not a multiple of {targets.WGMMA_K_BYTES} bytes"
+        op.reason = f"the summed axis is not a multiple of {targets.WGMMA_K_BYTES} bytes; read a longer tile"
     else:
         _settle(op, plan_tma(op, layout, indices), indices)
         if op.path != "tma":
@@ -91,7 +88,7 @@ def _plan_epilogue(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> o
     if isinstance(plan, str):
         return plan
     if not facts.whole_vectors:
-        return f"the array's rows do not end on {targets.TMA_ALIGN} bytes, and TMA would write past them"
+        return f"the array's rows do not end on {targets.TMA_ALIGN} bytes, and TMA would write past them; pad them"
     later = (
         other.array for other in accesses if other != op and indices.is_argument(other.array) and may_precede(op, other)
     )

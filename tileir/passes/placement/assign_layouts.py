@@ -31,7 +31,6 @@ from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import load_shared, store_shared
 from tileir.passes.placement.layout_choice import LayoutChoice, produced_layout, wanted_layout
 
-CHANGE_OF_LAYOUT = "change of layout"
 """The purpose of a buffer that is written once, read once and freed."""
 
 
@@ -174,7 +173,7 @@ class _Placer:
         inner = max(
             reversed(range(len(source.shape))), key=lambda axis: (source.contiguous(axis), source.shape[axis] > 1)
         )
-        buffer = tile.shared(buffer_type(source.shape, element_of(value.type), inner), CHANGE_OF_LAYOUT)
+        buffer = tile.shared(buffer_type(source.shape, element_of(value.type), inner), arena.CHANGE_OF_LAYOUT)
         self.store(buffer, value)
         return self.load_and_free(buffer, layout, coords)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import func
 
-from tileir.analysis.arena import footprint
+from tileir.analysis.arena import CHANGE_OF_LAYOUT, footprint
 from tileir.dialect.access_ops import FreeOp, SharedOp
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import LoadOp, ReportOp, StoreOp
@@ -13,7 +13,6 @@ from tileir.dialect.structure import effect_of, ops_of
 from tileir.dialect.tile_ops import RearrangeOp
 from tileir.dialect.types import layout_of
 from tileir.passes.base import Pass
-from tileir.passes.placement.assign_layouts import CHANGE_OF_LAYOUT
 
 _SMALL_BYTES, _FEW_REGISTERS = 1024, 8
 

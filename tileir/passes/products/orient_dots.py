@@ -11,6 +11,7 @@ from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.builders import broadcast
 from tileir.dialect.folded_ops import LoadOp
+from tileir.dialect.remarks import TRANSPOSED, remark
 from tileir.dialect.structure import before, erase_dead_ops, in_loop, is_zero, ops_of, scalar_under, zero
 from tileir.dialect.tile_ops import DotOp, PermuteOp
 from tileir.dialect.types import dtype_of, element_of, is_tile, shape_of, tile_type
@@ -88,5 +89,6 @@ def _transpose(chain: Chain) -> None:
         with before(user):
             user.operands[number] = _transposed(user.operands[number])
     for dot in chain.dots:
+        remark(dot, TRANSPOSED)
         with before(dot):
             dot.a, dot.b = _transposed(dot.b), _transposed(dot.a)

@@ -18,6 +18,7 @@ from tileir.dialect.builders import clone_with, index, inside
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import LoadOp, RefillOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, StageOp, TileIdOp
+from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import (
     after,
     before,
@@ -40,6 +41,8 @@ from tileir.passes.index_builder import Builder
 from tileir.passes.memory.accesses import store_shared
 from tileir.passes.pieces import Piece
 
+_NO_ROOM = "no registers are left to hold the result under the next tile's dots; use a narrower tile"
+_MIXED = "it cannot wait for the next tile's dots; make it element by element, at a position that follows from the ids"
 _OTHER_REGISTERS = 40
 _PIECE_COLUMNS, _SLOW_PIECE_COLUMNS = 32, 16  # a piece should take no longer than the ring can run ahead
 _LIBRARY_CALLS = (math.ErfOp, math.TanhOp, math.SinOp, math.CosOp, math.LogOp, math.ExpOp)
@@ -88,6 +91,10 @@ class DeferStores(Pass, name="tile-defer-stores"):
         for chunk in _last_chunks(tiles):
             room -= _registers(chunk.staging.value, schedule.warps)
             if room < 0 or not _is_elementwise_result(chunk, acc, tiles, indices):
+                if not chunks:
+                    give_up(
+                        chunk.copy, f"the tensor cores idle during this store, as {_NO_ROOM if room < 0 else _MIXED}"
+                    )
                 break
             chunks.insert(0, chunk)
         if chunks:

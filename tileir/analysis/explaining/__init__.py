@@ -1,0 +1,1 @@
+"""Reads what the passes did with a kernel out of its IR, for `explain()`."""
