@@ -9,7 +9,7 @@ from tileir.algebra.linear import is_pow2
 from tileir.dialect.declaration import FLAG, INT, INTS, Effect, Op, attribute, one_of, operand, result
 from tileir.dialect.types import ANY, BUFFER, I32, TILE, Constraint, ViewType, dtype_of, is_tile, shape_of
 
-WARP_MMA_ELEMENTS = (dtypes.f16, dtypes.bf16, dtypes.f32, dtypes.i8)
+WARP_MMA_ELEMENTS = (dtypes.f16, dtypes.bf16, dtypes.f32, dtypes.i8, dtypes.e4m3, dtypes.e5m2)
 
 
 def _one_of_types(*names: str) -> Constraint:
@@ -82,7 +82,7 @@ class MmaSyncOp(Op, mnemonic="thread_mma_sync"):
     acc: ir.Value = operand(_ACCUMULATOR)
     a: ir.Value = operand(_one_of_types("vector<4xi32>"))
     b: ir.Value = operand(_one_of_types("vector<2xi32>"))
-    element: str = attribute(one_of("f16", "bf16", "tf32", "s8", "u8"))
+    element: str = attribute(one_of("f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8"))
 
     def check(self) -> None:
         kind = "vector<4xi32>" if self.element in ("s8", "u8") else "vector<4xf32>"

@@ -101,3 +101,29 @@ def test_copies_by_hand_use_tma(device):
         compiled = kernel.compile(source, destination, target=target)
         assert [access.path for access in compiled.accesses] == ["tma", "tma"]
         assemble(compiled.ptx)
+
+
+@ti.kernel
+def fp8_dots(a: ti.View, b: ti.View, c: ti.ViewMut):
+    left, right = a.read_checked((0, 0), (32, 64)), b.read_checked((0, 0), (64, 64))
+    c.write_checked((0, 0), short := ti.dot(left, right))
+    c.write_checked((32, 0), ti.dot(left, right, short * 0, fast_accum=True))
+    c.write_checked((64, 0), ti.dot(left, right, short * 0))
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(ml_dtypes.float8_e4m3fn, "e4m3"), (ml_dtypes.float8_e5m2, "e5m2")])
+def test_mma_sync_takes_fp8_where_the_sum_is_short_or_may_be_rough(device, dtype, name):
+    """`a` has every finite code, and `b` picks one of them for each result, so any order of summing is exact."""
+    random = np.random.default_rng(0)
+    a = random.permutation(np.arange(32 * 64).astype(np.uint8)).view(dtype).reshape(32, 64)
+    a[~np.isfinite(a.astype(np.float32))] = 0
+    b = (np.eye(64)[random.permutation(64)] * random.choice([-2, 0.5, 1.5], 64)).astype(dtype, order="F")
+    kernel, c = fp8_dots.options(target="sm_90"), np.zeros((96, 64), np.float32)
+    device.run(kernel[1], a, b, c)
+    np.testing.assert_array_equal(c, np.tile(a.astype(np.float32) @ b.astype(np.float32), (3, 1)))
+    compiled = kernel.compile(a, b, c, target="sm_90" if name == "e4m3" else "sm_120")
+    # For each warp of four, a dot is 8 instructions on bytes, or 16 on halves.
+    assert compiled.ptx.count(f"m16n8k32.row.col.f32.{name}.{name}.f32") == 16
+    assert compiled.ptx.count("m16n8k16.row.col.f32.f16.f16.f32") == 16
+    assert compiled.explain().count("pass fast_accum=True") == 1
+    assemble(compiled.ptx)

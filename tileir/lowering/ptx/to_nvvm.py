@@ -14,6 +14,7 @@ from tileir.dialect.structure import before, ops_of
 from tileir.dialect.thread_ops import AtomicIfOp
 from tileir.dialect.tile_ops import LogGammaOp
 from tileir.dialect.upstream import run_upstream
+from tileir.dialect.warp_ops import MmaSyncOp
 from tileir.lowering.fork import replace_ops, require_only
 from tileir.lowering.launch import parameter_bytes
 from tileir.lowering.libraries import call_library
@@ -37,6 +38,8 @@ class ConvertGpuToNvvm(Pass, name="tile-lower-to-nvvm"):
             feature = targets.TARGETS[name].ptx_feature
             if _has_large_parameters(container) or _has_vector_atomics(container):
                 feature = max(feature, "+ptx81")
+            if targets.TARGETS[name].has_fp8_mma_sync and _multiplies_fp8(container):
+                feature = max(feature, "+ptx84")
             chip = f'#nvvm.target<O = 3, chip = "{name}", features = "{feature}">'
             container.attributes["targets"] = ir.ArrayAttr.get([ir.Attribute.parse(chip)])
             spellings = SPELLINGS if targets.TARGETS[name].has_fp8_casts else SM80_SPELLINGS
@@ -60,6 +63,10 @@ def _has_large_parameters(container: gpu.GPUModuleOp) -> bool:
     kinds = list(entry_of(container).body.blocks[0].arguments.types)
     maps = sum(isinstance(kind, llvm.PointerType) for kind in kinds)
     return parameter_bytes(maps, len(kinds) - maps) > targets.PTX80_PARAMETER_BYTES
+
+
+def _multiplies_fp8(container: gpu.GPUModuleOp) -> bool:
+    return any(op.element in ("e4m3", "e5m2") for op in ops_of(container, MmaSyncOp))
 
 
 def _has_vector_atomics(container: gpu.GPUModuleOp) -> bool:

@@ -13,6 +13,7 @@ from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.builders import broadcast, index
+from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import after, before, erase_dead_ops, in_loop, is_zero, ops_of, zero
 from tileir.dialect.tile_ops import DotOp, ReduceOp
 from tileir.dialect.types import dtype_of, element_of, shape_of, tile_type
@@ -165,9 +166,21 @@ class _Stager:
             first = loop.initArgs[number]
             loop.results[number].replace_all_uses_with(sums if is_zero(first) else arith.addf(first, sums))
 
+    def multiplies_fp8(self, dot: DotOp) -> bool:
+        """By mma.sync, with no widening. A chip may keep few bits of such a sum, and cannot transpose bytes."""
+        if not functions.target_of(self.kernel).has_fp8_mma_sync:
+            return False
+        if runs_across_k(dot.a, 1, self.indices) or runs_across_k(dot.b, 0, self.indices):
+            give_up(dot, "dot: threads widen fp8 to f16, as an operand is not stored along K; store it so")
+        elif not dot.fast_accum and not (is_zero(dot.acc) and shape_of(dot.a.type)[1] <= _FP8_PROMOTION):
+            give_up(dot, "dot: threads widen fp8 to f16, to keep a long sum's bits; pass fast_accum=True")
+        else:
+            return True
+        return False
+
     def by_warp_mma(self, dot: DotOp) -> None:
         (rows, k), columns, dtype = shape_of(dot.a.type), shape_of(dot.b.type)[1], dtype_of(dot.a.type)
-        as_f16 = dtype in FP8
+        as_f16 = dtype in FP8 and not self.multiplies_fp8(dot)
         depth = round_up(k, targets.MMA_K_BYTES // (2 if as_f16 else dtype.itemsize))
         in_registers = dtype.itemsize == 2 and k == depth and is_made_beside(dot.a, dot)
         a = self.in_registers(dot) if in_registers else self.buffers.stage(dot, dot.a, 1, (rows, depth), as_f16)

@@ -20,11 +20,18 @@ float half_value(uint32_t code) {
   return code & 0x8000 ? -magnitude : magnitude;
 }
 
+// As an f16, these bits are the value divided by 2**8. The format has no infinity.
+float e4m3_value(uint32_t code) {
+  return (code & 0x7F) == 0x7F ? NAN : half_value((code & 0x80) << 8 | (code & 0x7F) << 7) * 0x1p8f;
+}
+
 float element(int type, uint32_t word, int index) {
   switch (type) {
     case kF16: return half_value(word >> 16 * index & 0xFFFF);
     case kBf16: return std::bit_cast<float>(word >> 16 * index << 16);
     case kTf32: return std::bit_cast<float>(word & ~0x1FFFu);
+    case kE4m3: return e4m3_value(word >> 8 * index & 0xFF);
+    case kE5m2: return half_value((word >> 8 * index & 0xFF) << 8);
     case kS8: return static_cast<int8_t>(word >> 8 * index);
     default: return static_cast<uint8_t>(word >> 8 * index);
   }
@@ -53,8 +60,8 @@ void multiply(int32_t* const* lanes, int type) {
       const float term = product[lane / 4 + i / 2 * 8][2 * (lane % 4) + i % 2];
       int32_t& sum = lanes[lane][kSums + i];
       // 32 products of bytes sum exactly in f32.
-      sum = kPerWord == 4 ? int32_t(uint32_t(sum) + uint32_t(int32_t(term)))
-                          : std::bit_cast<int32_t>(std::bit_cast<float>(sum) + term);
+      sum = type >= kS8 ? int32_t(uint32_t(sum) + uint32_t(int32_t(term)))
+                        : std::bit_cast<int32_t>(std::bit_cast<float>(sum) + term);
     }
   }
 }
@@ -64,8 +71,7 @@ void multiply(int32_t* const* lanes, int type) {
 void tileir_mma_sync(int32_t site, int32_t type, int32_t* registers) {
   Thread& thread = *running_thread;
   Warp& warp = *thread.warp;
-  if (type < kF16 || type > kU8 || type == kE4m3 || type == kE5m2)
-    fault("TileError", site, "mma.sync has no operands of type %d", type);
+  if (type < kF16 || type > kU8) fault("TileError", site, "mma.sync has no operands of type %d", type);
   warp.matrix_registers[thread.lane] = registers;
   meet(warp.meeting, thread, site, "mma.sync", kWarp, [&] {
     (type == kTf32 ? multiply<1> : type <= kBf16 ? multiply<2> : multiply<4>)(warp.matrix_registers, type);
