@@ -41,7 +41,7 @@ def load_skewed(access: Access) -> None:
     extents = [thread.indices.extent(op.array, axis) for axis in range(len(coords))]
     axis, kind = Axis(access.axis, layout.shape[access.axis]), packed_type(access.stored_type, width)
     skew = (known_skew(op, thread.indices) or 0) % width
-    thread.launch.record(op, "vector", None if op.mask is None else "vector", "cut from aligned vectors" * bool(skew))
+    thread.launch.record(op, "vector", None if op.mask is None else "vector")
     # Rows end on whole vectors, so a vector's first element speaks for it.
     is_wanted = within(coords, extents) * product(test for test in tests_of(access.mask) if axis not in test.variables)
 

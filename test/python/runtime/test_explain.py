@@ -129,3 +129,16 @@ def test_a_refusal_for_shared_memory_gives_only_cures_that_apply():
         matmul.options(stages=16).compile(*operands(512, 512, 512), bk=56)
     assert "along an axis that is not padded, or use fewer stages." in str(refusal.value)
     assert "bf16[128, 56] padded to [128, 64]" in str(refusal.value)
+
+
+@ti.kernel
+def column_sums(x: ti.View, y: ti.ViewMut):
+    total = ti.zeros((1, 512), ti.f32)
+    for row in range(x.shape[0]):
+        total += x.read_checked((row, 0), (1, 512))
+    y.write_checked((0, 0), total)
+
+
+def test_a_loop_without_dots_says_how_it_is_fed():
+    compiled = column_sums.compile(zeros(8, 512), zeros(1, 512, dtype=np.float32))
+    assert table(compiled, "stages") == [[line(column_sums, "for row"), "loads run ahead in registers"]]

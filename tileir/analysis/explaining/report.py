@@ -18,7 +18,7 @@ from tileir.dialect.remarks import AHEAD_IN_REGISTERS, Remark
 from tileir.dialect.structure import ops_of
 from tileir.explanation import Dot, Explanation, Loop, Loss
 
-_SLACK = 16  # ptxas can save about this many registers by computing addresses anew
+_SLACK = 1.3  # the estimate takes each op whole, and ptxas interleaves them, so that tiles die sooner
 
 
 def report(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark], late: Sequence[Remark]) -> Explanation:
@@ -32,7 +32,7 @@ def report(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark], lat
         *(said for said in late if said.location not in rescued),
     ]
     found += [Loss(line_of(said.location), said.message) for said in said_losses]
-    if registers <= limit + _SLACK:
+    if registers <= limit * _SLACK:
         registers = min(registers, limit)
     else:
         cause = f"a thread's tiles need about {registers} registers, and it may have {limit}, so it may spill"

@@ -22,6 +22,7 @@ from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
 from tileir.dialect import functions
 from tileir.dialect.builders import clone_with
 from tileir.dialect.folded_ops import LoadOp
+from tileir.dialect.remarks import AHEAD_IN_REGISTERS, remark
 from tileir.dialect.structure import (
     LOOPS,
     before,
@@ -37,10 +38,10 @@ from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.schedule.early_loads import is_repeatable, registers_of
+from tileir.targets import MAX_THREAD_REGISTERS
 
 _ALWAYS_SPARE, _MOST_BESIDE_DOTS, _MOST = 4, 16, 64
 """Registers that a loop may carry: however full the thread is, in a loop of dots, and in any other."""
-_MAX_REGISTERS = 255
 
 Fetched = dict[LoadOp, ir.Value]
 """What some loads give in one trip."""
@@ -74,7 +75,7 @@ def _suits(loop: scf.ForOp) -> bool:
 def _spare_registers(kernel: func.FuncOp) -> int:
     schedule = functions.schedule_of(kernel)
     are_handed_over = schedule.producer_registers and functions.target_of(kernel).has_setmaxnreg
-    limit = schedule.consumer_registers if are_handed_over else min(schedule.launch_registers, _MAX_REGISTERS)
+    limit = schedule.consumer_registers if are_handed_over else min(schedule.launch_registers, MAX_THREAD_REGISTERS)
     return limit - SCALAR_REGISTERS - peak_registers(kernel, schedule.warps)
 
 
@@ -123,6 +124,8 @@ class _Loop:
     def _rewrite(self, distances: dict[LoadOp, int]) -> None:
         old, depth = self.op, max(distances.values())
         moving = {load: distance for load, distance in distances.items() if load.result in self._varying}
+        for op in (old, *distances):
+            remark(op, AHEAD_IN_REGISTERS)
         slots = [(load, trip) for load, distance in moving.items() for trip in range(distance)]
         with before(old):
             trips = self._trips(old.operands[0], depth)
