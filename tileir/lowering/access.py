@@ -31,6 +31,7 @@ from tileir.lowering.scalars import (
 from tileir.lowering.thread import Thread
 
 TRUE = Expr.of(1)
+_FEW_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Access:
         self.edge_width = uniform_run(self.mask, Axis(self.axis, self.layout.shape[self.axis]), self.width)
         if op.inside is None:
             self.width = self.edge_width
+
+    def emit(self, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
+        """As `inside_or_edge`. A few whole runs go with their tests, since a second copy has addresses of its own."""
+        is_short = self.edge_width == self.width and len(self.layout.offsets) <= _FEW_RUNS * self.width
+        inside_or_edge(self.thread, self.op, emit, always_test=is_short)
 
     def record(self, path: Path | None = None) -> None:
         def name(width: int) -> Path:
@@ -117,10 +123,12 @@ class Access:
         return negate(Int(element).equals(0)) if self.dtype == dtypes.bool else element
 
 
-def inside_or_edge(thread: Thread, op: Masked, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
+def inside_or_edge(
+    thread: Thread, op: Masked, emit: Callable[[bool], Sequence[ir.Value]], always_test: bool = False
+) -> None:
     """`emit(masked)` gives the registers of the result, if it is used. A tile that lies wholly inside skips tests."""
     layout = thread.layout(op.lane_type, op)
-    if op.inside is None:
+    if op.inside is None or always_test:
         registers = dict(zip(layout.offsets, emit(op.mask is not None)))
     elif not len(op.results) or (op.effect == Effect.WRITE and not users(op.result)):
         thread.choose(thread.scalar(op.inside), [], lambda: emit(False), lambda: emit(True))

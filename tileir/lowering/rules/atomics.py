@@ -9,7 +9,7 @@ from tileir.analysis.vectors import atomic_width
 from tileir.dialect.folded_ops import AtomicRmwOp
 from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import AtomicIfOp
-from tileir.lowering.access import Access, Run, inside_or_edge
+from tileir.lowering.access import Access, Run
 from tileir.lowering.scalar_atomics import compare_and_swap, llvm_atomic, update_float
 from tileir.lowering.scalars import bitcast, bits_of, constant, pack, unpack
 from tileir.lowering.sectors import is_in_pairs, trade_pairs
@@ -51,7 +51,7 @@ def _atomic_rmw(thread: Thread, op: AtomicRmwOp) -> None:
     if op.releases:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
     if has_instruction:
-        inside_or_edge(thread, op, emit)
+        access.emit(emit)
     else:
         thread.values[op.result] = dict(zip(access.layout.offsets, emit(masked=True)))
     if op.acquires:

@@ -86,7 +86,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
             registers.update(zip(run.offsets, loaded[key]))
         return [registers[offset] for offset in access.layout.offsets]
 
-    inside_or_edge(thread, op, emit)
+    access.emit(emit)
 
 
 @rule(StoreOp)
@@ -117,7 +117,7 @@ def _store(thread: Thread, op: StoreOp) -> None:
                     llvm.store(packed, address, alignment=access.alignment(run))
         return []
 
-    inside_or_edge(thread, op, emit)
+    access.emit(emit)
 
 
 def _suits_stmatrix(access: Access) -> bool:
