@@ -63,6 +63,7 @@ from tileir.passes.schedule.stagger_warpgroups import StaggerWarpgroups
 from tileir.passes.simplify import Simplify
 from tileir.passes.views.fold_views import FoldViews
 from tileir.passes.views.place_bounds import PlaceBounds
+from tileir.passes.views.split_interiors import SplitInteriors
 from tileir.recursion import deep_recursion
 from tileir.targets import TARGETS
 
@@ -74,6 +75,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     Simplify(),
     ChooseArithmetic(),
     PlaceBounds(),
+    SplitInteriors(),
     Simplify(),
     # Logical tiles: who moves the data, and when.
     OrientDots(),

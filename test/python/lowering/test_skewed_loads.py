@@ -53,3 +53,17 @@ def test_a_cast_between_widths_needs_no_shared_memory(source, result):
     compiled = cast.compile(aligned_copy(np.zeros(4096), source), aligned_copy(np.zeros(4096), result))
     assert " 0 bytes of shared memory" in compiled.explain()
     assert [access.path for access in compiled.accesses] == ["vector", "vector"]
+
+
+@pytest.mark.parametrize("boundary, mode", [("clamp", "edge"), ("wrap", "wrap"), ("reflect", "reflect")])
+def test_inner_tiles_of_a_window_keep_vectors(device, checker, boundary, mode):
+    @ti.kernel
+    def padded(x: ti.View, out: ti.ViewMut):
+        at = 0, ti.block_id(0) * 64
+        out.write_checked(at, x.window((-1, -65), out.shape, boundary).read_checked(at, (4, 64)))
+
+    x = aligned_copy(np.arange(2 * 192).reshape(2, 192), np.float16)
+    out = aligned_copy(np.zeros((4, 448)), np.float16)
+    device.run(padded[7], x, out)
+    np.testing.assert_array_equal(out, np.pad(x, ((1, 1), (65, 191)), mode))
+    assert padded.compile(x, out).accesses[0].path == "vector"

@@ -103,3 +103,19 @@ def test_an_acquire_reads_even_if_its_old_value_is_unused():
         flags.atomic_max((1,), 1, order="acquire")
 
     assert atomics_in(signal.compile(np.zeros(2, np.int32))) == {"red.add.u32", "atom.max.s32"}
+
+
+@pytest.mark.parametrize("reads_back", [False, True])
+def test_sums_wait_for_each_other_only_if_something_reads_them(device, checker, reads_back):
+    @ti.kernel
+    def add_shifted(total: ti.ViewMut, last: ti.ViewMut, trips):
+        for trip in range(trips):
+            total.atomic_add((trip,), ti.full((128,), 1, ti.i32))
+        if reads_back:
+            last.write_checked((0,), total.read_checked((2,), (128,)))
+
+    total, last, expected = np.zeros(130, np.int32), np.zeros(128, np.int32), np.convolve([1] * 3, [1] * 128)
+    device.run(add_shifted.options(warps=4)[1], total, last, 3)
+    np.testing.assert_array_equal(total, expected)
+    np.testing.assert_array_equal(last, expected[2:] * reads_back)
+    assert ("gpu.barrier" in add_shifted.options(warps=4).compile(total, last, 3).ir("gpu")) == reads_back

@@ -75,6 +75,24 @@ def test_narrow_rows_cross_the_loop_in_the_words_that_were_loaded():
 
 
 @ti.kernel
+def column_sums(x: ti.View, out: ti.ViewMut, *, width: int):
+    total = ti.zeros((width,))
+    for row in range(x.shape[0]):
+        total += x.read_checked((row, 0), (width,))
+    out.write_checked((0,), total)
+
+
+@pytest.mark.parametrize("width, carried_words", [(2048, 16 + 8), (4096, 32)])
+def test_loading_early_does_not_cost_an_sm_its_32_warps(width, carried_words):
+    x, out = aligned_copy(np.zeros((2, width)), np.float16), aligned_copy(np.zeros(width), np.float32)
+    compiled = column_sums.options(warps=4).compile(x, out, width=width)
+    (loop,) = (line for line in compiled.ir("gpu").splitlines() if "scf.for" in line)
+    report = assemble(compiled.ptx)
+    assert loop.partition("->")[2].count(",") + 1 == carried_words
+    assert report.registers <= 64 and not report.spilled_bytes
+
+
+@ti.kernel
 def normalise(x: ti.View, out: ti.ViewMut, *, shape: tuple, copies: int):
     tiles = [x.read_checked((copy, 0), shape) for copy in ti.static_range(copies)]
     total = ti.sum(sum(tiles), axis=1, keepdims=True)

@@ -23,6 +23,8 @@ from tileir.dialect.folded_ops import (
 )
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import LOOPS, before, in_producer, ops_of, users, walks_tiles
+from tileir.dialect.types import is_view
+from tileir.dialect.view_ops import DimOp
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
 from tileir.passes.base import Pass
@@ -149,7 +151,7 @@ class _Inserter:
         if isinstance(op, LoadOp):
             yield from touch(op.array, Use.WRITE, Use.READ | Use.UNFENCED_READ)
         elif isinstance(op, (StoreOp, AtomicRmwOp)):
-            yield from touch(op.array, _ANY, Use.WRITE | Use.UNFENCED)
+            yield from touch(op.array, _NOTHING if self.is_only_added_to(op.array) else _ANY, Use.WRITE | Use.UNFENCED)
             if isinstance(op, AtomicRmwOp) and op.order != "relaxed":
                 # One thread's release or acquire covers the block's other accesses through a barrier.
                 everything = Region(False, -(2**63), 2**63)
@@ -180,6 +182,19 @@ class _Inserter:
         if isinstance(op, (ArriveOp, TmaLoadOp)):
             # A thread that is slow to see one phase end would miss it if the next one ended too.
             yield from touch(op.barrier, Use.READ)
+
+    def is_only_added_to(self, array: ir.Value) -> bool:
+        """Sums whose old values are unused need no order among themselves."""
+        indices = self.indices
+        if not indices.is_argument(array) or indices.ordering_atomics:
+            return False
+        group = indices.facts(array).alias_group
+        arrays = (other for other in indices.kernel.arguments if is_view(other.type))
+        accesses = (op for other in arrays if indices.facts(other).alias_group == group for op in users(other))
+        return all(
+            isinstance(op, DimOp) or (isinstance(op, AtomicRmwOp) and op.kind == "add" and not users(op.result))
+            for op in accesses
+        )
 
     def region(self, value: ir.Value) -> Region | None:
         """`None` for memory that needs no barrier: what nothing writes, a warp's own, and a pipe's."""

@@ -20,7 +20,7 @@ from tileir.dialect.verifier import walk
 
 _LEAST_ELEMENTS, _MOST_ELEMENTS = 4, 32
 """Of the largest tile, in a thread."""
-_COMFORTABLE_REGISTERS = 100
+_COMFORTABLE_REGISTERS = 116
 """For tiles. With its scalars a thread then has at most 128, and an SM holds 16 warps."""
 _WARP_ROW, _WARP_ROW_IN_A_LOOP = 1024, 256
 """The longest row that one warp reduces alone. A kernel that loops may have few blocks, and so needs the warps."""

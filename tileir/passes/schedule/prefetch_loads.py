@@ -16,7 +16,8 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, func, scf
 
-from tileir import dtypes
+from tileir import dtypes, targets
+from tileir.analysis.held_registers import held_registers
 from tileir.analysis.indices import Indices
 from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
 from tileir.dialect import functions
@@ -41,7 +42,11 @@ from tileir.passes.schedule.early_loads import is_repeatable, registers_of
 from tileir.targets import MAX_THREAD_REGISTERS
 
 _ALWAYS_SPARE, _MOST_BESIDE_DOTS, _MOST = 4, 16, 64
-"""Registers that a loop may carry: however full the thread is, in a loop of dots, and in any other."""
+"""Registers that a loop may carry: however full the thread is, in a kernel with dots, and in any other."""
+_OCCUPANCY_STEPS = {64: 28, 128: 84}
+"""A thread's registers at 32 and at 16 warps an SM, and how many of them tiles take before ptxas would want more."""
+_LEAST_SCALARS = 6
+"""Most of a thread's scalars lie in its warp's uniform registers."""
 
 Fetched = dict[LoadOp, ir.Value]
 """What some loads give in one trip."""
@@ -60,11 +65,29 @@ class PrefetchLoads(Pass, name="tile-prefetch-loads"):
         indices = Indices(kernel)
         if not (candidates := [found for loop in loops if (found := _Loop(loop, indices)).loads]):
             return
-        spare = _spare_registers(kernel)
-        for candidate in candidates:
-            most = _MOST_BESIDE_DOTS if ops_of(candidate.op, (MmaOp, WarpMmaOp)) else _MOST
-            candidate.prefetch(max(min(spare, most), _ALWAYS_SPARE))
+        if ops_of(kernel, (MmaOp, WarpMmaOp)):
+            budget = max(min(_spare_beside_dots(kernel), _MOST_BESIDE_DOTS), _ALWAYS_SPARE)
+            for candidate in candidates:
+                candidate.prefetch_smallest(budget)
+        else:
+            _prefetch_within_occupancy(kernel, candidates)
         erase_dead_ops(kernel)
+
+
+def _prefetch_within_occupancy(kernel: func.FuncOp, loops: list[_Loop]) -> None:
+    """Other warps hide a wait as well, and grids are sized for 32 or 16 warps an SM, so neither number is given up.
+
+    A loop that still waits for one load gains nothing from the others, so it takes all or none.
+    """
+    schedule, held = functions.schedule_of(kernel), held_registers(kernel)
+    most = min(schedule.launch_registers, MAX_THREAD_REGISTERS)
+    limit = min(next((step for step in _OCCUPANCY_STEPS if held + _LEAST_SCALARS <= step), most), most)
+    budget = max(min(limit - held - _LEAST_SCALARS, _MOST), _ALWAYS_SPARE)
+    added = max(loop.prefetch_all(budget) for loop in loops)
+    # ptxas takes all that a limit allows, so one is set only where it would otherwise go past it.
+    if limit < most and held + added >= _OCCUPANCY_STEPS[limit]:
+        warps_per_sm = targets.REGISTERS_PER_SM // (limit * targets.WARP)
+        functions.update_schedule(kernel, blocks_per_sm=warps_per_sm // schedule.warps)
 
 
 def _suits(loop: scf.ForOp) -> bool:
@@ -72,11 +95,15 @@ def _suits(loop: scf.ForOp) -> bool:
     return is_plain and not in_producer(loop) and not ops_of(loop, LOOPS)
 
 
-def _spare_registers(kernel: func.FuncOp) -> int:
+def _spare_beside_dots(kernel: func.FuncOp) -> int:
     schedule = functions.schedule_of(kernel)
     are_handed_over = schedule.producer_registers and functions.target_of(kernel).has_setmaxnreg
     limit = schedule.consumer_registers if are_handed_over else min(schedule.launch_registers, MAX_THREAD_REGISTERS)
     return limit - SCALAR_REGISTERS - peak_registers(kernel, schedule.warps)
+
+
+def _cost(distances: dict[LoadOp, int]) -> int:
+    return sum(registers_of(load) * distance for load, distance in distances.items())
 
 
 def _can_wait(load: LoadOp, indices: Indices) -> bool:
@@ -102,12 +129,20 @@ class _Loop:
                 sources.update(dict.fromkeys(inner.results, behind | {inner} if is_load else behind))
                 self._varying.update(inner.results if self._varying.intersection(local) else ())
 
-    def prefetch(self, budget: int) -> None:
-        """The smallest loads first, since each costs the same wait."""
+    def prefetch_all(self, budget: int) -> int:
+        """If they fit. Gives the registers that it took."""
+        distances = self._distances(set(self.loads))
+        if _cost(distances) > budget:
+            return 0
+        self._rewrite(distances)
+        return _cost(distances)
+
+    def prefetch_smallest(self, budget: int) -> None:
+        """As many loads as fit, since each saves the same wait."""
         chosen: set[LoadOp] = set()
         for load in sorted(self.loads, key=registers_of):
             distances = self._distances(chosen | {load} | self.loads[load])
-            if sum(registers_of(other) * distance for other, distance in distances.items()) <= budget:
+            if _cost(distances) <= budget:
                 chosen = set(distances)
         if chosen:
             self._rewrite(self._distances(chosen))
