@@ -9,7 +9,7 @@ from tileir.algebra.linear import ceil_log2
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import rearrange
-from tileir.language.arithmetic import where
+from tileir.language.arithmetic import maximum, minimum, where
 from tileir.language.promotion import FLOAT_RANGES, UNSIGNED
 from tileir.language.tile import Tile, as_tile, convert, static_flag, static_int
 from tileir.language.tracing import build
@@ -65,14 +65,21 @@ def _element(key: Tile, dtype: DType) -> Tile:
     return _from_bits(key ^ sign if dtype.kind == "signed" else key, dtype)
 
 
+def _greatest_magnitude(dtype: DType) -> int:
+    """The bits of the last float before the NaNs."""
+    return _sign_bit(dtype) - 1 - _negative_nans(dtype)
+
+
 def _tying_key(tile: Tile, descending: bool) -> Tile:
-    """A key that is the same for both zeros, and for all NaNs. A float's lies its magnitude away from the middle."""
+    """A key that is the same for both zeros, and for all NaNs. It selects nothing, since predicates are scarce."""
     if not _has_sign_bit(tile.dtype):
         return ~_key(tile) if descending else _key(tile)
-    bits, middle = _bits(tile), _sign_bit(tile.dtype)
-    if descending:
-        return where(tile != tile, 1, where(tile > 0, middle - bits, bits | middle))
-    return where(tile != tile, 2 * middle - 1, where(tile < 0, -bits, bits | middle))
+    bits, zero = _bits(tile), _greatest_magnitude(tile.dtype)
+    signed = _flip_negative(bits) + (bits >> bits.dtype.bits - 1)
+    if descending:  # the complement of the other, in as few instructions
+        ones = 2**bits.dtype.bits - 1
+        return maximum(ones - zero - signed, ones - (2 * zero + 1))
+    return minimum(signed + zero, 2 * zero + 1)
 
 
 def _words(key: Tile) -> list[Tile]:
@@ -105,11 +112,12 @@ def _stably_sorted(tile: Tile, axis: int, count: int, descending: bool) -> tuple
         words, tag = [word >> tag_bits], word & 2**tag_bits - 1
     else:
         *words, tag = _least([*words, tag], axis, count)
-    key = _joined(words, dtype)
+    key = ~_joined(words, dtype) if descending else _joined(words, dtype)
     if not signed:
-        return _element(~key if descending else key, dtype), tag.astype(dtypes.i64)
-    sign = _sign_bit(dtype)
-    bits = where(key < sign, -key, key) & sign - 1 | convert(tag, key.dtype) << dtype.bits - 1
+        return _element(key, dtype), tag.astype(dtypes.i64)
+    zero = _greatest_magnitude(dtype)
+    magnitude = where(key < zero, zero - key, where(key > 2 * zero, _sign_bit(dtype) - 1, key - zero))
+    bits = magnitude | convert(tag, key.dtype) << dtype.bits - 1
     return _from_bits(bits, dtype), (tag >> 1).astype(dtypes.i64)
 
 
