@@ -29,6 +29,8 @@ class Target:
     has_fp8_mma_sync: bool = False
     """It takes PTX 8.4, which would cost the targets that drivers for CUDA 12.0 run by default their fp8 dots."""
     has_dependent_launch: bool = False
+    has_tall_f64_mma: bool = False
+    """`mma.sync` on f64 takes 16 rows. Without it, 8."""
     has_vector_atomics: bool = False
     """Sums of 16 bytes of f32, f16 or bf16 in global memory. Without it there are pairs of f16, and no sum of bf16."""
 
@@ -69,6 +71,7 @@ _SM90 = _chip(
     has_fp8_casts=True,
     has_fp8_mma_sync=True,
     has_dependent_launch=True,
+    has_tall_f64_mma=True,
     has_vector_atomics=True,
 )
 HOPPER = _chip("sm_90a", _SM90, has_wgmma=True, has_setmaxnreg=True, has_fp8_mma_sync=False)

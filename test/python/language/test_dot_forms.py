@@ -1,9 +1,11 @@
-"""dot with batch axes, and tf32="x3"."""
+"""dot with batch axes, with tf32="x3", and on f64."""
 
 import numpy as np
 import pytest
 
 import tileir as ti
+
+from support.assembler import assemble
 
 pytestmark = pytest.mark.usefixtures("checker")
 
@@ -26,7 +28,7 @@ def run(device, a, b, c, **how):
     ("dtype", "total", "left", "right"),
     [
         (np.float16, np.float32, (2, 64, 32), (2, 32, 16)),
-        (np.float16, np.float32, (3, 1, 5, 19), (2, 19, 7)),
+        (np.float16, np.float32, (2, 1, 5, 19), (2, 19, 7)),
         (np.int8, np.int32, (3, 20, 33), (1, 1, 33, 9)),
         (np.float16, np.float32, (17, 16), (3, 16, 8)),
     ],
@@ -59,3 +61,26 @@ def test_three_tf32_dots_keep_special_values(device):
         expected = a[:, :1].astype(float) * b[:1]
     out, _ = run(device, a, b, np.zeros((64, 32), np.float32), tf32="x3")
     np.testing.assert_allclose(out, expected, rtol=2**-19)
+
+
+@ti.kernel
+def matmul(a: ti.View, b: ti.View, c: ti.ViewMut, *, shape, depth):
+    acc = ti.zeros(shape, ti.f64)
+    for k in range(0, a.shape[1], depth):
+        acc += a.read_checked((0, k), (shape[0], depth)) @ b.read_checked((k, 0), (depth, shape[1]))
+    c.write((0, 0), acc)
+
+
+@pytest.mark.parametrize(
+    ("shape", "depth", "order", "target"),
+    [((64, 32), 16, "C", None), ((37, 21), 10, "F", None), ((3, 5), 7, "C", "sm_80")],
+)
+def test_f64_keeps_every_bit_on_the_tensor_cores(device, shape, depth, order, target):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-(2**22), 2**22, size) for size in ((shape[0], 50), (50, shape[1])))
+    arrays = a.astype(float, order), b.astype(float, order), np.zeros(shape)
+    kernel = matmul.options(target=target)
+    device.run(kernel[1], *arrays, shape=shape, depth=depth)
+    np.testing.assert_array_equal(arrays[2], a @ b)
+    ptx = kernel.compile(*arrays, shape=shape, depth=depth).ptx
+    assert "row.col.f64" in ptx and not assemble(ptx).spilled_bytes

@@ -38,7 +38,7 @@ from tileir.lowering.host.atomics import atomic_if
 from tileir.lowering.launch import number_of, site_at
 from tileir.lowering.libraries import call_library
 from tileir.lowering.numbers import field
-from tileir.lowering.scalars import Int, advance, constant, i32, integer, pack, pointer, resize
+from tileir.lowering.scalars import Int, advance, byte_size, constant, i32, integer, pack, pointer, resize
 from tileir.lowering.to_gpu import PLAN, containers, entry_of, plan_of
 from tileir.passes.base import Pass
 from tileir.targets import WARP
@@ -283,13 +283,15 @@ class _HostKernel:
     def _fragments(self) -> ir.Value:
         """Where the registers of one ldmatrix or mma.sync lie while the model works on them."""
         with ir.InsertionPoint.at_block_begin(self._function.entry_block):
-            return llvm.alloca(pointer(), i32(10), integer(32), alignment=16)
+            return llvm.alloca(pointer(), i32(14), integer(32), alignment=16)
 
     def _mma_sync(self, op: MmaSyncOp) -> list[ir.Value]:
-        for number, fragment in enumerate((op.acc, op.a, op.b)):
-            llvm.store(fragment, advance(self._fragments, 16 * number))
-        self._call(op, "mma_sync", MMA_TYPES.index(op.element), self._fragments)
-        return [llvm.load(op.result_type, self._fragments)]
+        place = 0
+        for fragment in (op.acc, op.a, op.b):
+            llvm.store(fragment, advance(self._fragments, place), alignment=8)
+            place += byte_size(fragment.type)
+        self._call(op, "mma_sync", (*MMA_TYPES, "f64").index(op.element), self._fragments)
+        return [llvm.load(op.result_type, self._fragments, alignment=8)]
 
     def _printf(self, op: gpu.PrintfOp) -> list[ir.Value]:
         text, signature = op.format.value_bytes + b"\0", ir.Type.parse("!llvm.func<i32 (ptr, ...)>")

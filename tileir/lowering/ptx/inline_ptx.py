@@ -40,7 +40,7 @@ from tileir.lowering.scalars import (
     words_of,
 )
 
-_CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f"}
+_CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "f32": "f", "f64": "d"}
 _CACHE_QUALIFIERS = {
     "streaming": ".cs",
     "l2": ".cg",
@@ -237,6 +237,8 @@ def _arrive_if(op: ArriveIfOp) -> list[ir.Value]:
 
 def _mma_sync(op: MmaSyncOp) -> list[ir.Value]:
     """Marked as having effects, so that LLVM cannot sink it into a branch that only some lanes take."""
+    if op.element == "f64":
+        return _mma_sync_f64(op)
     sums, k = words_of(op.acc), targets.MMA_K_BYTES // _MMA_ITEM_BYTES.get(op.element, 1)
     total = "s32" if op.element in ("s8", "u8") else "f32"
     text = (
@@ -245,6 +247,19 @@ def _mma_sync(op: MmaSyncOp) -> list[ir.Value]:
     )
     made = _asm(text, [word.type for word in sums], [*words_of(op.a), *words_of(op.b), *sums], memory=True)
     return [vector.from_elements(op.result_type, made)]
+
+
+def _mma_sync_f64(op: MmaSyncOp) -> list[ir.Value]:
+    f64 = ir.F64Type.get()
+    a, b = words_of(llvm.bitcast(ir.VectorType.get([2], f64), op.a)), llvm.bitcast(f64, op.b)
+    if op.in_halves:
+        text = (
+            "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0, $1}, {$4}, {$6}, {$0, $1}; "
+            "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$2, $3}, {$5}, {$6}, {$2, $3};"
+        )
+    else:
+        text = "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {$0, $1, $2, $3}, {$4, $5}, {$6}, {$0, $1, $2, $3};"
+    return [vector.from_elements(op.result_type, _asm(text, [f64] * 4, [*a, b], words_of(op.acc), memory=True))]
 
 
 def _poll(op: PollOp) -> list[ir.Value]:

@@ -21,7 +21,7 @@ from tileir.passes.products.operands import untransposed
 from tileir.passes.products.prefetch import loads_behind, prefetched_bytes
 
 FP8 = (dtypes.e4m3, dtypes.e5m2)
-_ON_TENSOR_CORES = (dtypes.f16, dtypes.bf16, dtypes.i8, *FP8)
+_ON_TENSOR_CORES = (dtypes.f16, dtypes.bf16, dtypes.f64, dtypes.i8, *FP8)
 _MOST_COLUMNS_TO_SPLIT = 64
 
 
@@ -51,7 +51,9 @@ def takes_tensor_cores(dot: DotOp, kernel: func.FuncOp) -> bool:
 
 
 def takes_wgmma(dot: DotOp, kernel: func.FuncOp, warps: int) -> bool:
-    """Under half of wgmma's rows, mma.sync wastes less. It would have to widen fp8 first."""
+    """Under half of wgmma's rows, mma.sync wastes less. It would have to widen fp8 first. wgmma has no f64."""
+    if dtype_of(dot.a.type) == dtypes.f64:
+        return False
     is_tall = 2 * shape_of(dot.result_type)[0] > targets.WGMMA_M or dtype_of(dot.a.type) in FP8
     return functions.target_of(kernel).has_wgmma and warps >= targets.WARPGROUP_WARPS and is_tall
 

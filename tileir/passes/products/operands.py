@@ -56,14 +56,15 @@ class OperandBuffers:
             with before(ancestor_in(block_of(value), dot)), dot.location:
                 value = tile.convert(tile_type(shape_of(value.type), dtypes.f16), value)
         shape, dtype = shape_of(value.type), dtype_of(value.type)
-        transposable = padded is None or (dtype.itemsize == 2 and padded[0] % 8 == 0)
+        is_f64 = dtype == dtypes.f64  # which threads load one by one, from a buffer of any form
+        transposable = padded is None or is_f64 or (dtype.itemsize == 2 and padded[0] % 8 == 0)
         room = shape if padded is None else padded if k_axis else padded[::-1]
         buffer = whole_buffer_under(value, self._indices)
         if buffer is not None and _is_unchanged_until(value.owner, dot):
             view = ViewType.of(buffer)
             assert view.layout
             inner = view.layout.inner
-            suits = view.layout.swizzle and room[inner] == shape[inner] and room[k_axis] == shape[k_axis]
+            suits = (view.layout.swizzle or is_f64) and room[inner] == shape[inner] and room[k_axis] == shape[k_axis]
             if not isinstance(buffer.owner, SharedOp):  # a pipe's stage cannot grow
                 suits = suits and room == shape
             if padded is None or (suits and (transposable or inner == k_axis)):
@@ -71,7 +72,9 @@ class OperandBuffers:
                 buffer.set_type(dataclasses.replace(view, layout=layout).build())
                 return Operand(buffer, k_axis)
         inner = source_axis(value, self._indices) if transposable else k_axis
-        if padded is not None and inner != k_axis and room[inner] > _WIDEST_PANEL:  # narrower panels are much slower
+        if (
+            padded is not None and not is_f64 and inner != k_axis and room[inner] > _WIDEST_PANEL
+        ):  # narrower panels are much slower
             room = tuple(round_up(n, _WIDEST_PANEL) if axis == inner else n for axis, n in enumerate(room))
         zero_axis = k_axis if room[k_axis] != shape[k_axis] else None
         kind = buffer_type(shape, element_of(value.type), inner, room)

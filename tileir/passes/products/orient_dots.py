@@ -53,7 +53,7 @@ def _is_loaded(operand: ir.Value) -> bool:
 
 def _gains_from_transposing(dot: DotOp, indices: Indices) -> bool:
     (rows, columns), dtype = shape_of(dot.result_type), dtype_of(dot.a.type)
-    if not takes_tensor_cores(dot, indices.kernel) or not in_loop(dot):
+    if dtype == dtypes.f64 or not takes_tensor_cores(dot, indices.kernel) or not in_loop(dot):
         return False
     if columns % targets.WGMMA_M or rows > targets.WGMMA_MAX_N:
         return False

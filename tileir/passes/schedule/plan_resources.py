@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from mlir import ir
 from mlir.dialects import func
 
-from tileir import targets
+from tileir import dtypes, targets
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
@@ -19,7 +19,8 @@ from tileir.dialect.folded_ops import FillOp, LoadOp, StoreOp
 from tileir.dialect.functions import Schedule
 from tileir.dialect.pipe_ops import ReceiveOp, StageOp
 from tileir.dialect.structure import in_loop, ops_of, splits_roles
-from tileir.dialect.types import shape_of
+from tileir.dialect.types import dtype_of, shape_of
+from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import choose_vector
@@ -29,6 +30,7 @@ _MOST_BLOCKS = 4
 _LEAST_STAGES = 2
 _EXCHANGE_BYTES = 512  # for reductions and changes of layout, whose buffers come later
 _WIDE_ENOUGH = 128  # columns of one wgmma. A narrower one waits for its first operand
+_F64_FRAGMENT_REGISTERS = 48  # operands that are loaded ahead of their mma.sync
 _TMA_REGISTERS, _LEAST_TMA_REGISTERS = 40, 24
 _COPYING_REGISTERS, _LEAST_COPYING_REGISTERS = 104, 56
 
@@ -49,6 +51,8 @@ class PlanResources(Pass, name="tile-plan-resources"):
         copies = not all(isinstance(fill.value.owner, LoadOp) and fill.value.owner.path == "tma" for fill in fills)
         schedule = functions.schedule_of(kernel)
         registers = peak_registers(roles, schedule.warps) + SCALAR_REGISTERS
+        if any(dtype_of(op.result_type) == dtypes.f64 for op in ops_of(roles, WarpMmaOp)):
+            registers += _F64_FRAGMENT_REGISTERS
         chosen = replace(schedule, producer_registers=_COPYING_REGISTERS if copies else _TMA_REGISTERS)
         if not functions.hand_schedule_of(kernel) and not _keeps_tensor_cores_busy(kernel):
             options = _shared_sms(chosen, copies, functions.target_of(kernel))

@@ -31,7 +31,8 @@ void tileir_stmatrix(int32_t site, char* row, int32_t count, int32_t transpose, 
                      int32_t r3);
 void tileir_ldmatrix(int32_t site, char* row, int32_t count, int32_t transpose, int32_t* out);
 
-// mma_sync.cpp. `registers` are four sums, which it updates, four words of A and two of B. `type` is a `WgmmaType`.
+// mma_sync.cpp. `registers` are four sums, which it updates, four words of A and two of B. `type` is a `WgmmaType`,
+// or the number after those for f64, whose sums take two words each.
 void tileir_mma_sync(int32_t site, int32_t type, int32_t* registers);
 
 // mbarrier.cpp

@@ -1,6 +1,7 @@
 // mma.sync: a warp multiplies 16 rows by 8 columns, over 32 bytes of the summed axis.
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "machine.h"
 
@@ -11,6 +12,7 @@ namespace {
 constexpr int kRows = 16, kColumns = 8, kMaxK = 32;
 // Where each operand starts among a lane's registers.
 constexpr int kSums = 0, kA = 4, kB = 8;
+constexpr int kF64 = kU8 + 1;
 
 float half_value(uint32_t code) {
   const uint32_t exponent = code >> 10 & 31, fraction = code & 1023;
@@ -66,14 +68,31 @@ void multiply(int32_t* const* lanes, int type) {
   }
 }
 
+// The same places, with one f64 where a lane had its words of both halves.
+void multiply_f64(int32_t* const* lanes) {
+  struct {
+    double accumulator[4], a[2], b;
+  } own[kWarp];
+  for (int lane = 0; lane < kWarp; ++lane) std::memcpy(&own[lane], lanes[lane], sizeof own[lane]);
+  for (int lane = 0; lane < kWarp; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      const int g = lane / 4, column = 2 * (lane % 4) + i % 2;
+      double& sum = own[lane].accumulator[i];
+      for (int k = 0; k < 4; ++k) sum = std::fma(own[4 * g + k].a[i / 2], own[4 * column + k].b, sum);
+    }
+    std::memcpy(lanes[lane], own[lane].accumulator, sizeof own[lane].accumulator);
+  }
+}
+
 }  // namespace
 
 void tileir_mma_sync(int32_t site, int32_t type, int32_t* registers) {
   Thread& thread = *running_thread;
   Warp& warp = *thread.warp;
-  if (type < kF16 || type > kU8) fault("TileError", site, "mma.sync has no operands of type %d", type);
+  if (type < kF16 || type > kF64) fault("TileError", site, "mma.sync has no operands of type %d", type);
   warp.matrix_registers[thread.lane] = registers;
   meet(warp.meeting, thread, site, "mma.sync", kWarp, [&] {
+    if (type == kF64) return multiply_f64(warp.matrix_registers);
     (type == kTf32 ? multiply<1> : type <= kBf16 ? multiply<2> : multiply<4>)(warp.matrix_registers, type);
   });
 }
