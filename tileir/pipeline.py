@@ -31,6 +31,7 @@ from tileir.lowering.host.to_host import ADDRESS_SUFFIX, ConvertGpuToHost
 from tileir.lowering.ptx.to_nvvm import ConvertGpuToNvvm, emit_ptx
 from tileir.lowering.to_gpu import PLAN, TARGET, ConvertTileToGpu, containers, plan_of
 from tileir.passes import stages
+from tileir.passes.arithmetic.anchor_arithmetic import AnchorArithmetic
 from tileir.passes.arithmetic.choose_arithmetic import ChooseArithmetic
 from tileir.passes.base import Pass
 from tileir.passes.checking.add_checks import AddChecks
@@ -95,6 +96,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     ScheduleBlocks(),
     Simplify(),
     DeferStores(),
+    AnchorArithmetic(),
     # Placed tiles: where every element lives.
     AssignLayouts(),
     PrefetchLoads(),

@@ -26,3 +26,10 @@ class FlushingDivideOp(ElementwiseOp, mnemonic="flushing_divide"):
     result_type: ir.Type = result(F32S)
     lhs: ir.Value = operand(F32S)
     rhs: ir.Value = operand(F32S)
+
+
+class AnchorOp(ElementwiseOp, mnemonic="anchor"):
+    """`value` itself. What is computed from it is not lifted out of the branch or the loop that this is in."""
+
+    result_type: ir.Type = result(F32S)
+    value: ir.Value = operand(F32S)

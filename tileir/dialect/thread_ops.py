@@ -91,6 +91,14 @@ class SaturateOp(Op, mnemonic="thread_saturate"):
     value: ir.Value = operand(_F32)
 
 
+class DivideOp(Op, mnemonic="thread_divide"):
+    """`arith.divf` for a branch that is seldom taken. LLVM would lift that one out of the branch, and always run it."""
+
+    result_type: ir.Type = result(_F32, init=False)
+    lhs: ir.Value = operand(_F32)
+    rhs: ir.Value = operand(_F32)
+
+
 class NibblesOp(Op, mnemonic="thread_nibbles"):
     """For each of two words, the low and the high nibble of one byte, each XOR `flip`, in the halves of a word."""
 

@@ -15,6 +15,7 @@ from mlir import ir
 from mlir.dialects import arith, llvm, scf
 from mlir.dialects import math as math_ops
 
+from tileir.dialect.thread_ops import DivideOp
 from tileir.dialect.tile_ops import ApproximateOp
 from tileir.lowering.scalars import Int, bits_of, constant, fma, integer, like
 
@@ -35,7 +36,7 @@ def divide(dividends: Sequence[ir.Value], divisors: Sequence[ir.Value], flushing
     wanted = list(zip(dividends, divisors))
     pairs = list(dict.fromkeys(wanted))
     if len(pairs) == 1 or all(map(_is_power_of_two, set(divisors))):
-        quotients = _one_by_one(pairs)
+        quotients = [arith.divf(a, b) for a, b in pairs]
     elif 2 * len(set(divisors)) <= len(pairs):
         quotients = _by_shared_divisors(pairs, flushing)
     else:
@@ -47,10 +48,6 @@ def divide(dividends: Sequence[ir.Value], divisors: Sequence[ir.Value], flushing
 def _is_power_of_two(value: ir.Value) -> bool:
     """LLVM turns a division by such a constant into a multiplication."""
     return isinstance(value.owner, arith.ConstantOp) and abs(math.frexp(value.owner.value.value)[0]) == 0.5
-
-
-def _one_by_one(pairs: Pairs) -> list[ir.Value]:
-    return [arith.divf(a, b) for a, b in pairs]
 
 
 def _reciprocal(b: ir.Value) -> ir.Value:
@@ -79,7 +76,7 @@ def _or_one_by_one(is_safe: ir.Value, quotients: Callable[[], list[ir.Value]], p
     with ir.InsertionPoint(choice.then_block):
         scf.YieldOp(quotients())
     with ir.InsertionPoint(choice.else_block):
-        scf.YieldOp(_one_by_one(pairs))
+        scf.YieldOp([DivideOp(a, b).result for a, b in pairs])
     return list(choice.results)
 
 

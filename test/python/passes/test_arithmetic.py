@@ -9,6 +9,7 @@ import pytest
 import tileir as ti
 
 from support.accuracy import WIDTH, assert_within_ulp, map_rows, results, special_values, whole_range
+from support.assembler import assemble
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 EXPONENTS = [(-110, 92), (-104.5, -86), (88.7, 88.73), (-1, 1), (-0.02, 0.02)]
@@ -145,3 +146,28 @@ def test_fast_math_is_a_bool_and_can_be_turned_off():
     x, out = np.zeros(WIDTH, np.float32), np.zeros((1, WIDTH), np.float32)
     exact = map_rows.options(fast_math=True).options(fast_math=False)
     assert "sqrt.rn" in exact.compile(x, x, out, functions=(lambda x, y: ti.sqrt(x),)).ptx
+
+
+@ti.kernel
+def matmul_then(a: ti.View, b: ti.View, c: ti.ViewMut, *, finish):
+    row, column, acc = ti.block_id(0) * 128, ti.block_id(1) * 256, ti.zeros((128, 256))
+    for k in range(0, a.shape[1], 64):
+        acc = ti.dot(a.read_checked((row, k), (128, 64)), b.read_checked((k, column), (64, 256)), acc)
+    c.write_checked((row, column), finish(acc))
+
+
+@pytest.mark.parametrize("finish", [lambda x: x / 3, lambda x: x / (1 + ti.exp(-x))], ids=["scale", "silu"])
+def test_a_deferred_epilogue_neither_spills_nor_serialises(finish):
+    a = np.zeros((256, 256), ml_dtypes.bfloat16)
+    compiled = matmul_then.compile(a, a, a.copy(), finish=finish)
+    report = assemble(compiled.ptx)
+    assert (report.spilled_bytes, report.serialised) == (0, False), report.text
+
+
+def test_a_deferred_quotient_has_its_value(device):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((128 * 12, 64), (64, 256)))
+    c, finish = np.zeros((len(a), 256), np.float16), lambda x: x / 3
+    assert "tile.anchor" in matmul_then.compile(a, b, c, finish=finish).ir("gpu")
+    device.run(matmul_then[12, 1], a, b, c, finish=finish)
+    np.testing.assert_array_equal(c, finish(a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16))

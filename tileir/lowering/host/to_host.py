@@ -10,6 +10,7 @@ from mlir import ir
 from mlir.dialects import arith, builtin, func, gpu, llvm, math, memref, nvgpu, nvvm, scf
 
 from tileir import targets
+from tileir.dialect.arithmetic_ops import AnchorOp
 from tileir.dialect.builders import inside
 from tileir.dialect.checker_ops import TellOp
 from tileir.dialect.declaration import error
@@ -18,6 +19,7 @@ from tileir.dialect.thread_ops import (
     MMA_TYPES,
     ArriveIfOp,
     AtomicIfOp,
+    DivideOp,
     LoadIfOp,
     NarrowOp,
     NibblesOp,
@@ -150,6 +152,8 @@ class _HostKernel:
             # Upstream would compute these two as their names say, and lose every digit near 0.
             math.ExpM1Op: lambda op: call_library("expm1", op, self._top),
             math.Log1pOp: lambda op: call_library("log1p", op, self._top),
+            DivideOp: lambda op: [arith.divf(op.lhs, op.rhs)],
+            AnchorOp: lambda op: [op.value],
             SaturateOp: host_floats.saturate,
             LoadIfOp: _load_if,
             StoreIfOp: _store_if,

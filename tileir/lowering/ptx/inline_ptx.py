@@ -9,10 +9,12 @@ from mlir import ir
 from mlir.dialects import arith, llvm, nvvm, vector
 
 from tileir import dtypes, targets, user_ptx
+from tileir.dialect.arithmetic_ops import AnchorOp
 from tileir.dialect.declaration import source_line
 from tileir.dialect.thread_ops import (
     ArriveIfOp,
     AtomicIfOp,
+    DivideOp,
     LoadIfOp,
     NarrowOp,
     NibblesOp,
@@ -281,6 +283,8 @@ SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     WidenOp: _widen,
     WidenPairOp: _widen_pair,
     ApproximateOp: _approximate,
+    DivideOp: lambda op: _asm("div.rn.f32 $0, $1, $2;", [op.result_type], [op.lhs, op.rhs]),
+    AnchorOp: lambda op: _asm("", [op.result_type], [], [op.value]),
     SaturateOp: lambda op: _asm("cvt.sat.f32.f32 $0, $1;", [op.result_type], [op.value]),
     InlinePtxOp: _users_own,
     WgmmaOp: _wgmma,
