@@ -12,7 +12,7 @@ from tileir import arrays, targets
 from tileir.arrays import Array
 from tileir.dtypes import DType
 from tileir.errors import LaunchError
-from tileir.frameworks import allocation
+from tileir.frameworks import allocation, replay
 from tileir.frameworks.spans import meeting_distances
 from tileir.language import arguments
 from tileir.language.views.base import stack_of
@@ -192,6 +192,10 @@ class Call:
     def result(self, number: int = 0) -> Any:
         value, is_new = self._outputs[number]
         return allocation.finished(self._home, value) if is_new else value
+
+    def results(self) -> tuple[Any, ...]:
+        """Every output. The tuple is made by a step, so that a replay can make it too."""
+        return replay.step(lambda *values: values, *map(self.result, range(len(self._outputs))))
 
     def scratch(self, shape: Shape, dtype: DType) -> Operand:
         """From the framework whose stream the call uses, as its allocator reuses memory in that stream's order."""

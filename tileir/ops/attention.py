@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-import numbers
 from typing import Any
 
 import tileir as ti
 from tileir.frameworks import replay
-from tileir.frameworks.operands import Call, Operand, Shape, overlaps
+from tileir.frameworks.operands import Call, Shape, overlaps
+from tileir.ops.attention_operands import HEAD_DIMS, check_inputs, checked_scale, operand_type
 from tileir.ops.copy import apart
-from tileir.ops.tiling import cdiv, common_type, covering, unravel
+from tileir.ops.tiling import cdiv, covering, unravel
 
 _MANY_KEYS = 2048
-_HEAD_DIMS = (32, 64, 96, 128, 192, 256)
 _LEAST_FACTOR = 2.0**-126  # a masked score is -inf, and must stay so when scaled
-
-
-def _operand_type(q: ti.DType, k: ti.DType, v: ti.DType) -> ti.DType:
-    """The weights are rounded to this type too, and fp8 would be too coarse for them."""
-    dtype = common_type(common_type(q, k), v)
-    return dtype if dtype.itemsize > 1 else ti.bf16
 
 
 @replay.kernel
@@ -39,7 +32,7 @@ def attend(
     tile: Shape,
 ) -> None:
     bm, bn, dim, value_dim = tile
-    dtype = _operand_type(q.dtype, k.dtype, v.dtype)
+    dtype = operand_type(q.dtype, k.dtype, v.dtype)
     batch, head = unravel(ti.block_id(1), q.shape[:2])
     kv_head = head // (q.shape[1] // k.shape[1])
     i = (ti.grid_size(0) - 1 - ti.block_id(0) if causal else ti.block_id(0)) * bm  # the longest rows start first
@@ -87,7 +80,7 @@ def choose_tile(
     has_wgmma: bool,
 ) -> Shape:
     """The queries and keys of a step, and the padded head dimensions. `heads` counts those of the whole batch."""
-    dim, value_dim = covering(dim, _HEAD_DIMS), covering(value_dim, _HEAD_DIMS)
+    dim, value_dim = covering(dim, HEAD_DIMS), covering(value_dim, HEAD_DIMS)
     is_wide = max(dim, value_dim) > 128
     if dtype == ti.f32:
         return 32 if is_wide else 64, 16 if is_wide and not has_wgmma else 32, dim, value_dim
@@ -118,12 +111,9 @@ def attention(
     """
     call = Call("attention")
     inputs = [call.input("q", q), call.input("k", k), call.input("v", v)]
-    dtype = _check_inputs(call, *inputs)
+    dtype = check_inputs(call, *inputs)
     (batch, heads, queries, dim), value_dim = inputs[0].shape, inputs[2].shape[3]
-    if scale is None:
-        scale = max(dim, 1) ** -0.5
-    elif not isinstance(scale, numbers.Real):
-        raise call.refusal(f"`scale` must be a number, not {type(scale).__name__}")
+    scale = checked_scale(call, scale, dim)
     if kv_lens is not None:
         inputs.append(lengths := call.input("kv_lens", kv_lens))
         if lengths.shape != (batch,) or not lengths.dtype.is_integer:
@@ -150,28 +140,8 @@ def attention(
         call.sm_count,
         call.target.has_wgmma,
     )
-    arguments = q, k, v, outputs[0].value, lse, rest[0] if rest else None, float(scale)
+    arguments = q, k, v, outputs[0].value, lse, rest[0] if rest else None, scale
     call.on_stream(attend)[cdiv(queries, tile[0]), batch * heads](
-        *arguments, causal=bool(causal), negative_scale=float(scale) < 0, tile=tile
+        *arguments, causal=bool(causal), negative_scale=scale < 0, tile=tile
     )
     return call.result()
-
-
-def _check_inputs(call: Call, q: Operand, k: Operand, v: Operand) -> ti.DType:
-    broken = None
-    if not len(q.shape) == len(k.shape) == len(v.shape) == 4:
-        broken = "each must be (batch, heads, tokens, dim)"
-    elif k.shape[:3] != v.shape[:3]:
-        broken = "`k` and `v` must agree in batch, heads and tokens"
-    elif (q.shape[0], q.shape[3]) != (k.shape[0], k.shape[3]):
-        broken = "`q` and `k` must agree in batch and dim"
-    elif q.shape[1] % k.shape[1] if k.shape[1] else q.shape[1]:
-        broken = "the heads of `q` must be a multiple of those of `k`"
-    elif max(q.shape[3], v.shape[3]) > _HEAD_DIMS[-1]:
-        broken = f"a head dimension is at most {_HEAD_DIMS[-1]}"
-    if broken:
-        raise call.refusal(f"`q`, `k` and `v` have the shapes {q.shape}, {k.shape} and {v.shape}, and {broken}")
-    dtype = _operand_type(q.dtype, k.dtype, v.dtype)
-    if dtype not in (ti.f16, ti.bf16, ti.f32):
-        raise call.refusal(f"it takes floats of up to 32 bits, and got {q.dtype}, {k.dtype} and {v.dtype}")
-    return dtype
