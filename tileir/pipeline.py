@@ -75,8 +75,8 @@ TILE_PASSES: tuple[Pass, ...] = (
     AdoptRoles(),
     Simplify(),
     ChooseArithmetic(),
-    PlaceBounds(),
     SplitInteriors(),
+    PlaceBounds(),
     Simplify(),
     # Logical tiles: who moves the data, and when.
     OrientDots(),

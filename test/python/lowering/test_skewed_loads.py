@@ -67,3 +67,5 @@ def test_inner_tiles_of_a_window_keep_vectors(device, checker, boundary, mode):
     device.run(padded[7], x, out)
     np.testing.assert_array_equal(out, np.pad(x, ((1, 1), (65, 191)), mode))
     assert padded.compile(x, out).accesses[0].path == "vector"
+    margin = ti.view(x).window((-8, -8), (18, 208), boundary)
+    assert taps.compile(margin, out[None], distances=(0,), fill=0).accesses[0].path == "vector"

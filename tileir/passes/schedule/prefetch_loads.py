@@ -17,10 +17,12 @@ from mlir import ir
 from mlir.dialects import arith, func, scf
 
 from tileir import dtypes, targets
+from tileir.analysis.arena import footprint
 from tileir.analysis.held_registers import held_registers
 from tileir.analysis.indices import Indices
 from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
 from tileir.dialect import functions
+from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.builders import clone_with
 from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.remarks import AHEAD_IN_REGISTERS, remark
@@ -41,8 +43,8 @@ from tileir.passes.base import Pass
 from tileir.passes.schedule.early_loads import is_repeatable, registers_of
 from tileir.targets import MAX_THREAD_REGISTERS
 
-_ALWAYS_SPARE, _MOST_BESIDE_DOTS, _MOST = 4, 16, 64
-"""Registers that a loop may carry: however full the thread is, in a kernel with dots, and in any other."""
+_ALWAYS_SPARE, _MOST_BESIDE_ARITHMETIC, _MOST = 4, 16, 64
+"""Registers that a loop may carry: however full the thread is, beside dots or much arithmetic, and otherwise."""
 _OCCUPANCY_STEPS = {64: 28, 128: 84}
 """A thread's registers at 32 and at 16 warps an SM, and how many of them tiles take before ptxas would want more."""
 _LEAST_SCALARS = 6
@@ -66,7 +68,7 @@ class PrefetchLoads(Pass, name="tile-prefetch-loads"):
         if not (candidates := [found for loop in loops if (found := _Loop(loop, indices)).loads]):
             return
         if ops_of(kernel, (MmaOp, WarpMmaOp)):
-            budget = max(min(_spare_beside_dots(kernel), _MOST_BESIDE_DOTS), _ALWAYS_SPARE)
+            budget = max(min(_spare_beside_dots(kernel), _MOST_BESIDE_ARITHMETIC), _ALWAYS_SPARE)
             for candidate in candidates:
                 candidate.prefetch_smallest(budget)
         else:
@@ -81,13 +83,19 @@ def _prefetch_within_occupancy(kernel: func.FuncOp, loops: list[_Loop]) -> None:
     """
     schedule, held = functions.schedule_of(kernel), held_registers(kernel)
     most = min(schedule.launch_registers, MAX_THREAD_REGISTERS)
-    limit = min(next((step for step in _OCCUPANCY_STEPS if held + _LEAST_SCALARS <= step), most), most)
+    limit, crowded = next(
+        ((s, near) for s, near in _OCCUPANCY_STEPS.items() if held + _LEAST_SCALARS <= s), (most, most)
+    )
+    threads, buffers = schedule.warps * targets.WARP, sum(footprint(op)[0] for op in ops_of(kernel, SharedOp))
+    blocks = max(targets.REGISTERS_PER_SM // (limit * threads), 1)
+    while blocks > 1 and functions.target_of(kernel).share_of_sm(blocks) < buffers:
+        blocks -= 1
+    limit = min(targets.REGISTERS_PER_SM // (blocks * threads), most)
     budget = max(min(limit - held - _LEAST_SCALARS, _MOST), _ALWAYS_SPARE)
     added = max(loop.prefetch_all(budget) for loop in loops)
     # ptxas takes all that a limit allows, so one is set only where it would otherwise go past it.
-    if limit < most and held + added >= _OCCUPANCY_STEPS[limit]:
-        warps_per_sm = targets.REGISTERS_PER_SM // (limit * targets.WARP)
-        functions.update_schedule(kernel, blocks_per_sm=warps_per_sm // schedule.warps)
+    if limit < most and held + added >= crowded:
+        functions.update_schedule(kernel, blocks_per_sm=blocks)
 
 
 def _suits(loop: scf.ForOp) -> bool:
@@ -132,7 +140,9 @@ class _Loop:
     def prefetch_all(self, budget: int) -> int:
         """If they fit. Gives the registers that it took."""
         distances = self._distances(set(self.loads))
-        if _cost(distances) > budget:
+        # Tiles that many threads hold copies of feed much arithmetic, under which other warps' waits are hidden.
+        are_copies = all(layout and layout.copy_mask for layout in (layout_of(load.result_type) for load in distances))
+        if _cost(distances) > (min(budget, _MOST_BESIDE_ARITHMETIC) if are_copies else budget):
             return 0
         self._rewrite(distances)
         return _cost(distances)

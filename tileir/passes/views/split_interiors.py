@@ -38,13 +38,29 @@ class _Interior:
 
     def __init__(self, expr: Expr) -> None:
         self.tests: list[Expr] = []
-        self.expr = expr.rewritten(self._plain)
+        self._replaced: dict[Atom, Expr] = {}
+        self.expr = expr.rewritten(self._note)
+
+    def applied_to(self, other: Expr) -> Expr:
+        """`other`, as it is where the tests hold."""
+
+        def rewrite(atom: Atom) -> Expr | None:
+            if atom in self._replaced or not atom.args:
+                return self._replaced.get(atom)
+            return atom.rebuilt(tuple(map(self.applied_to, atom.args)))
+
+        return other.rewritten(rewrite)
+
+    def _note(self, atom: Atom) -> Expr | None:
+        if (plain := self._plain(atom)) is not None:
+            self._replaced[atom] = plain
+        return plain
 
     def _plain(self, atom: Atom) -> Expr | None:
         wraps = isinstance(atom, Division) and atom.remainder and not atom.positive
         if not atom.expr.axes or not (wraps or isinstance(atom, Extremum)):
             return None
-        a, b = (arg.rewritten(self._plain) for arg in atom.args)
+        a, b = (arg.rewritten(self._note) for arg in atom.args)
         if isinstance(atom, Extremum):
             rising, other = (a, b) if _rising_axis(a) else (b, a)
             self.tests.append(at_least(rising, other) if atom.largest else at_least(other, rising))
@@ -68,16 +84,18 @@ def _split(load: LoadOp, indices: Indices) -> bool:
     if not column.tests or along is None or along.extent < _LEAST_ROW:
         return False
     is_interior = bounds.holds_everywhere(product(column.tests))
-    if is_interior is None or is_interior == 0 or not all(map(build.can_build, (is_interior, column.expr))):
+    mask = Expr.of(1) if load.mask is None else column.applied_to(indices[load.mask])
+    if is_interior is None or is_interior == 0 or not all(map(build.can_build, (is_interior, column.expr, mask))):
         return False
     with before(load):
         coords = list(load.coords)
         (coords[unit_axis],) = build.tiles([column.expr], shape)
+        plain_mask = build.mask(mask, shape)
         choice = scf.IfOp(build.condition(is_interior), [load.result_type], has_else=True)
         with ir.InsertionPoint(choice.then_block):
             plain = clone_with(load, list(load.operands), [load.result_type])
             scf.YieldOp([plain.result])
-        plain.replace(coords=coords)
+        plain.replace(coords=coords, mask=plain_mask)
         with ir.InsertionPoint(choice.else_block):
             scf.YieldOp([clone_with(load, list(load.operands), [load.result_type]).result])
     load.result.replace_all_uses_with(choice.result)
