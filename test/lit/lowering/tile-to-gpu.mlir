@@ -26,13 +26,16 @@ func.func @unchecked_copy(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y})
   return
 }
 
-// A tile that lies inside takes plain loads. One at the edge pays one predicated load, which holds the select.
+// A short tile pays one predicated load, which holds the select. A long one that lies inside takes plain loads.
 // CHECK-LABEL: gpu.func @tile_masked_stack
+// CHECK-NOT: scf.if
+// CHECK: "tile.thread_load_if"
+// CHECK-NOT: {{thread_load_if|arith.select}}
 // CHECK: scf.if
 // CHECK-NOT: thread_load_if
 // CHECK: llvm.load
 // CHECK: } else {
-// CHECK: "tile.thread_load_if"
+// CHECK-COUNT-8: "tile.thread_load_if"
 // CHECK-NOT: {{thread_load_if|arith.select}}
 // CHECK: gpu.return
 func.func @masked_stack(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y}, %n: i64, %fill: f32) attributes {tile.options = {warps = 1}} {
@@ -42,7 +45,9 @@ func.func @masked_stack(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y}, %
   %1 = "tile.window"(%0, %c3, %n) {operandSegmentSizes = array<i32: 1, 1, 1>} : (!in, i64, i64) -> !in
   %2 = "tile.window"(%1, %c3, %n) {operandSegmentSizes = array<i32: 1, 1, 1>} : (!in, i64, i64) -> !in
   %3 = "tile.read_masked"(%2, %fill, %c0) : (!in, f32, i64) -> tensor<32xf32>
+  %4 = "tile.read_masked"(%2, %fill, %c0) : (!in, f32, i64) -> tensor<256xf32>
   "tile.write"(%y, %3, %c0) {mode = "unchecked"} : (!out, tensor<32xf32>, i64) -> ()
+  "tile.write"(%y, %4, %c3) {mode = "unchecked"} : (!out, tensor<256xf32>, i64) -> ()
   return
 }
 

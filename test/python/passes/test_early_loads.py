@@ -49,6 +49,21 @@ def test_memory_that_the_loop_writes_is_not_read_early(device, checker):
     np.testing.assert_array_equal(x, expected)
 
 
+@pytest.mark.parametrize("is_aliased", [False, True])
+def test_a_load_passes_only_stores_to_other_memory(device, checker, is_aliased):
+    @ti.kernel
+    def update(first: ti.ViewMut, second: ti.ViewMut):
+        first.write_checked((0,), first.read_checked((0,), (128,)) + 1)
+        second.write_checked((0,), second.read_checked((0,), (128,)) * 2)
+
+    first = aligned_copy(np.arange(128), np.float32)
+    second = first if is_aliased else aligned_copy(first, np.float32)
+    device.run(update[1], first, second)
+    np.testing.assert_array_equal(second, (np.arange(128) + is_aliased) * 2)
+    ptx = update.compile(first, second).ptx
+    assert (ptx.rindex("ld.global") < ptx.index("st.global")) != is_aliased
+
+
 @ti.kernel
 def scaled_dots(a: ti.View, b: ti.View, scales: ti.View, out: ti.ViewMut):
     acc = ti.zeros((64, 16))

@@ -24,7 +24,7 @@ _MOST_REGISTERS = 64
 class GroupLoads(Pass, name="tile-group-loads"):
     """Start independent loads together, before the arithmetic on the first, so that a thread waits once for all.
 
-    Each load has a branch for tiles at the edge, and ptxas moves nothing across those.
+    Loads and their reports branch for tiles at the edge, and ptxas moves nothing across a branch.
     """
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
@@ -63,7 +63,8 @@ def _needed_among(
     load: LoadOp, passed: list[ir.OpView], group: list[LoadOp], indices: Indices
 ) -> list[ir.OpView] | None:
     """The ops that must move with `load`, last first, or `None` if it cannot go before the rest."""
-    if any(isinstance(op, StoreOp) for op in passed) and not indices.is_constant_memory(load.array, until=load):
+    written = (op.array for op in passed if isinstance(op, StoreOp) and indices.is_argument(op.array))
+    if any(indices.facts(array).alias_group == indices.facts(load.array).alias_group for array in written):
         return None
     needed, moving = set(load.operands), []
     for op in reversed(passed):
