@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import tile as tiles
 from tileir.language import unsettled
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import UNSIGNED, Strength, Typed, check_literal, common_type, promote, settled
 from tileir.language.tracing import build, emit, warn
 

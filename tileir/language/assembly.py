@@ -5,17 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mlir import ir
-from mlir.dialects import arith, func
-
-from tileir import dialect, dtypes, user_ptx
-from tileir.dialect.builders import broadcast, lifted
-from tileir.dialect.declaration import source_line
-from tileir.dialect.structure import is_elementwise
+from tileir import dtypes, user_ptx
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import tile as tiles
 from tileir.language import tracing
+from tileir.language.lazy import arith, dialect, func, ir
 from tileir.language.outlining import outline
 from tileir.language.promotion import UNSIGNED, Strength, as_dtype, settled
 from tileir.language.tile import Tile, describe
@@ -89,11 +84,11 @@ def _twins_results(
         place = trace.placement()
         with place["ip"], place["loc"]:
             if isinstance(op, func.ReturnOp):
-                results = [broadcast(known[value], shape) for value in op.operands]
-            elif is_elementwise(op) or isinstance(op, arith.ConstantOp):
-                known.update(zip(op.results, lifted(op, [known[value] for value in op.operands])))
+                results = [dialect.builders.broadcast(known[value], shape) for value in op.operands]
+            elif dialect.structure.is_elementwise(op) or isinstance(op, arith.ConstantOp):
+                known.update(zip(op.results, dialect.builders.lifted(op, [known[value] for value in op.operands])))
             else:
                 message = f"inline_ptx: the twin can only do arithmetic on its arguments, not {op.operation.name}"
-                raise CompileError(message, source_line(op))
+                raise CompileError(message, dialect.declaration.source_line(op))
     trace.drop_functions(kept)
     return [Tile(value, kind, shape) for value, kind in zip(results, kinds)]

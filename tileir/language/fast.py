@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.errors import CompileError
+from tileir.language.lazy import dialect
 from tileir.language.promotion import Strength, settled
 from tileir.language.tile import Tile, as_tile, convert, typed
 from tileir.language.tracing import build

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.errors import CompileError
 from tileir.language import rearrange, unsettled
 from tileir.language import tile as tiles
+from tileir.language.lazy import dialect
 from tileir.language.tracing import build
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.errors import CompileError
 from tileir.language import tracing
+from tileir.language.lazy import dialect
 from tileir.language.tile import Tile, as_value, convert, describe, index_scalar, operand, static_int, typed
 
 

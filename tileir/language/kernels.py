@@ -9,18 +9,15 @@ from types import TracebackType
 from typing import Any
 
 import numpy as np
-from mlir import ir
-from mlir.dialects import func
 
-from tileir import dialect, dtypes, targets
+from tileir import dtypes, targets
 from tileir.arrays import Array, ArrayList
-from tileir.dialect import functions
-from tileir.dialect.types import is_list
 from tileir.dtypes import DType
 from tileir.errors import CompileError, SourceLine, TileError, user_line
 from tileir.facts import ArrayFacts, IntFacts, Options
 from tileir.language import arguments, mistakes, tracing
 from tileir.language.flow.rewrite import rewritten
+from tileir.language.lazy import dialect, func, functions, ir
 from tileir.language.parameters import Parameter, parameters
 from tileir.language.promotion import Strength
 from tileir.language.tile import Tile, describe
@@ -66,7 +63,7 @@ def _leaf(
         scalar._divisor = facts.divisor if isinstance(facts, IntFacts) else 1
         return scalar
     known = facts if isinstance(facts, ArrayFacts) else ArrayFacts()
-    return (ViewList if is_list(value.type) else Argument)(value, *leaf_type, known, read_only_reason)
+    return (ViewList if dialect.types.is_list(value.type) else Argument)(value, *leaf_type, known, read_only_reason)
 
 
 def _run(

@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.dtypes import DType
 from tileir.language import unsettled
 from tileir.language.arithmetic import absolute, apply, as_float, maximum, minimum, warn_of_fp8, where
+from tileir.language.lazy import dialect
 from tileir.language.promotion import promote
 from tileir.language.tile import Tile, as_tile, as_value, convert, typed
 from tileir.language.tracing import build

@@ -7,11 +7,12 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
-from tileir import dialect, dtypes, targets
+from tileir import dtypes, targets
 from tileir.dtypes import accumulator_dtype
 from tileir.errors import CompileError
 from tileir.language import arithmetic, rearrange
 from tileir.language import tile as tiles
+from tileir.language.lazy import dialect
 from tileir.language.promotion import Strength
 from tileir.language.tracing import build
 

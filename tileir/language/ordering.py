@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.algebra.linear import ceil_log2
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import rearrange
 from tileir.language.arithmetic import maximum, minimum, where
+from tileir.language.lazy import dialect
 from tileir.language.promotion import FLOAT_RANGES, UNSIGNED
 from tileir.language.tile import Tile, as_tile, convert, static_flag, static_int
 from tileir.language.tracing import build

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mlir import ir
-from mlir.dialects import func
-
-from tileir import dialect
 from tileir.dtypes import DType
 from tileir.language import tracing
+from tileir.language.lazy import dialect, func, ir
 from tileir.language.promotion import Strength
 from tileir.language.tile import Tile
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.errors import CompileError
 from tileir.language import remedies, tracing
 from tileir.language.flow.loops import repeat
+from tileir.language.lazy import dialect
 from tileir.language.tile import Tile, broadcast, broadcast_shapes, convert, spelled
 from tileir.language.views.hardware import allocate
 

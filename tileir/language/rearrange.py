@@ -7,11 +7,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import gathering, unsettled
 from tileir.language import tile as tiles
+from tileir.language.lazy import dialect
 from tileir.language.promotion import as_dtype, promote, settled
 from tileir.language.tracing import build, refusal
 

@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import rearrange
 from tileir.language.arithmetic import where
+from tileir.language.lazy import dialect
 from tileir.language.outlining import outline
 from tileir.language.promotion import UNSIGNED, Strength
 from tileir.language.tile import Tile, as_tile, as_tuple, as_value, convert, describe, static_flag, typed

@@ -6,12 +6,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from mlir import ir
-
-from tileir import dialect, dtypes, targets
+from tileir import dtypes, targets
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import arithmetic, erased, matrix, rearrange, remedies, tracing, unsettled
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import Number, Strength, Typed, as_dtype, as_number, check_literal, literal_type
 from tileir.language.tracing import Traced, build, emit
 

@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, targets
+from tileir import targets
 from tileir.errors import CompileError, LaunchError, SourceLine, TileError
+from tileir.language.lazy import dialect, ir
 
 LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _OPS_BEFORE_PROJECTING = 2**13

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.errors import CompileError
 from tileir.language import tracing
+from tileir.language.lazy import dialect
 from tileir.language.printing import CONVERSIONS, as_word, holds_tile
 from tileir.language.tile import Tile, broadcast_shapes, operand, spelled
 from tileir.launch_plan import STATUS_WORDS

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mlir import ir
-
 from tileir import dtypes
-from tileir.dialect.declaration import Effect, Op
 from tileir.errors import CompileError
 from tileir.language import tracing
 from tileir.language.flow import merging
@@ -16,6 +13,7 @@ from tileir.language.flow.jumps import RETURNED
 from tileir.language.flow.merging import ANYTHING, UNBOUND, Carried, Mismatch
 from tileir.language.flow.slots import Slot
 from tileir.language.flow.state import State, Variables
+from tileir.language.lazy import dialect, ir
 from tileir.language.tile import Tile, Value, convert, operand
 
 _Choice = tuple[Carried, Value, Value]
@@ -129,10 +127,10 @@ def _can_speculate(op: ir.OpView, is_elementwise: bool) -> bool:
     """Whether `op` may run on the path that does not ask for it."""
     if op.regions or any(isinstance(kind, ir.RankedTensorType) for kind in op.results.types):
         return False
-    if not isinstance(op, Op):
+    if not isinstance(op, dialect.declaration.Op):
         return True
     if is_elementwise:
-        return op.effect != Effect.WRITE and getattr(op, "mode", "checked") == "checked"
+        return op.effect != dialect.declaration.Effect.WRITE and getattr(op, "mode", "checked") == "checked"
     return op.OPERATION_NAME in ("tile.convert", "tile.floor_div", "tile.floor_mod", "tile.block_id", "tile.grid_size")
 
 

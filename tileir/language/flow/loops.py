@@ -8,9 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, dtypes, targets
+from tileir import dtypes, targets
 from tileir.errors import CompileError
 from tileir.language import tracing
 from tileir.language.arithmetic import cdiv
@@ -19,6 +17,7 @@ from tileir.language.flow.branches import branch
 from tileir.language.flow.merging import UNBOUND, Carried, Mismatch
 from tileir.language.flow.slots import Slot, cells_of
 from tileir.language.flow.state import State, Variables
+from tileir.language.lazy import dialect, ir
 from tileir.language.tile import (
     Index,
     Tile,

@@ -13,11 +13,10 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.dtypes import DType
 from tileir.language import tracing
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import Strength, Typed, as_number, category, promote
 from tileir.language.tile import Shape, Tile, Value, as_value, describe, operand, shape_of, typed
 from tileir.language.views import choices

@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, dtypes
-from tileir.dialect.access_ops import BITWISE_ATOMICS, CACHE_HINTS
+from tileir import dtypes
 from tileir.errors import CompileError
 from tileir.language import tracing
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import Strength, category, settled
 from tileir.language.rearrange import iota
 from tileir.language.tile import (
@@ -125,9 +123,9 @@ def _masked(stack: ir.Value, what: str, mask: Any, shape: Shape) -> ir.Value:
 
 
 def _cache_hint(what: str, cache: Any) -> str | None:
-    if cache is not None and not (isinstance(cache, str) and cache in CACHE_HINTS):
+    if cache is not None and not (isinstance(cache, str) and cache in dialect.access_ops.CACHE_HINTS):
         given = repr(cache) if isinstance(cache, str) else describe(cache)
-        raise CompileError(f"{what}: `cache` must be None or one of {CACHE_HINTS}, got {given}")
+        raise CompileError(f"{what}: `cache` must be None or one of {dialect.access_ops.CACHE_HINTS}, got {given}")
     return cache
 
 
@@ -181,7 +179,7 @@ def atomic(view: View, kind: str, pos: Any, tile: Any, order: str, mask: Any, ex
     dtype = view.dtype
     if order not in _ORDERS:
         raise CompileError(f"{what}: the order must be one of {_ORDERS}, got {order!r}")
-    if kind in BITWISE_ATOMICS and not dtype.is_integer:
+    if kind in dialect.access_ops.BITWISE_ATOMICS and not dtype.is_integer:
         raise CompileError(f"{what} works on integers, and this view holds {dtype}")
     if not dtype.is_integer and dtype.bits < 16:
         raise CompileError(f"{what}: there are no atomics on {dtype}. Use integers, or floats of 16 bits or more.")

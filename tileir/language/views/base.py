@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, dtypes, targets
+from tileir import dtypes, targets
 from tileir.dtypes import DType
 from tileir.language.arithmetic import maximum
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import Strength, as_number
 from tileir.language.tile import Index, Tile, as_tuple, convert, describe, index_scalar, operand
 from tileir.language.tracing import refusal

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import arrays, dialect, dtypes
+from tileir import arrays, dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import tracing
+from tileir.language.lazy import dialect, ir
 from tileir.language.outlining import Outlined, outline
 from tileir.language.promotion import as_dtype, as_number, settled
 from tileir.language.tile import Tile, Value, as_value, convert, describe, typed

@@ -12,12 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect
 from tileir.dtypes import DType
 from tileir.language import tracing
 from tileir.language.arithmetic import where
+from tileir.language.lazy import dialect, ir
 from tileir.language.tile import Index, Tile
 from tileir.language.views.base import is_same, stack_of
 from tileir.language.views.lists import Member, ViewList

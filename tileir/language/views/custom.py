@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from mlir import ir
-
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.errors import CompileError
+from tileir.language.lazy import dialect, ir
 from tileir.language.outlining import outline
 from tileir.language.tile import Index, Tile, as_tuple, as_value, convert, describe
 from tileir.language.tracing import build, refusal

@@ -9,14 +9,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, targets
+from tileir import targets
 from tileir.algebra.shared_layout import SharedLayout
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts
 from tileir.language import tracing
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import as_dtype
 from tileir.language.tile import Shape, as_tuple, describe, static_int
 from tileir.language.tracing import build

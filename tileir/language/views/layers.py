@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect
 from tileir.language.arithmetic import cdiv, maximum
+from tileir.language.lazy import dialect, ir
 from tileir.language.tile import Index, Tile, as_tuple, static_int
 from tileir.language.tracing import build, refusal
 from tileir.language.views.base import (

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from mlir import ir
-
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts
 from tileir.language import tracing
+from tileir.language.lazy import dialect, ir
 from tileir.language.tile import Index, Tile, index_scalar, operand
 from tileir.language.views.base import as_index
 from tileir.language.views.requirements import require

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect, dtypes
+from tileir import dtypes
 from tileir.dtypes import PACKED_BITS, DType
 from tileir.language.arithmetic import cdiv
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import as_dtype, as_number
 from tileir.language.rearrange import normal_axis
 from tileir.language.tile import Index, Tile, Value, operand

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tileir import dtypes
-from tileir.dialect.folded_ops import ReportOp
 from tileir.language import tracing
+from tileir.language.lazy import dialect
 from tileir.language.tile import Index, Tile, operand, spelled
 from tileir.language.views.base import is_same
 from tileir.launch_plan import STATUS_WORDS
@@ -25,7 +25,7 @@ def require(holds: Tile | bool, *message: Any) -> None:
         shown = [place for place, part in enumerate(parts) if isinstance(part, Tile)][: STATUS_WORDS - 1]
         values = [operand(parts[place], dtypes.i64) for place in shown]
         text = "".join("{}" if place in shown else piece for place, piece in enumerate(pieces))
-        tracing.build(ReportOp, [], values, text, mask=operand(holds, dtypes.bool, (1,)))
+        tracing.build(dialect.folded_ops.ReportOp, [], values, text, mask=operand(holds, dtypes.bool, (1,)))
 
 
 def require_equal(a: Index, b: Index, *message: Any) -> None:

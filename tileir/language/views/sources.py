@@ -7,15 +7,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import arrays, dialect, targets
+from tileir import arrays, targets
 from tileir.arrays import Array
 from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.facts import ArrayFacts
 from tileir.language import tracing
 from tileir.language.erased import Erased
+from tileir.language.lazy import dialect, ir
 from tileir.language.tile import Index, describe, index_scalar
 from tileir.language.views.view import View
 

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlir import ir
-
-from tileir import dialect
 from tileir.language.arithmetic import cdiv, distance, maximum, minimum, where
+from tileir.language.lazy import dialect, ir
 from tileir.language.rearrange import expanded_index, permutation
 from tileir.language.tile import Index, Tile
 from tileir.language.tracing import build, refusal

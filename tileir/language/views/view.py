@@ -6,12 +6,10 @@ import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from mlir import ir
-
-from tileir import dialect
 from tileir.dtypes import DType
 from tileir.language import tracing
 from tileir.language.erased import Erased
+from tileir.language.lazy import dialect, ir
 from tileir.language.promotion import as_dtype, as_number
 from tileir.language.rearrange import unpacked
 from tileir.language.tile import Index, Tile
