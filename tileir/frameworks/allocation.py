@@ -13,6 +13,7 @@ from tileir import arrays
 from tileir.arrays import Array
 from tileir.dtypes import DType, numpy_dtype
 from tileir.frameworks import replay
+from tileir.language.views.sources import HostArray
 from tileir.runtime import cuda
 from tileir.runtime.devices import DeviceArray
 
@@ -31,8 +32,8 @@ def empty(like: Array | None, shape: tuple[int, ...], dtype: DType) -> Any:
     if arrays._is_instance(owner, "torch", "Tensor"):
         torch = sys.modules["torch"]
         options = {"dtype": getattr(torch, dtype.numpy_name)}
-        if like is not None and like.device != (owner.get_device() if owner.is_cuda else None):
-            options["device"] = arrays.device_name(like.device)  # the tensor has moved since its view was made
+        if like is not None and arrays.original(like)._storage is not None:
+            options["device"] = arrays.device_name(like.device)  # the tensor may have moved since its view was made
         return replay.step(operator.methodcaller("new_empty", shape, **options), owner)
     if like is None or like.device is None:
         return _on_host(shape, dtype)
@@ -57,6 +58,8 @@ def restrided(value: Any, array: Array, shape: tuple[int, ...], strides: tuple[i
     if arrays._is_instance(value, "torch", "Tensor"):
         steps = [stride // array.dtype.itemsize for stride in strides]
         return replay.step(operator.methodcaller("as_strided", shape, steps), value)
+    if isinstance(value, HostArray):
+        return replay.step(operator.methodcaller("restrided", 0, shape, strides), value)
     return Array(array.address, shape, strides, array.dtype, array.device, array.writable, array)
 
 
@@ -64,9 +67,11 @@ def narrowed(value: Any, array: Array, axis: int, start: int, length: int) -> An
     """`length` slices of `value` from `start` along `axis`."""
     if arrays._is_instance(value, "torch", "Tensor"):
         return replay.step(operator.methodcaller("narrow", axis, start, length), value)
-    address = array.address + start * array.strides[axis]
+    offset = start * array.strides[axis]
     shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
-    return Array(address, shape, array.strides, array.dtype, array.device, array.writable, array)
+    if isinstance(value, HostArray):
+        return replay.step(operator.methodcaller("restrided", offset, shape, array.strides), value)
+    return Array(array.address + offset, shape, array.strides, array.dtype, array.device, array.writable, array)
 
 
 def _on_host(shape: tuple[int, ...], dtype: DType) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,6 +61,12 @@ class Operand:
     @property
     def view(self) -> ti.View:
         return ti.view(self.array or self.value)
+
+    def layered(self, method: str, *args: Any) -> Operand:
+        """The view that this method of `view` gives. A replay builds it again, on its own arrays."""
+        layer = operator.methodcaller(method, *args)
+        is_replayed = isinstance(self.value, ti.View) or arrays._is_instance(self.value, "torch", "Tensor")
+        return Operand(replay.step(lambda value: layer(ti.view(value)), self.value if is_replayed else self.array))
 
     @property
     def nbytes(self) -> int:
@@ -119,11 +126,11 @@ class Operand:
         if shape == self.shape:
             return self
         strides = None if self.array is None else _reshaped_strides(self.shape, self.array.strides, self.dtype, shape)
-        return Operand(self.view.reshape(shape)) if strides is None else self.restrided(shape, strides)
+        return self.layered("reshape", shape) if strides is None else self.restrided(shape, strides)
 
     def permuted(self, axes: Sequence[int]) -> Operand:
         if self.array is None:
-            return self if list(axes) == sorted(axes) else Operand(self.view.permute(*axes))
+            return self if list(axes) == sorted(axes) else self.layered("permute", *axes)
         return self.restrided([self.shape[axis] for axis in axes], [self.array.strides[axis] for axis in axes])
 
 

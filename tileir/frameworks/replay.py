@@ -8,17 +8,13 @@ from __future__ import annotations
 
 import copy
 import functools
-import itertools
 import operator
-import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import tileir as ti
-from tileir import arrays, targets
-from tileir.arrays import Array
-from tileir.frameworks.spans import meeting_distances
+from tileir import arrays
 from tileir.language import arguments
 from tileir.runtime import _native
 from tileir.runtime.eager import eager
@@ -30,30 +26,33 @@ _PLAIN = frozenset((type(None), bool, int, float, str))
 
 
 class _Plan(NamedTuple):
-    """A call's values are its arguments, then `constants`, then what each step gives."""
+    """A call's values are its arguments, the tensors in and under them, `constants`, and what each step gives."""
 
     constants: list[Any]
     steps: list[tuple[Callable[..., Any], Callable[[list[Any]], Sequence[Any]]]]
     result: int
-    guards: list[tuple[int, int, range, bool]]
-    """For two arrays of the arguments: a range, and whether the distance between their addresses must lie in it."""
-    view_guards: _native.Guards
+    guards: _native.Guards
     """On what the views' functions read, which may decide their element types."""
+    named: list[object]
+    """The objects whose addresses are in the plan's key."""
 
 
 class _Recording:
     def __init__(self) -> None:
         self.steps: list[tuple[Callable[..., Any], tuple[Any, ...], Any]] = []
 
-    def plan(self, values: Sequence[Any], result: Any) -> _Plan | None:
-        """`None` if a step took something that no step made, such as a view built on an argument."""
+    def plan(self, values: list[Any], result: Any) -> _Plan | None:
+        """`None` if a step took something that no step made."""
+        named: list[object] = []
+        if (signature := _native.op_signature(values, named)) is None:
+            return None
         constants = [arg for _, args, _ in self.steps for arg in args if type(arg) in _PLAIN]
-        known = [*values, *constants, *(made for _, _, made in self.steps)]
+        known = [*values, *signature[1], *constants, *(made for _, _, made in self.steps)]
         places = {id(value): place for place, value in reversed(list(enumerate(known)))}
         try:
             steps = [(step, _picker([places[id(arg)] for arg in args])) for step, args, _ in self.steps]
-            nodes = [arguments.Flattened(value).node for value in values if isinstance(value, ti.View)]
-            return _Plan(constants, steps, places[id(result)], _guards(values), guards_of(roots_in_structure(nodes)))
+            structure: Any = arguments.flatten(tuple(value for value in values if isinstance(value, ti.View)))[0]
+            return _Plan(constants, steps, places[id(result)], guards_of(roots_in_structure(structure)), named)
         except KeyError:
             return None
 
@@ -96,26 +95,21 @@ def op(function: F) -> F:
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
         values = [*args, *keywords.values()]
-        addresses: list[int] = []
-        signature = _signature(values, addresses)
+        signature = _native.op_signature(values, None)
         if signature is None or _thread.recording is not None:
             return function(*args, **keywords)
-        key = *signature, *keywords
-        if (plan := plans.get(key)) is not None and plan.view_guards.hold():
-            for first, second, distances, is_inside in plan.guards:
-                if (addresses[second] - addresses[first] in distances) is not is_inside:
-                    break
-            else:
-                values += plan.constants
-                for run, pick in plan.steps:
-                    values.append(run(*pick(values)))
-                result = values[plan.result]
-                return result.view if type(result) is arguments.Flattened else result
-        elif plan is None and key in plans:
+        key = signature[0], *keywords
+        if (plan := plans.get(key)) is not None and plan.guards.hold():
+            values += signature[1]
+            values += plan.constants
+            for run, pick in plan.steps:
+                values.append(run(*pick(values)))
+            return values[plan.result]
+        if plan is None and key in plans:
             return function(*args, **keywords)
         if len(plans) >= _MAX_PLANS:
             plans.clear()
-        result, plans[key] = _record(function, [*args, *keywords.values()], tuple(keywords))
+        result, plans[key] = _record(function, values, tuple(keywords))
         return result
 
     return eager(call)  # type: ignore[return-value]
@@ -143,58 +137,3 @@ def _twin(value: Any) -> Any:
 def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
     """`itemgetter` gives one item bare, and a slice keeps it in a list."""
     return operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(slice(places[0], places[0] + 1))
-
-
-@functools.lru_cache(maxsize=256)
-def _is_tensor_type(kind: type) -> bool:
-    """Other subclasses of Tensor may hold no memory of their own."""
-    torch = sys.modules.get("torch")
-    return torch is not None and kind in (torch.Tensor, torch.nn.Parameter)
-
-
-def _signature(values: list[Any], addresses: list[int]) -> list[Any] | None:
-    """All that an op may learn of each value, or `None` if that is not known.
-
-    Adds the address of each array, and leaves each view flattened in `values`, which saves the launches that work.
-    """
-    signature: list[Any] = []
-    for place, value in enumerate(values):
-        kind: Any = type(value)
-        if kind in _PLAIN:
-            signature.append((kind, value))
-        elif _is_tensor_type(kind):
-            try:
-                address = value.data_ptr()
-                signature.append((value.shape, value.stride(), value.dtype, value.device, address % targets.TMA_ALIGN))
-            except RuntimeError:  # it has no strided memory, as the op will say
-                return None
-            addresses.append(address)
-        elif kind is tuple and all(type(item) is int for item in value):
-            signature.append((kind, value))
-        elif isinstance(value, ti.View):
-            values[place] = parts = arguments.Flattened(value)
-            signature.append((parts.node,))
-            for leaf in parts.leaves:
-                if not isinstance(leaf, Array):
-                    signature.append((type(leaf), leaf))
-                    continue
-                kind = type(arrays.original(leaf).owner)
-                if not _is_tensor_type(kind):
-                    return None
-                skew = leaf.address % targets.TMA_ALIGN
-                signature.append((leaf.shape, leaf.strides, leaf.dtype.name, leaf.device, leaf.writable, skew))
-                addresses.append(leaf.address)
-        else:
-            return None
-    return signature
-
-
-def _guards(values: Sequence[Any]) -> list[tuple[int, int, range, bool]]:
-    """Arrays that lie apart must stay apart, and those that overlap must do so in the same way."""
-    memory = arguments.flatten(tuple(value for value in values if type(value) not in (*_PLAIN, tuple)))[1]
-    guards = []
-    for (first, a), (second, b) in itertools.combinations(enumerate(m for m in memory if isinstance(m, Array)), 2):
-        distance, meeting = b.address - a.address, meeting_distances(a, b)
-        is_inside = distance in meeting
-        guards.append((first, second, range(distance, distance + 1) if is_inside else meeting, is_inside))
-    return guards

@@ -1,6 +1,7 @@
 """Splits a launch's arguments into a structure, which is compiled in, and leaves, which the kernel is passed.
 
 A structure is a tree. A node is a leaf's kind, or a pair: something that makes a value, and the nodes of its parts.
+A warm launch reads the same objects natively, as `runtime.forms` says: a change to one needs a change to the other.
 """
 
 from __future__ import annotations
@@ -127,11 +128,19 @@ def _fields(kind: Any) -> tuple[tuple[str, ...], frozenset[str]]:
     return tuple(field.name for field in fields), frozenset(run_time)
 
 
+def _static_attributes(kind: type) -> frozenset[str]:
+    """Those of a layout that is no dataclass."""
+    hints = {name: hint for base in kind.__mro__ for name, hint in vars(base).get("__annotations__", {}).items()}
+    return frozenset(name for name, hint in hints.items() if _STATIC.search(str(hint)))
+
+
+def _is_plain_class(kind: Any) -> bool:
+    return kind.__new__ is object.__new__ and kind.__eq__ is object.__eq__ and not hasattr(kind, "__slots__")
+
+
 def _is_plain_object(value: Any) -> bool:
     """An instance of a user's class that is nothing but its attributes."""
-    kind = type(value)
-    is_plain = kind.__new__ is object.__new__ and kind.__eq__ is object.__eq__ and not hasattr(kind, "__slots__")
-    return is_plain and hasattr(value, "__dict__") and not arrays.is_array(value)
+    return _is_plain_class(type(value)) and hasattr(value, "__dict__") and not arrays.is_array(value)
 
 
 def _is_in_range(number: Any, end: int = 2**64) -> Any:
@@ -197,13 +206,7 @@ class _Flattener:
         if dataclasses.is_dataclass(kind) and not kind.__module__.startswith("tileir.dtypes"):
             return self._record(value, *_fields(kind), written)
         if isinstance(value, Layout):
-            annotations = {
-                name: hint for base in kind.__mro__ for name, hint in vars(base).get("__annotations__", {}).items()
-            }
-            names = tuple(vars(value))
-            return self._record(
-                value, names, {name for name in names if not _STATIC.search(str(annotations.get(name)))}, False
-            )
+            return self._record(value, tuple(vars(value)), vars(value).keys() - _static_attributes(kind), False)
         if isinstance(value, View):
             raise LaunchError("a view that was made inside a kernel cannot be passed to a launch")
         if _is_plain_object(value):
@@ -257,20 +260,11 @@ def _array_list(name: str, items: Sequence[Any]) -> ArrayList:
     return ArrayList.of(name, members)
 
 
-class Flattened:
-    """A view taken apart. It stands for the view during one call only, as what its functions hold may change later."""
-
-    __slots__ = ("fine", "leaves", "node", "view")
-
-    def __init__(self, view: Any) -> None:
-        self.view = view
-        self.leaves: list[Leaf] = []
-        flattener = _Flattener(self.leaves)
-        try:
-            self.node = flattener.node(view, written=True)
-        except RecursionError:
-            raise LaunchError("this view has too many layers to be an argument. Build it in the kernel.") from None
-        self.fine = flattener.fine
+def _view_node(view: Any, flattener: _Flattener) -> Node:
+    try:
+        return flattener.node(view, written=True)
+    except RecursionError:
+        raise LaunchError("this view has too many layers to be an argument. Build it in the kernel.") from None
 
 
 def flatten(args: tuple[Any, ...], names: Sequence[str] = ()) -> tuple[Hashable, list[Leaf], frozenset[int]]:
@@ -287,12 +281,10 @@ def flatten(args: tuple[Any, ...], names: Sequence[str] = ()) -> tuple[Hashable,
         elif arrays.is_array(arg) and not isinstance(arg, np.generic):
             structure.append(ARRAY)
             leaves.append(arrays.as_array(arg))
-        elif type(arg) is Flattened or isinstance(arg, _DESCRIPTIONS):
-            parts = arg if type(arg) is Flattened else Flattened(arg)
-            structure.append(parts.node)
-            if parts.fine:
-                fine = fine.union([len(leaves) + index for index in parts.fine])
-            leaves += parts.leaves
+        elif isinstance(arg, _DESCRIPTIONS):
+            flattener = _Flattener(leaves)
+            structure.append(_view_node(arg, flattener))
+            fine = fine.union(flattener.fine)
         elif isinstance(arg, (list, tuple)) and not arg:
             structure.append(_EMPTY_LIST)
         elif isinstance(arg, (list, tuple)) and any(_is_member(x) or isinstance(x, _DESCRIPTIONS) for x in arg):

@@ -6,7 +6,7 @@ import numbers
 from typing import Any
 
 from tileir.frameworks import replay
-from tileir.frameworks.operands import Call, Operand
+from tileir.frameworks.operands import Call
 from tileir.ops.copy import apart
 from tileir.ops.matmul import multiply_into
 
@@ -39,7 +39,7 @@ def conv2d(x: Any, w: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any =
     if (tuple(window), stride, padding) == ((1, 1), (1, 1), (0, 0)):
         patches = images.reshaped((pixels, depth))
     else:
-        patches = Operand(images.view.im2col(window, stride, padding, dilation))
+        patches = images.layered("im2col", window, stride, padding, dilation)
         # Told that no tile straddles two taps, the compiler drops the path for those that do.
         if channels % (panel := _PANEL_BYTES // images.dtype.itemsize) == 0:
             k_unit = window[0] * window[1] * panel

@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "call_reader.h"
 #include "cuda_launcher.h"
 #include "host_launcher.h"
 #include "target_limits.h"
@@ -189,6 +190,7 @@ NB_MODULE(_native, module) {
   bind_guards(module);
   bind_launchers(module);
   module.def("read_grid", read_grid, nb::arg().none());
+  module.def("op_signature", op_signature, nb::arg(), nb::arg().none());
   module.def("host_threads", model::host_threads);
   module.def("model_symbols", model::symbols);
 }

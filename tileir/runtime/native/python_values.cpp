@@ -145,6 +145,8 @@ bool add_scalar(Arguments& arguments, nb::handle value, bool fine) {
   return true;
 }
 
+const dlpack::ExchangeApi* exchange_api(nb::handle tensor) { return tensor_type(tensor.type()).api; }
+
 const dlpack::ExchangeApi* read_torch_tensor(nb::handle object, StridedArray& array) {
   const TensorType type = tensor_type(object.type());
   if (!type.api) return nullptr;

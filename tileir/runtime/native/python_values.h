@@ -22,6 +22,8 @@ Grid read_grid(nb::handle grid);
 StridedArray read_array(nb::handle array);
 // Adds an exact bool, int or float. False for any other object.
 bool add_scalar(Arguments& arguments, nb::handle value, bool fine);
+// DLPack's C exchange API, or null unless the object is a plain torch tensor.
+const dlpack::ExchangeApi* exchange_api(nb::handle tensor);
 // Reads a torch tensor through DLPack's C exchange API, and returns that API. Null where it cannot.
 const dlpack::ExchangeApi* read_torch_tensor(nb::handle tensor, StridedArray& array);
 // Whether PyTorch is recording a graph, which would miss a launch. Only for a program that has loaded it.

@@ -10,8 +10,8 @@
 
 namespace tileir {
 
-// It serves plain calls: torch tensors, arrays of `array_type`, lists of either, scalars and None, with constants that
-// are numbers, strings, element types, None or tuples of those.
+// It serves plain calls: torch tensors, arrays of `array_type`, lists and views of either, scalars and None, with
+// constants that are numbers, strings, element types, None or tuples of those.
 class WarmLaunches {
  public:
   WarmLaunches(nb::object array_type, std::optional<uintptr_t> stream, nb::callable is_checking)
@@ -30,22 +30,13 @@ class WarmLaunches {
   static bool is_plain_constant(nb::handle value);
 
  private:
-  struct Call {
-    Arguments arguments;
-    std::string key;
-    const dlpack::ExchangeApi* framework = nullptr;
-    int device = kHost;
-  };
   struct Entry {
     nb::object launcher_owner, guards_owner;
+    nb::list named;  // the objects whose addresses are in the key
     Launcher* launcher;
     const Guards* guards;
-    std::vector<size_t> written_tensors;  // places among the arguments, of tensors and of lists of them
+    std::vector<bool> is_written;  // for each leaf
   };
-
-  bool read_array(Call& call, nb::handle value, StridedArray& array) const;
-  bool read_list(Call& call, nb::handle list) const;
-  bool read(Call& call, nb::tuple args, nb::dict constants) const;
 
   nb::object array_type_;
   std::optional<uintptr_t> stream_;
