@@ -107,6 +107,18 @@ def test_loading_early_does_not_cost_an_sm_its_32_warps(width, carried_words):
     assert report.registers <= 64 and not report.spilled_bytes
 
 
+def test_a_tile_that_the_kernel_reads_ahead_itself_is_left_alone():
+    @ti.kernel
+    def by_hand(x: ti.View, out: ti.ViewMut):
+        following = x.read_checked((0, 0), (128,))
+        for row in range(x.shape[0]):
+            current, following = following, x.read_checked((row + 1, 0), (128,))
+            out.write_checked((row, 0), current)
+
+    x, out = (aligned_copy(np.zeros((5, 128)), np.float32) for _ in range(2))
+    assert by_hand.compile(x, out).ir("gpu").count("thread_load_if") == 2
+
+
 @ti.kernel
 def normalise(x: ti.View, out: ti.ViewMut, *, shape: tuple, copies: int):
     tiles = [x.read_checked((copy, 0), shape) for copy in ti.static_range(copies)]

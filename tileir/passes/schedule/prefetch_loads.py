@@ -34,6 +34,7 @@ from tileir.dialect.structure import (
     in_producer,
     ops_of,
     terminator,
+    users,
     zero,
 )
 from tileir.dialect.types import dtype_of, index_type, layout_of
@@ -117,7 +118,8 @@ def _cost(distances: dict[LoadOp, int]) -> int:
 def _can_wait(load: LoadOp, indices: Indices) -> bool:
     """Whether its registers can stay untouched until the next trip. Bools and shifted vectors are worked on at once."""
     is_raw = layout_of(load.result_type) and not load.shifted and dtype_of(load.result_type) != dtypes.bool
-    return bool(is_raw) and indices.is_constant_memory(load.array, until=load)
+    is_ahead_by_hand = all(isinstance(user, scf.YieldOp) for user in users(load.result))
+    return bool(is_raw) and not is_ahead_by_hand and indices.is_constant_memory(load.array, until=load)
 
 
 class _Loop:
