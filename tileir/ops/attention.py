@@ -1,94 +1,24 @@
-"""Flash attention: a block keeps a tile of queries, and streams the keys and values past it."""
+"""Attention: its arguments, and its launches."""
 
 from __future__ import annotations
 
-import functools
 import math
+import numbers
+from collections.abc import Callable
 from typing import Any
 
 import tileir as ti
 from tileir.frameworks import replay
-from tileir.frameworks.operands import Call, Shape, overlaps
-from tileir.ops.attention_operands import HEAD_DIMS, check_inputs, checked_scale, operand_type
+from tileir.frameworks.operands import Call, Operand, overlaps
+from tileir.ops.attention_kernels import attend, classify_tiles, list_seen_tiles, merge_shares
+from tileir.ops.attention_operands import check_inputs, checked_scale
+from tileir.ops.attention_plans import SHARE_COUNTS, Problem, choose_plan
 from tileir.ops.copy import apart
-from tileir.ops.tiling import cdiv, covering, unravel
+from tileir.ops.segments import checked_ends, tile_count
+from tileir.ops.tiling import cdiv, covering
 
-_MANY_KEYS = 2048
-_LEAST_FACTOR = 2.0**-126  # a masked score is -inf, and must stay so when scaled
-
-
-@replay.kernel
-def attend(
-    q: ti.View,
-    k: ti.View,
-    v: ti.View,
-    out: ti.ViewMut,
-    lse: ti.ViewMut,
-    kv_lens: ti.View,
-    scale: Any,
-    *,
-    causal: bool,
-    negative_scale: bool,
-    tile: Shape,
-) -> None:
-    bm, bn, dim, value_dim = tile
-    dtype = operand_type(q.dtype, k.dtype, v.dtype)
-    batch, head = unravel(ti.block_id(1), q.shape[:2])
-    kv_head = head // (q.shape[1] // k.shape[1])
-    i = (ti.grid_size(0) - 1 - ti.block_id(0) if causal else ti.block_id(0)) * bm  # the longest rows start first
-    keys, values, length = k[batch, kv_head], v[batch, kv_head], k.shape[2]
-    if kv_lens is not None:
-        length = ti.minimum(ti.maximum(kv_lens.read_checked((batch,)).astype(ti.i64), 0), length)
-        values = values.window((0, 0), (length, v.shape[3]))  # a weight of 0 would not hide a NaN
-
-    # Every query of the tile sees the keys before `unmasked`, and none sees those from `end` on.
-    diagonal = i + length - q.shape[2]
-    end = ti.minimum(diagonal + bm, length) if causal else length
-    unmasked = (ti.maximum(diagonal + 1, 0) if causal else length) // bn * bn
-    last_seen = diagonal + ti.arange(bm)[:, None] if causal else length - 1
-    factor = ti.maximum((ti.abs(scale) * math.log2(math.e)).astype(ti.f32), _LEAST_FACTOR)
-
-    queries = q.read_checked((batch, head, i, 0), (bm, dim)).astype(dtype)
-    # For each query: the greatest scaled score so far, the sum of the weights under it, and the weighted values.
-    peak, total, acc = ti.full((bm, 1), -ti.inf, ti.f32), ti.zeros((bm, 1), ti.f32), ti.zeros((bm, value_dim), ti.f32)
-    for j in range(0, end, bn):
-        scores = ti.dot(queries, keys.read_checked((j, 0), (bn, dim)).astype(dtype).T)
-        if negative_scale:
-            scores = -scores
-        if j >= unmasked:  # a loop of its own for these tiles would need its own stages of shared memory
-            scores = ti.where(j + ti.arange(bn)[None, :] <= last_seen, scores, -ti.inf)
-        new_peak = ti.maximum(peak, ti.max(scores, axis=1, keepdims=True) * factor)
-        base = ti.where(new_peak == -ti.inf, 0.0, new_peak)  # a query may have seen no key yet
-        weights, decay = ti.fast.exp2(ti.fma(scores, factor, -base)), ti.fast.exp2(peak - base)
-        peak, total = new_peak, total * decay + ti.sum(weights, axis=1, keepdims=True)
-        acc = ti.dot(weights.astype(dtype), values.read_checked((j, 0), (bn, value_dim)).astype(dtype), acc * decay)
-
-    out.write_checked((batch, head, i, 0), acc * ti.where(total == 0, 0.0, ti.fast.rcp(total)))
-    if lse is not None:
-        lse[..., None].write_checked((batch, head, i, 0), (peak + ti.log2(total)) * math.log(2))
-
-
-@functools.lru_cache(maxsize=1024)
-def choose_tile(
-    heads: int,
-    queries: int,
-    has_many_keys: bool,
-    dim: int,
-    value_dim: int,
-    dtype: ti.DType,
-    sm_count: int,
-    has_wgmma: bool,
-) -> Shape:
-    """The queries and keys of a step, and the padded head dimensions. `heads` counts those of the whole batch."""
-    dim, value_dim = covering(dim, HEAD_DIMS), covering(value_dim, HEAD_DIMS)
-    is_wide = max(dim, value_dim) > 128
-    if dtype == ti.f32:
-        return 32 if is_wide else 64, 16 if is_wide and not has_wgmma else 32, dim, value_dim
-    fills_the_card = queries > 64 and 2 * heads * cdiv(queries, 128) > sm_count
-    if not has_wgmma:  # a thread has fewer registers there, and a block may have only 99 KiB
-        return 128 if fills_the_card and not is_wide else 64, 32 if is_wide else 64, dim, value_dim
-    # Longer steps spread each one's waits over more work, but waste more of the last step.
-    return 128 if fills_the_card else 64, 64 if is_wide else 160 if has_many_keys else 128, dim, value_dim
+_MERGED_ELEMENTS = 4096
+_FUNCTIONS = ("score_fn", "mask_fn")
 
 
 @replay.op
@@ -99,49 +29,152 @@ def attention(
     *,
     causal: bool = False,
     scale: float | None = None,
+    window: int | None = None,
     kv_lens: Any = None,
+    page_table: Any = None,
+    q_ends: Any = None,
+    kv_ends: Any = None,
+    score_fn: Callable[..., Any] | None = None,
+    mask_fn: Callable[..., Any] | None = None,
     lse: Any = None,
     out: Any = None,
 ) -> Any:
     """`softmax(scale * q @ k.T) @ v` on `(batch, heads, tokens, dim)`. A query that sees no key gives zeros.
 
-    Consecutive heads of `q` share a head of `k` and `v`. `causal` aligns the last query with the last key. `kv_lens`
-    gives the number of keys of each batch entry. `lse`, of shape `(batch, heads, queries)`, is an output: it gets the
-    logarithm of each softmax's denominator.
+    Consecutive heads of `q` share a head of `k` and `v`. A sequence's last query has the position of its last key:
+    `causal` hides the keys after a query, and `window` those that are that many positions away or more.
+
+    `kv_lens` gives the number of keys of each sequence. With `page_table`, of shape `(sequences, pages)`, the first
+    axis of `k` and `v` counts pages. With `q_ends` or `kv_ends`, those tokens are packed into a batch of one, and
+    sequence `s` has `ends[s - 1]:ends[s]`.
+
+    `score_fn(score, sequence, head, query, key)` replaces each scaled score, and `mask_fn(sequence, query, key)` says
+    which keys are seen. `lse`, of shape `(batch, heads, queries)`, is an output: it gets the logarithm of each
+    softmax's denominator.
     """
     call = Call("attention")
-    inputs = [call.input("q", q), call.input("k", k), call.input("v", v)]
-    dtype = check_inputs(call, *inputs)
-    (batch, heads, queries, dim), value_dim = inputs[0].shape, inputs[2].shape[3]
-    scale = checked_scale(call, scale, dim)
-    if kv_lens is not None:
-        inputs.append(lengths := call.input("kv_lens", kv_lens))
-        if lengths.shape != (batch,) or not lengths.dtype.is_integer:
-            raise call.refusal(
-                f"`q` of shape {inputs[0].shape} needs `kv_lens` to be integers of shape {(batch,)}, "
-                f"and it is {lengths.dtype} of shape {lengths.shape}"
-            )
-    outputs = [call.output(out, (batch, heads, queries, value_dim), inputs[0].dtype)]
+    inputs = {"q": call.input("q", q), "k": call.input("k", k), "v": call.input("v", v)}
+    shares_batch = q_ends is None and kv_ends is None and page_table is None
+    dtype = check_inputs(call, inputs["q"], inputs["k"], inputs["v"], shares_batch)
+    (batch, heads, queries, dim), value_dim = inputs["q"].shape, inputs["v"].shape[3]
+    scale, window = checked_scale(call, scale, dim), _checked_window(call, window)
+    inputs |= _sequence_operands(call, inputs["q"], inputs["k"], q_ends, kv_ends, kv_lens, page_table)
+    for name, function in zip(_FUNCTIONS, (score_fn, mask_fn)):
+        if function is not None:
+            if not callable(function):
+                raise call.refusal(f"`{name}` must be a function, not {type(function).__name__}")
+            inputs[name] = call.input(name, ti.computed((1,), ti.f32, function))
+
+    outputs = [call.output(out, (batch, heads, queries, value_dim), inputs["q"].dtype)]
     if lse is not None:
         outputs.append(call.writable("lse", lse, (batch, heads, queries)))
         if overlaps(*outputs):
             raise call.refusal("`lse` overlaps `out`. Give each its own memory.")
     for output in outputs:
-        inputs = [apart(call, operand, output) for operand in inputs]
+        for name, operand in inputs.items():
+            if name in _FUNCTIONS and overlaps(operand, output):
+                raise call.refusal(f"`{name}` reads memory that an output overlaps. Write to another array.")
+            inputs[name] = apart(call, operand, output)
+    if batch * heads * queries:
+        _launch(call, inputs, outputs[0], lse, dtype, bool(causal), scale, window)
+    return call.result()
 
-    q, k, v, *rest = (operand.value for operand in inputs)
-    tile = choose_tile(
-        batch * heads,
-        queries,
-        inputs[1].shape[2] >= _MANY_KEYS,
+
+def _checked_window(call: Call, window: Any) -> int | None:
+    if window is None:
+        return None
+    if isinstance(window, bool) or not isinstance(window, numbers.Integral) or window < 1:
+        raise call.refusal(f"`window` must be a positive integer or None, not {window!r}")
+    return min(int(window), 2**62)  # a position plus the window must not wrap
+
+
+def _sequence_operands(
+    call: Call, q: Operand, k: Operand, q_ends: Any, kv_ends: Any, kv_lens: Any, page_table: Any
+) -> dict[str, Operand]:
+    """Those that were given of the arrays that say where each sequence's tokens are."""
+    given: dict[str, Operand] = {}
+    for name, ends, packed_name, packed in ("q_ends", q_ends, "q", q), ("kv_ends", kv_ends, "k", k):
+        if ends is not None:
+            given[name] = checked_ends(call, name, ends)
+            if packed.shape[0] != 1:
+                raise call.refusal(f"with `{name}`, `{packed_name}` is (1, heads, tokens, dim), not {packed.shape}")
+    if kv_ends is not None and not (kv_lens is None and page_table is None):
+        raise call.refusal("`kv_ends` says where all the keys are, so it takes no `kv_lens` and no `page_table`")
+    counter = "q" if q_ends is None else "q_ends"
+    shape = given.get("q_ends", q).shape
+    for name, value, rank in ("kv_ends", kv_ends, 1), ("kv_lens", kv_lens, 1), ("page_table", page_table, 2):
+        if value is not None:
+            given[name] = found = given.get(name) or call.input(name, value)
+            if len(found.shape) != rank or found.shape[0] != shape[0] or not found.dtype.is_integer:
+                raise call.refusal(
+                    f"`{counter}` of shape {shape} needs `{name}` to be integers of shape "
+                    f"({shape[0]},{' pages' * (rank - 1)}), and it is {found.dtype} of shape {found.shape}"
+                )
+    if kv_ends is None and page_table is None and k.shape[0] != shape[0]:
+        raise call.refusal(
+            f"`{counter}` has {shape[0]} sequences, and `k` of shape {k.shape} has {k.shape[0]}. "
+            "If the keys are packed too, pass `kv_ends`."
+        )
+    if page_table is not None and not k.shape[2]:
+        raise call.refusal(f"`k` of shape {k.shape} has pages of no tokens")
+    return given
+
+
+def _launch(
+    call: Call,
+    inputs: dict[str, Operand],
+    out: Operand,
+    lse: Any,
+    dtype: ti.DType,
+    causal: bool,
+    scale: float,
+    window: int | None,
+) -> None:
+    def values(*names: str) -> list[Any]:
+        return [inputs[name].value if name in inputs else None for name in names]
+
+    (batch, heads, queries, value_dim), (_, kv_heads, keys, dim) = out.shape, inputs["k"].shape
+    sequences, page_size = inputs.get("q_ends", out).shape[0], None
+    if "page_table" in inputs:
+        page_size, keys = keys, keys * inputs["page_table"].shape[1]
+    mean_queries = cdiv(queries, max(sequences, 1)) if "q_ends" in inputs else queries
+    mean_keys = cdiv(keys, max(sequences, 1)) if "kv_ends" in inputs else keys
+    problem = Problem(
+        sequences,
+        heads,
+        kv_heads,
+        mean_queries,
+        mean_keys if window is None else min(mean_keys, window if causal else 2 * window),
         dim,
         value_dim,
         dtype,
-        call.sm_count,
-        call.target.has_wgmma,
+        has_unknown_lengths="kv_lens" in inputs or "kv_ends" in inputs,
+        is_plain=window is None and inputs.keys().isdisjoint(("page_table", *_FUNCTIONS)),
     )
-    arguments = q, k, v, outputs[0].value, lse, rest[0] if rest else None, scale
-    call.on_stream(attend)[cdiv(queries, tile[0]), batch * heads](
-        *arguments, causal=bool(causal), negative_scale=scale < 0, tile=tile
+    tile, pack, shares = choose_plan(problem, call.sm_count, call.target.has_wgmma)
+    rows = queries * pack
+    row_tiles = tile_count(rows, sequences, tile[0]) if "q_ends" in inputs else cdiv(rows, tile[0])
+    placing = *values("q", "k", "q_ends", "kv_ends", "kv_lens", "page_table"), window, *values("mask_fn")
+    constants: dict[str, Any] = {"causal": causal, "pack": pack, "tile": tile}
+
+    seen_tiles = None
+    if "mask_fn" in inputs:
+        kinds = call.scratch((batch, row_tiles, cdiv(keys, tile[1])), ti.u8)
+        seen_tiles = call.scratch((batch, row_tiles, 1 + kinds.shape[2]), ti.i32).value
+        call.on_stream(classify_tiles)[math.prod(kinds.shape)](*placing, kinds.value, **constants)
+        call.on_stream(list_seen_tiles)[batch * row_tiles](kinds.value, seen_tiles)
+
+    spare_bytes = inputs["k"].nbytes + inputs["v"].nbytes - call.copied_bytes
+    shares = max(min(shares, spare_bytes // (batch * heads * queries * (value_dim + 1) * ti.f32.itemsize)), 1)
+    written = [out.value, lse]
+    if shares > 1:
+        written = [call.scratch((shares * batch, *out.shape[1:rank]), ti.f32).value for rank in (4, 3)]
+    constants.update(negative_scale=scale < 0, page_size=page_size, split=shares > 1)
+    call.on_stream(attend)[row_tiles, batch * heads // pack, shares](
+        *placing, *values("v", "score_fn"), seen_tiles, *written, scale, **constants
     )
-    return call.result()
+    if shares > 1:
+        height = covering(shares, SHARE_COUNTS)
+        width = min(tile[3], _MERGED_ELEMENTS // height)
+        grid = batch * heads * queries, cdiv(max(value_dim, 1), width)
+        call.on_stream(merge_shares)[grid](*written, out.value, lse, tile=(height, width))

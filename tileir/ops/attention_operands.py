@@ -27,14 +27,15 @@ def checked_scale(call: Call, scale: Any, dim: int) -> float:
     return float(scale)
 
 
-def check_inputs(call: Call, q: Operand, k: Operand, v: Operand) -> ti.DType:
+def check_inputs(call: Call, q: Operand, k: Operand, v: Operand, shares_batch: bool = True) -> ti.DType:
+    """Without `shares_batch`, tokens are packed or paged, and the first axes of `q` and `k` count different things."""
     broken = None
     if not len(q.shape) == len(k.shape) == len(v.shape) == 4:
         broken = "each must be (batch, heads, tokens, dim)"
     elif k.shape[:3] != v.shape[:3]:
         broken = "`k` and `v` must agree in batch, heads and tokens"
-    elif (q.shape[0], q.shape[3]) != (k.shape[0], k.shape[3]):
-        broken = "`q` and `k` must agree in batch and dim"
+    elif q.shape[3] != k.shape[3] or (shares_batch and q.shape[0] != k.shape[0]):
+        broken = f"`q` and `k` must agree in {'batch and ' * shares_batch}dim"
     elif q.shape[1] % k.shape[1] if k.shape[1] else q.shape[1]:
         broken = "the heads of `q` must be a multiple of those of `k`"
     elif max(q.shape[3], v.shape[3]) > HEAD_DIMS[-1]:
