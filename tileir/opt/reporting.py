@@ -15,6 +15,7 @@ from tileir.errors import SourceLine, TileError, user_line
 from tileir.opt.diagnostics import Diagnostic, Position, describe
 from tileir.opt.supervisor import Activity
 
+_show_warning = warnings.showwarning
 _SEVERITIES = {ir.DiagnosticSeverity.WARNING: "warning", ir.DiagnosticSeverity.REMARK: "remark"}
 
 
@@ -51,9 +52,18 @@ class Reporter:
             raise Diagnostic(self._start, f"failed while {doing} ({describe(failure)}). {remedy}".strip()) from None
 
     def _collect_from_python(  # the parameters of `warnings.showwarning`
-        self, message: object, category: type, filename: str, lineno: int, file: object = None, line: object = None
+        self,
+        message: Warning | str,
+        category: type[Warning],
+        filename: str,
+        lineno: int,
+        file: object = None,
+        line: object = None,
     ) -> None:
-        self.collected.append(Diagnostic(self._position_of(SourceLine(filename, lineno)), str(message), "warning"))
+        if issubclass(category, UserWarning):  # the rest are about Python code, and not about the input
+            self.collected.append(Diagnostic(self._position_of(SourceLine(filename, lineno)), str(message), "warning"))
+        else:
+            _show_warning(message, category, filename, lineno)
 
     def _collect_from_mlir(self, diagnostic: ir.Diagnostic) -> bool:
         if severity := _SEVERITIES.get(diagnostic.severity):
