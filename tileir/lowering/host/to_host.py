@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mlir import ir
-from mlir.dialects import arith, builtin, func, gpu, llvm, math, memref, nvgpu, nvvm, scf
+from mlir.dialects import arith, builtin, func, gpu, llvm, math, memref, nvgpu, nvvm, scf, ub, vector
 
 from tileir import targets
 from tileir.dialect.arithmetic_ops import AnchorOp
@@ -40,6 +40,7 @@ from tileir.lowering.host.atomics import atomic_if
 from tileir.lowering.launch import number_of, site_at
 from tileir.lowering.libraries import call_library
 from tileir.lowering.numbers import field
+from tileir.lowering.nvgpu_ops import address_of
 from tileir.lowering.scalars import Int, advance, byte_size, constant, i32, integer, pack, pointer, resize
 from tileir.lowering.to_gpu import PLAN, containers, entry_of, plan_of
 from tileir.passes.base import Pass
@@ -177,6 +178,7 @@ class _HostKernel:
             nvgpu.TmaAsyncStoreOp: lambda op: call(op, "tma_store", self._start(op.src), *_map_and_coords(op)),
             nvvm.CpAsyncBulkCommitGroupOp: lambda op: call(op, "bulk_commit"),
             nvvm.CpAsyncBulkWaitGroupOp: lambda op: call(op, "bulk_wait", op.group.value, "read" in op.attributes),
+            nvgpu.DeviceAsyncCopyOp: self._device_async_copy,
             nvvm.CpAsyncOp: lambda op: call(op, "cp_async", op.dst, op.src, op.size.value, op.cpSize or op.size.value),
             nvvm.CpAsyncMBarrierArriveOp: lambda op: call(op, "cp_async_arrive" + "_noinc" * op.noinc.value, op.addr),
             nvvm.CpAsyncCommitGroupOp: lambda op: [],
@@ -184,6 +186,7 @@ class _HostKernel:
             PollOp: lambda op: call(op, "mbarrier_wait", op.address, op.parity),
             MmaSyncOp: self._mma_sync,
             nvvm.StMatrixOp: self._stmatrix,
+            nvgpu.LdMatrixOp: self._nvgpu_ldmatrix,
             nvvm.LdMatrixOp: self._ldmatrix,
             nvvm.WgmmaFenceAlignedOp: lambda op: call(op, "wgmma_fence"),
             nvvm.WgmmaGroupSyncAlignedOp: lambda op: call(op, "wgmma_commit"),
@@ -257,6 +260,18 @@ class _HostKernel:
     def _ldmatrix(self, op: nvvm.LdMatrixOp) -> list[ir.Value]:
         self._call(op, "ldmatrix", op.ptr, op.num.value, _is_transposed(op), self._fragments)
         return [llvm.load(op.result.type, self._fragments)]
+
+    def _nvgpu_ldmatrix(self, op: nvgpu.LdMatrixOp) -> list[ir.Value]:
+        row, count = address_of(op, op.srcMemref, op.indices, 16), op.numTiles.value
+        self._call(op, "ldmatrix", row, count, op.transpose.value, self._fragments)
+        pair, made = ir.VectorType.get([2], integer(16)), ub.poison(op.result.type)
+        for number in range(count):
+            made = vector.insert(llvm.load(pair, advance(self._fragments, 4 * number)), made, [], [number])
+        return [made]
+
+    def _device_async_copy(self, op: nvgpu.DeviceAsyncCopyOp) -> list[ir.Value]:
+        to, source = address_of(op, op.dst, op.dstIndices, 8), address_of(op, op.src, op.srcIndices, 8)
+        return self._call(op, "cp_async", to, source, op.dstElements.value, op.srcElements or op.dstElements.value)
 
     def _tma_load(self, op: nvgpu.TmaAsyncLoadOp) -> list[ir.Value]:
         descriptor, *coords = _map_and_coords(op)

@@ -16,6 +16,7 @@ from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.lowering.access import Access, Run, inside_or_edge
 from tileir.lowering.addresses import Addresses
+from tileir.lowering.nvgpu_ops import cp_async
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import (
     constant,
@@ -157,7 +158,6 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
     access, destination = Access(thread, op), Addresses(thread, op.buffer, op.to)
     access.record("async")
     size = access.edge_width * access.dtype.itemsize
-    cache = nvvm.LoadCacheModifierKind.CG if size == targets.VECTOR_BYTES else nvvm.LoadCacheModifierKind.CA
 
     def emit(masked: bool) -> list[ir.Value]:
         for run in access.runs(masked=True):
@@ -166,7 +166,7 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
             owns = thread.is_first_copy(access.layout) * thread.exists(access.layout, run.offsets[0])
             with thread.only_if(thread.predicate(owns)):
                 source = access.addresses.at(run.coords)
-                nvvm.cp_async_shared_global(destination.at(run.coords), source, size, cache, cp_size=read)
+                cp_async(destination.at(run.coords), source, size, read)
         return []
 
     inside_or_edge(thread, op, emit)

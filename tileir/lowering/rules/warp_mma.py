@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 
 from mlir import ir
-from mlir.dialects import llvm, nvvm, vector
+from mlir.dialects import llvm, vector
 
 from tileir import dtypes, targets
 from tileir.algebra.expr import minimum
@@ -16,6 +16,7 @@ from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.types import ViewType, element_of, is_tile
 from tileir.dialect.warp_ops import MmaSyncOp, WarpMmaOp
 from tileir.lowering.addresses import shared_address
+from tileir.lowering.nvgpu_ops import ldmatrix
 from tileir.lowering.rules.mma import element_name
 from tileir.lowering.scalars import constant, integer, pack, words_of
 from tileir.lowering.thread import Registers, Thread, rule
@@ -43,16 +44,12 @@ def _from_buffer(
     k_lanes = (*(rows if transposed else no_rows), *(half * matrices[m][1] for m in (1, 2)))
     own_across = thread.thread_part(LinearMap(across_lanes + from_thread.images[LANE_BITS:]))
     own_k = thread.thread_part(LinearMap(k_lanes))
-    kind = llvm.StructType.get_literal([integer(32)] * len(matrices))
-    shape = ir.Attribute.parse(f"#nvvm.ld_st_matrix_shape<m = {_MATRIX}, n = {_MATRIX}>")
-    order = nvvm.MMALayout.col if transposed else nvvm.MMALayout.row
 
     def load(across: int, k: int) -> list[ir.Value]:
         # Sums that are padding may take any row, so the buffer needs none for them.
         coords = [minimum(own_across + across, extent - (_MATRIX if transposed else 1)), own_k + k]
         address = shared_address(thread, buffer, layout.offset(coords[:: 1 if k_axis else -1]))
-        words = nvvm.ldmatrix(kind, address, len(matrices), order, shape, nvvm.LdStMatrixEltType.B16)
-        return [llvm.extractvalue(integer(32), words, [number]) for number in range(len(matrices))]
+        return ldmatrix(address, len(matrices), transposed)
 
     return load
 
