@@ -3,17 +3,20 @@
 from tileir.ops.attention import attention
 from tileir.ops.conv import conv2d
 from tileir.ops.copy import copy
+from tileir.ops.grouped_matmul import grouped_matmul
 from tileir.ops.matmul import matmul
 from tileir.ops.norms import layer_norm, rms_norm
 from tileir.ops.quantize import quantize
 from tileir.ops.reductions import argmax, max, sum
 from tileir.ops.softmax import softmax
+from tileir.ops.topk import topk
 
 __all__ = [
     "argmax",
     "attention",
     "conv2d",
     "copy",
+    "grouped_matmul",
     "layer_norm",
     "matmul",
     "max",
@@ -21,4 +24,5 @@ __all__ = [
     "rms_norm",
     "softmax",
     "sum",
+    "topk",
 ]

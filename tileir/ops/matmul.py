@@ -10,7 +10,7 @@ from tileir.dtypes import accumulator_dtype
 from tileir.frameworks import replay
 from tileir.frameworks.operands import Call, Operand, Shape
 from tileir.ops.copy import apart
-from tileir.ops.matmul_plans import FP8, ON_TENSOR_CORES, Plan, choose_cut, choose_plan
+from tileir.ops.matmul_plans import FP8, ON_TENSOR_CORES, Plan, Tf32, choose_cut, choose_plan
 from tileir.ops.repacking import repacked, starts_on_sectors, tma_axis
 from tileir.ops.tiling import cdiv, common_type, unravel
 
@@ -34,6 +34,7 @@ def multiply(
     swapped: bool,
     split: bool,
     fast_accum: bool,
+    tf32: Tf32 = False,
     k_unit: int = 1,
 ) -> None:
     """The grid's last axis counts the batch or, with `split`, parts of K, whose sums `out` then takes one by one."""
@@ -54,7 +55,7 @@ def multiply(
     acc = ti.zeros((bm, bn), accumulator_dtype(dtype))
     for k in range(start, end, bk):
         left, right = a.read_checked((i, k), (bm, bk)), b.read_checked((k, j), (bk, bn))
-        acc = ti.dot(left.astype(dtype), right.astype(dtype), acc, fast_accum=fast_accum)
+        acc = ti.dot(left.astype(dtype), right.astype(dtype), acc, tf32=tf32, fast_accum=fast_accum)
     c.write_checked((i, j), acc)
 
 
@@ -72,9 +73,11 @@ def add_partials(partials: ti.View, out: ti.ViewMut) -> None:
 
 
 @replay.op
-def matmul(a: Any, b: Any, *, out: Any = None, fast_accum: bool = False) -> Any:
-    """`a @ b`, with NumPy's rules for batches and vectors. `fast_accum` leaves fp8 sums in the tensor cores."""
+def matmul(a: Any, b: Any, *, out: Any = None, tf32: Tf32 = False, fast_accum: bool = False) -> Any:
+    """`a @ b`, with NumPy's rules for batches and vectors. `tf32` and `fast_accum` are those of `ti.dot`."""
     call = Call("matmul")
+    if not (isinstance(tf32, bool) or (isinstance(tf32, str) and tf32 == "x3")):
+        raise call.refusal(f'`tf32` is {tf32!r}, and must be False, True or "x3"')
     left, right = call.input("a", a), call.input("b", b)
     batch = _batch_shape(call, left.shape, right.shape)
     rows, columns = left.shape[-2:-1], right.shape[-1:] if len(right.shape) > 1 else ()
@@ -85,7 +88,7 @@ def matmul(a: Any, b: Any, *, out: Any = None, fast_accum: bool = False) -> Any:
         left = left if rows else left.reshaped((1, *left.shape))
         right = right if columns else right.reshaped((*right.shape, 1))
         result = result.reshaped((*batch, left.shape[-2], right.shape[-1]))
-    multiply_into(call, left, right, result, bool(fast_accum))
+    multiply_into(call, left, right, result, bool(fast_accum), tf32=tf32)
     return call.result()
 
 
@@ -102,7 +105,9 @@ def _batch_shape(call: Call, a: Shape, b: Shape) -> Shape:
     return tuple(y if x == 1 else x for x, y in pairs)
 
 
-def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: bool = False, k_unit: int = 1) -> None:
+def multiply_into(
+    call: Call, a: Operand, b: Operand, out: Operand, fast_accum: bool = False, k_unit: int = 1, tf32: Tf32 = False
+) -> None:
     """The operands' shapes agree, with two axes or more each, `k_unit` divides K, and `out` overlaps neither input."""
     if not all(out.shape):
         return
@@ -110,14 +115,15 @@ def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: 
         a, b, out = _with_fewest_batches(a, b, out)
     batch, (m, n), k = math.prod(out.shape[:-2]), out.shape[-2:], a.shape[-1]
     dtype = common_type(a.dtype, b.dtype)
-    fast_accum = fast_accum and dtype in FP8
+    fast_accum, tf32 = fast_accum and dtype in FP8, dtype == ti.f32 and tf32
     # Only dot's first operand can be decoded in registers, and TMA stores only results that run along the tile's rows.
     prefers_swap = b.is_decoded or (out.unit_axis == -2 and not a.is_decoded)
     decodes = (b if m < n else a).is_decoded and dtype in (ti.f16, ti.bf16) and call.target.has_wgmma
     choices = k, dtype, fast_accum, prefers_swap, call.sm_count
 
     spare_bytes = a.nbytes + b.nbytes - call.copied_bytes
-    worth_repacking = dtype in ON_TENSOR_CORES and batch * m * n * k >= _LEAST_WORK_TO_REPACK
+    needs_tma = dtype in ON_TENSOR_CORES or (tf32 and not all(x.suits_tma(x.unit_axis or -1) for x in (a, b)))
+    worth_repacking = needs_tma and batch * m * n * k >= _LEAST_WORK_TO_REPACK
     if worth_repacking:
         packed_a = repacked(call, a, -1, n, spare_bytes, is_shared=prefers_swap)
         spare_bytes -= (packed_a is not a) * a.nbytes
@@ -129,9 +135,10 @@ def multiply_into(call: Call, a: Operand, b: Operand, out: Operand, fast_accum: 
     can_cut = len(out.shape) == 2 and out.array is not None and starts_on_sectors(a) and starts_on_sectors(b)
     cut = choose_cut(m, n, *choices) if can_cut else None
     parts = [(a, b, out)] if cut is None else _parts(a, b, out, *cut)
+    constants = {"fast_accum": fast_accum, "tf32": tf32, "k_unit": k_unit}
     for left, right, result in parts:
-        plan = choose_plan(batch, *result.shape[-2:], *choices, decodes)
-        _launch(call, left, right, result, plan, spare_bytes // len(parts), fast_accum=fast_accum, k_unit=k_unit)
+        plan = choose_plan(batch, *result.shape[-2:], *choices, decodes, tf32)
+        _launch(call, left, right, result, plan, spare_bytes // len(parts), **constants)
 
 
 def _parts(a: Operand, b: Operand, out: Operand, axis: int, place: int) -> list[tuple[Operand, Operand, Operand]]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import tileir as ti
 from tileir.frameworks.operands import Shape
 from tileir.ops.tiling import cdiv, covering
 
+Tf32 = bool | Literal["x3"]
 FP8 = (ti.e4m3, ti.e5m2)
 ON_TENSOR_CORES = (ti.f16, ti.bf16, ti.i8, *FP8)
 # Tiles, with the share of the peak rate that each is taken to reach.
 _WGMMA_TILES = {(128, 256): 1.0, (128, 224): 0.97, (128, 192): 0.94, (128, 128): 0.8, (128, 64): 0.6, (64, 64): 0.45}
+_TF32_TILES = {(128, 256): 1.0, (128, 128): 0.85, (64, 64): 0.45}
 _FMA_TILES = {(128, 128): 1.0, (64, 64): 0.7}
 _NARROW_SIDES = (16, 32, 64)
 _LEAST_STEPS_PER_SPLIT = 4
@@ -44,6 +46,7 @@ def choose_plan(
     prefers_swap: bool,
     sm_count: int,
     decodes: bool = False,
+    tf32: Tf32 = False,
 ) -> Plan:
     """With `decodes`, the wide operand of a narrow product is a decoded view, and warpgroups share out its K."""
     # wgmma's first operand has 64 rows or more, so a narrow side goes second.
@@ -58,6 +61,8 @@ def choose_plan(
     if dtype in ON_TENSOR_CORES:
         bk = 128 // dtype.itemsize
         rates = {tile: rate for tile, rate in _WGMMA_TILES.items() if not (promotes and tile[1] > 192)}
+    elif tf32:  # three dots keep both halves of each operand, for which a wide tile leaves no room
+        bk, rates = 32, {tile: rate for tile, rate in _TF32_TILES.items() if not (tf32 == "x3" and tile[1] > 128)}
     else:
         bk, rates = 16, {(64, 64): 1.0} if dtype.itemsize == 8 else _FMA_TILES
     if is_narrow:  # memory sets the pace, and long steps along K keep more of it in flight

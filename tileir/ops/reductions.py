@@ -12,7 +12,7 @@ import tileir as ti
 from tileir.frameworks import replay
 from tileir.frameworks.operands import Call, Operand, Shape
 from tileir.ops.copy import apart
-from tileir.ops.tiling import cdiv, covering, working_type
+from tileir.ops.tiling import cdiv, covering, lowest, working_type
 
 _TILE_ELEMENTS = 4096
 _EXTENTS = (4, 16, 64, 256, 1024, 4096)
@@ -28,10 +28,6 @@ def _running_type(name: str, dtype: ti.DType) -> ti.DType:
     return ti.i64 if name == "sum" or dtype.itemsize == 8 or dtype == ti.u32 else ti.i32
 
 
-def _lowest(dtype: ti.DType) -> float:
-    return -ti.inf if dtype.is_float else 0 if dtype.kind == "unsigned" else -(2 ** (dtype.bits - 1))
-
-
 @replay.kernel
 def reduce_rows(
     x: ti.View, places: ti.View, out: ti.ViewMut, out_places: ti.ViewMut, *, name: str, tile: tuple[int, int]
@@ -44,7 +40,7 @@ def reduce_rows(
     outer, row, split = ti.block_id(2), ti.block_id(0) * height, ti.block_id(1)
     steps = ti.cdiv(x.shape[2], width)
     share = ti.cdiv(steps, ti.grid_size(1))
-    nothing = 0 if name == "sum" else _lowest(dtype)
+    nothing = 0 if name == "sum" else lowest(dtype)
     # Each lane keeps its own result, so threads exchange nothing until the end.
     kept, kept_at = ti.full(tile, nothing, dtype), ti.zeros(tile, ti.i32)
     for step in range(ti.minimum(share, steps - split * share)):

@@ -38,6 +38,10 @@ def working_type(dtype: ti.DType) -> ti.DType:
     return ti.f64 if dtype == ti.f64 else ti.f32
 
 
+def lowest(dtype: ti.DType) -> float:
+    return -ti.inf if dtype.is_float else 0 if dtype.kind == "unsigned" else -(2 ** (dtype.bits - 1))
+
+
 def common_type(a: ti.DType, b: ti.DType) -> ti.DType:
     """The type to which the operands of a product are converted."""
     if a == b and a not in (ti.bool, ti.e8m0):

@@ -222,3 +222,13 @@ def test_conv2d_refusals():
         ti.ops.conv2d(x, np.ones((4, 3, 3, 3), f32))
     with refused("stride", "at least 1", "(1, 0)"):
         ti.ops.conv2d(x, np.ones((4, 3, 3, 2), f32), stride=(1, 0))
+
+
+@pytest.mark.parametrize(("tf32", "least", "most"), [(True, 1e-5, 2e-3), ("x3", 0, 1e-5)])
+def test_tf32(device, tf32, least, most):
+    """The least error shows that the operands were narrowed."""
+    a, b = random((72, 40), f32), random((40, 80), f32)
+    expected = wide(a) @ wide(b)
+    assert least <= np.abs(run(device, ti.ops.matmul, a, b, tf32=tf32) - expected).max() / expected.max() <= most
+    with refused("`tf32` is 'ieee'"):
+        ti.ops.matmul(a, b, tf32="ieee")
