@@ -15,6 +15,7 @@ import tileir as ti
 from benchmarks.results import Result
 
 SMOKE = bool(os.environ.get("TILEIR_BENCHMARK_SMOKE"))
+SEED = int(os.environ.get("TILEIR_BENCHMARK_SEED", 0))
 DEVICE = "cpu" if SMOKE else "cuda"
 
 _ROUNDS = 1 if SMOKE else 30

@@ -25,6 +25,7 @@ SUITES = {
     "optimiser": "optimiser.optimiser_rows",
     "dropout": "language_math.dropout_rows",
     "neighbours": "neighbours.neighbour_rows",
+    "models": "models.model_rows",
     "launch": "latency.launch_rows",
     "first_call": "latency.first_call_rows",
     "samples": "samples.sample_rows",
@@ -33,10 +34,11 @@ SUITES = {
 }
 
 
-def run(connection: Connection, suites: Sequence[str], containing: str, skipped: int, smoke: bool) -> None:
+def run(connection: Connection, suites: Sequence[str], containing: str, skipped: int, smoke: bool, seed: int) -> None:
     """Sends the title and the names of all rows, and then a `Result` for each row after the first `skipped`."""
     if smoke:
         os.environ["TILEIR_BENCHMARK_SMOKE"] = "1"
+    os.environ["TILEIR_BENCHMARK_SEED"] = str(seed)
     import torch
 
     from benchmarks import contest
