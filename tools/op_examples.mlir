@@ -42,6 +42,13 @@ func.func private @views(%x: !vector, %m: !matrix, %nhwc: !images, %packed: !wor
   return
 }
 
+func.func @lists(%xs: !tile.list<!vector>, %spare: !vector, %i: i64, %found: i1) {
+  %count = "tile.length"(%xs) : (!tile.list<!vector>) -> i64
+  %x = "tile.member"(%xs, %i) : (!tile.list<!vector>, i64) -> !vector
+  %either = "tile.choose"(%found, %x, %spare) : (i1, !vector, !vector) -> !vector
+  return
+}
+
 func.func private @accesses(%x: !vector, %m: !matrix, %y: !out, %i: i64, %j: i64, %fill: f32, %values: tensor<64xf32>, %wanted: tensor<64xi1>) {
   %block = "tile.read"(%m, %i, %j) : (!matrix, i64, i64) -> tensor<16x64xf32>
   %padded = "tile.read_masked"(%x, %fill, %i) : (!vector, f32, i64) -> tensor<64xf32>
