@@ -17,6 +17,7 @@ from tileir.errors import (
 
 if _typing.TYPE_CHECKING:
     from tileir import experimental, ops
+    from tileir import nn as nn
     from tileir.drawing import draw
     from tileir.frameworks.torch_ops import torch_op
     from tileir.language.public import *  # noqa: F403
@@ -100,6 +101,8 @@ def _load(name: str) -> object:
     """The language needs MLIR and the runtime its native part, so each is imported when first used."""
     if name == "__version__":
         return globals().setdefault(name, _version())
+    if name == "nn":  # not in `__all__`, since it imports PyTorch
+        return _importlib.import_module("tileir.nn")
     if name not in __all__:
         remedy = f": {_SPELLINGS[name]}." if name in _SPELLINGS else ""
         raise AttributeError(f"module 'tileir' has no attribute {name!r}{remedy}")
