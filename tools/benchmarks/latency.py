@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 from matmul import matmul
@@ -42,10 +44,46 @@ def _launch(which: str) -> Contest:
     return Contest(contenders[which], name, peer, c, expected, _TOLERANCE, goal, clock="host")
 
 
+def _plus(value: ti.Tile, bias: ti.Tile) -> ti.Tile:
+    return value + bias
+
+
+def _launch_on_a_view(kind: str, is_op: bool, is_kept: bool) -> Contest:
+    """A view that is built for each call may cost twice the peer's time."""
+    a, b, c, bias, other = random(64, 128), random(128, 64), random(64, 64), random(64), random(64, 64)
+    pairs, scales = torch.randint(0, 256, (64, 64), device=DEVICE, dtype=torch.uint8), random(64, 1)
+    codes = torch.stack([pairs & 15, pairs >> 4], dim=2).reshape(64, 128)
+
+    def with_epilogue() -> tuple[Any, Any]:
+        return b, ti.view(c).on_write(_plus, bias)
+
+    def with_int4() -> tuple[Any, Any]:
+        return ti.packed(pairs, "u4").decoded(scales, 128, dtype=ti.bf16).T, c
+
+    if kind == "int4":
+        build, expected = with_int4, a.float() @ (codes * scales.float()).bfloat16().float().T
+    else:
+        build, expected = with_epilogue, a.float() @ b.float() + bias.float()
+    kept = build()
+
+    def ours(_: int) -> object:
+        weights, out = kept if is_kept else build()
+        return ti.ops.matmul(a, weights, out=out) if is_op else matmul[1, 1](a, weights, out, bm=64, bn=64)
+
+    peer = lambda _: torch.addmm(bias, a, b, out=other)  # noqa: E731
+    return Contest(ours, "torch.addmm", peer, c, expected, _TOLERANCE, 1.0 if is_kept else 0.5, clock="host")
+
+
 def launch_rows() -> Rows:
     yield "host time of a launch on three tensors", functools.partial(_launch, "add")
     yield "host time of a launch with three tensor maps", functools.partial(_launch, "matmul")
     yield "host time of ti.ops.matmul", functools.partial(_launch, "op")
+    for is_op, kind, is_kept in itertools.product((False, True), ("epilogue", "int4"), (True, False)):
+        call, age = "ti.ops.matmul" if is_op else "a launch", "kept" if is_kept else "fresh"
+        yield (
+            f"host time of {call} with a {age} {kind} view",
+            functools.partial(_launch_on_a_view, kind, is_op, is_kept),
+        )
 
 
 @functools.cache

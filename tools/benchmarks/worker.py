@@ -30,7 +30,7 @@ SUITES = {
     "first_call": "latency.first_call_rows",
     "samples": "samples.sample_rows",
     "sm80": "samples.sm80_rows",
-    "views": "samples.view_rows",
+    "views": "views.view_rows",
 }
 
 
