@@ -23,11 +23,12 @@ class Layer(View):
     source: View
 
     def __post_init__(self) -> None:
-        self._set_shape(self._extents())
-        if self.ndim > targets.MAX_RANK:
+        object.__setattr__(self, "shape", shape := tuple(self._extents()))
+        if len(shape) > targets.MAX_RANK:
             raise refusal(f"{self._name}: a view has at most {targets.MAX_RANK} axes, and this one has {self.ndim}")
-        if any(not isinstance(extent, Tile) and extent > targets.MAX_EXTENT for extent in self.shape):
-            raise refusal(f"{self._name}: an extent is at most {targets.MAX_EXTENT}, and the shape is {self.shape}")
+        for extent in shape:
+            if not isinstance(extent, Tile) and extent > targets.MAX_EXTENT:
+                raise refusal(f"{self._name}: an extent is at most {targets.MAX_EXTENT}, and the shape is {shape}")
 
     def _extents(self) -> Sequence[Index]:
         return self.source.shape
@@ -58,6 +59,8 @@ def stack_of(view: View) -> Iterator[View]:
 
 
 def as_index(value: object, what: str) -> Index:
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return value
     if isinstance(value, Tile) and value.dtype.is_integer and not value.shape:
         if (value.dtype, value._strength) == (dtypes.i64, Strength.WEAK):
             return value
@@ -72,7 +75,8 @@ def as_index(value: object, what: str) -> Index:
 
 
 def as_indices(values: Any, what: str, rank: int | None = None) -> Extents:
-    indices = tuple(as_index(value, f"{what}: each entry") for value in as_tuple(values))
+    each = f"{what}: each entry"
+    indices = tuple([as_index(value, each) for value in as_tuple(values)])
     if rank is not None and len(indices) != rank:
         raise refusal(f"{what} needs one entry for each of the view's {rank} axes, got {len(indices)}: {indices}")
     return indices
@@ -80,15 +84,16 @@ def as_indices(values: Any, what: str, rank: int | None = None) -> Extents:
 
 def as_extents(values: Any, what: str, rank: int | None = None, least: int = 0) -> Extents:
     extents = as_indices(values, what, rank)
-    if any(not isinstance(extent, Tile) and not least <= extent <= targets.MAX_EXTENT for extent in extents):
-        raise refusal(f"{what} must have extents from {least} to {targets.MAX_EXTENT}, got {extents}")
+    for extent in extents:
+        if not isinstance(extent, Tile) and not least <= extent <= targets.MAX_EXTENT:
+            raise refusal(f"{what} must have extents from {least} to {targets.MAX_EXTENT}, got {extents}")
     if len(extents) > targets.MAX_RANK:
         raise refusal(f"{what} has at most {targets.MAX_RANK} axes, got {len(extents)}")
     return extents
 
 
 def not_negative(extents: Sequence[Index]) -> list[Index]:
-    return [maximum(extent, 0) for extent in extents]
+    return [max(extent, 0) if type(extent) is int else maximum(extent, 0) for extent in extents]
 
 
 def product(extents: Sequence[Index]) -> Index:
@@ -99,7 +104,7 @@ def product(extents: Sequence[Index]) -> Index:
 
 
 def is_static(extents: Sequence[Index]) -> bool:
-    return not any(isinstance(extent, Tile) for extent in extents)
+    return Tile not in map(type, extents)
 
 
 def is_same(a: Index | None, b: Index | None) -> bool:

@@ -39,7 +39,8 @@ def _argument(what: str, value: Any) -> View | Value | None:
 
 def _spans_last_axes(other: View, view: View) -> bool:
     """Then it is read by their coordinates alone, which shows the compiler that a bias repeats."""
-    return 0 < other.ndim <= view.ndim and all(map(is_same, other.shape, view.shape[-other.ndim :]))
+    rank = len(other.shape)
+    return 0 < rank <= len(view.shape) and all(map(is_same, other.shape, view.shape[-rank:]))
 
 
 def function_and_others(what: str, view: View, fn: Any, others: Sequence[Any]) -> tuple[Callable[..., Any], Any]:

@@ -22,9 +22,9 @@ from tileir.language.views.view import Extents, View
 
 
 def _unpacked_shape(words: View, format: str, axis: int) -> Extents:
-    word, value = words.dtype.bits, PACKED_BITS[format]
-    extent = words.shape[axis] * (word // value) if word >= value else words.shape[axis] // (value // word)
-    return (*words.shape[:axis], extent, *words.shape[axis + 1 :])
+    word, value, shape = words.dtype.bits, PACKED_BITS[format], list(words.shape)
+    shape[axis] = shape[axis] * (word // value) if word >= value else shape[axis] // (value // word)
+    return tuple(shape)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,37 +92,43 @@ class Packed:
         `block` is the extent on each axis that shares one scale and one zero; an int is that on the packed axis.
         """
         extents = () if scales is None and zeros is None else self._block(block)
-        levels = self._per_block("scales", scales, extents), self._per_block("zeros", zeros, extents)
-        element = as_dtype(dtype, "decoded")
         return Decoded(
-            self.words, self.format, self.axis, element, extents, *levels, self._table(table), _scalar(global_scale)
+            self.words,
+            self.format,
+            self.axis,
+            as_dtype(dtype, "decoded"),
+            extents,
+            None if scales is None else self._per_block("scales", scales, extents),
+            None if zeros is None else self._per_block("zeros", zeros, extents),
+            None if table is None else self._table(table),
+            None if global_scale is None else _scalar(global_scale),
         )
 
     def _block(self, block: Any) -> Extents:
         if block is None:
             raise refusal("decoded: `scales` and `zeros` need `block`, the extent on each axis that shares one of them")
+        rank = len(self.words.shape)
         if not isinstance(block, (tuple, list)):
-            block = [block if axis == self.axis else 1 for axis in range(self.ndim)]
-        extents = as_extents(block, "decoded: `block`", self.ndim, least=1)
-        require(is_static(extents), f"decoded: `block` must be known at compile time, got {extents}")
+            block = (1,) * self.axis + (block,) + (1,) * (rank - self.axis - 1)
+        extents = as_extents(block, "decoded: `block`", rank, least=1)
+        if not is_static(extents):
+            raise refusal(f"decoded: `block` must be known at compile time, got {extents}")
         return extents
 
-    def _per_block(self, name: str, level: Any, block: Extents) -> View | None:
-        if level is None:
-            return None
+    def _per_block(self, name: str, level: Any, block: Extents) -> View:
         expected = tuple(map(cdiv, self.shape, block))
         if (number := as_number(level)) is not None:
             return Computed(expected, dtypes.f32, lambda *_: number)
         view = as_view(level, f"decoded: `{name}`")
+        if is_static(view.shape + expected) and view.shape == expected:
+            return view
         refused = f"decoded: blocks of {block} need `{name}` of shape ", expected, ", got ", view.shape
         require(view.ndim == self.ndim, *refused)
         for actual, wanted in zip(view.shape, expected):
             require_equal(actual, wanted, *refused)
         return view
 
-    def _table(self, table: Any) -> View | None:
-        if table is None:
-            return None
+    def _table(self, table: Any) -> View:
         view, codes = as_view(table, "decoded: `table`"), 2 ** PACKED_BITS[self.format]
         refused = f"decoded: {self.format} has {codes} codes, so `table` needs the shape ({codes},), got ", view.shape
         require(view.ndim == 1, *refused)
@@ -144,8 +150,8 @@ class Packed:
         return f"<{self.format} packed along axis {self.axis} of {self.words!r}>"
 
 
-def _scalar(scale: Any) -> View | Value | None:
-    if scale is None or (isinstance(scale, Tile) and not scale.shape):
+def _scalar(scale: Any) -> View | Value:
+    if isinstance(scale, Tile) and not scale.shape:
         return scale
     if (number := as_number(scale)) is not None:
         return float(number)

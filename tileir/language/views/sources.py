@@ -24,14 +24,15 @@ _OUTSIDE = (
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class HostArray(View):
     """An array on the host. Layers that its strides can express become another array, which TMA can serve."""
 
     array: Array
 
-    def __post_init__(self) -> None:
-        self._set_shape(self.array.shape)
+    def __init__(self, array: Array) -> None:
+        attributes = vars(self)  # the quick way past `frozen`, as many programs make a view for each launch
+        attributes["array"], attributes["shape"] = array, array.shape
 
     @property
     def dtype(self) -> DType:

@@ -33,8 +33,11 @@ class Strided(Layer):
     _run_time = ("origin", "extents", "steps")
 
     def _extents(self) -> Sequence[Index]:
-        whole = [1 if axis == NO_AXIS else self.source.shape[axis] for axis in self.axes]
-        return [default if extent is None else maximum(extent, 0) for extent, default in zip(self.extents, whole)]
+        old, shape = self.source.shape, []
+        for extent, axis in zip(self.extents, self.axes):
+            whole = 1 if axis == NO_AXIS else old[axis]
+            shape.append(whole if extent is None else maximum(extent, 0))
+        return shape
 
     @property
     def starts(self) -> list[Index]:
@@ -133,7 +136,19 @@ def index(view: View, index: Any) -> View:
 
 
 def permute(view: View, axes: Sequence[Any]) -> View:
-    return _strided(view, [None] * view.ndim, [(None, None, axis) for axis in permutation(axes, view.ndim)])
+    return _permuted(view, permutation(axes, view.ndim))
+
+
+def transposed(view: View) -> View:
+    return _permuted(view, tuple(range(len(view.shape) - 1, -1, -1)))
+
+
+def _permuted(view: View, axes: tuple[int, ...]) -> View:
+    if isinstance(view, HostArray):
+        shape, strides = view.array.shape, view.array.strides
+        return view.restrided(0, [shape[axis] for axis in axes], [strides[axis] for axis in axes])
+    unchanged = (None,) * len(axes)
+    return Strided(view, unchanged, unchanged, unchanged, axes)
 
 
 def _is_never_one(view: View, axis: int) -> bool:

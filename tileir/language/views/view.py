@@ -207,7 +207,7 @@ class View:
 
     @property
     def T(self) -> View:
-        return strided.permute(self, range(self.ndim)[::-1])
+        return strided.transposed(self)
 
     def broadcast_to(self, shape: Sequence[Index] | Index) -> View:
         """As in NumPy. The result is read-only."""
