@@ -34,6 +34,7 @@ from tileir.runtime.names import Item, Steps, names_in, reads_of
 
 _OWN_PACKAGE = __name__.partition(".")[0]
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
+_STANDARD = sysconfig.get_path("stdlib")
 _ATOMS = frozenset((int, float, complex, bool, str, bytes, type(None), DType, range))
 _OPAQUE = (np.generic, np.ufunc, np.dtype, enum.Enum, logging.Logger)
 _ARRAY_METADATA = frozenset(("shape", "dtype", "ndim", "itemsize", "device"))
@@ -85,6 +86,16 @@ def _package(module_name: object) -> str:
     return str(module_name).partition(".")[0]
 
 
+def _file_of(package: str) -> str:
+    return str(getattr(sys.modules.get(package), "__file__", None))
+
+
+def is_standard_library(package: str) -> bool:
+    """A user's module may have such a name."""
+    file = _file_of(package)
+    return package in sys.stdlib_module_names and (file == "None" or file.startswith(_STANDARD))
+
+
 def _digest(array: np.ndarray) -> bytes:
     return hashlib.sha256(array.tobytes()).digest()
 
@@ -128,10 +139,9 @@ class _Walk:
         package = _package(module_name)
         if package in (_OWN_PACKAGE, "numpy", "torch"):
             return True
-        file = str(getattr(sys.modules.get(package), "__file__", None))
-        if package in sys.stdlib_module_names:  # a user's module may have such a name
-            return file == "None" or file.startswith(sysconfig.get_path("stdlib"))
-        return package not in self._kernel_packages and file.startswith(_INSTALLED)
+        if package in sys.stdlib_module_names:
+            return is_standard_library(package)
+        return package not in self._kernel_packages and _file_of(package).startswith(_INSTALLED)
 
     def _is_new(self, owner: object, part: object) -> bool:
         count = len(self._guarded)

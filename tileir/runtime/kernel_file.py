@@ -19,7 +19,8 @@ from tileir.launch_plan import LaunchPlan
 from tileir.runtime.binary import Binary
 from tileir.runtime.signature import Parameter
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added views."""
 
 _MAGIC = b"tileir kernel "
 _HEADER = re.compile(rb"tileir kernel (\d{1,9}) (?:(\d{1,12}) ([0-9a-f]{64})\n)?")
@@ -39,14 +40,15 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     for parameter in contents.parameters:
         if parameter.kind == "list":
             raise CompileError(
-                f"{parameter.name} is a list of arrays, and a saved kernel takes only arrays, numbers and None. "
+                f"{parameter.name} is a list of arrays, and a saved kernel takes only arrays, views, numbers and None. "
                 "Launch this kernel from its source."
             )
-        if parameter.kind == "view":
-            raise CompileError(
-                f"{parameter.name} has layers built on the host, and a saved kernel takes only arrays, numbers and "
-                "None. Pass its arrays, and build the view inside the kernel."
-            )
+        for part, text in parameter.structure.items():
+            if text is None:
+                raise CompileError(
+                    f"{part} cannot be saved, as no other process could tell whether it is the same. Let the view's "
+                    "functions read only views, numbers, NumPy tables, functions and plain objects of those."
+                )
     fields = {
         "name": contents.name,
         "target": contents.target,

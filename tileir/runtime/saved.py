@@ -70,7 +70,7 @@ class SavedKernel:
     @eager
     def _launch(self, grid: object, args: tuple) -> None:
         extents = _native.read_grid(grid)
-        call = self._signature.bind(args)
+        call, guards = self._signature.bind(args)
         device = common_device(call)
         check_writable(call, self._signature.written)
         if 0 in extents:
@@ -84,7 +84,7 @@ class SavedKernel:
         gpu = cuda.gpu(device)
         launcher = self._launcher(gpu)
         if can_repeat:
-            self._warm.remember(args, {}, call.packed, launcher, self._signature.written, None)
+            self._warm.remember(args, {}, call.packed, launcher, self._signature.written, guards)
         gpu.raise_failure()
         bump_versions(call, self._signature.written)
         streams.launch(launcher, gpu, extents, call, self._stream)

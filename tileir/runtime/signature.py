@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from tileir import dtypes, targets
-from tileir.arrays import Array, ArrayList, arrays_in
+from tileir.arrays import Array, ArrayList, arrays_in, is_array
 from tileir.dtypes import DType
 from tileir.errors import LaunchError
 from tileir.facts import ArrayFacts, IntFacts
 from tileir.runtime import _native, programs
 from tileir.runtime.arguments import Call, Facts, Leaf, facts_of
+from tileir.runtime.guards import guards_of, roots_in_structure
 
 _ELEMENTS = {dtype.name: dtype for dtype in dtypes.ALL}
 _SCALARS: dict[type, DType] = {int: dtypes.i64, np.uint64: dtypes.u64, float: dtypes.f64, bool: dtypes.bool}
@@ -25,14 +27,19 @@ _SCALARS: dict[type, DType] = {int: dtypes.i64, np.uint64: dtypes.u64, float: dt
 class Parameter:
     name: str
     kind: Literal["array", "scalar", "none", "view", "list"]
-    """A `"view"` has layers that only the language can take apart. Neither it nor a `"list"` can be saved."""
+    """A `"view"` has layers that were built on the host. A `"list"` cannot be saved."""
     dtype: DType = dtypes.bool
     shape: tuple[int | None, ...] = ()
     written: bool = False
     facts: Facts = None
+    structure: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    """Of a view, as `structures.describe` gives it."""
+    leaves: tuple[Parameter, ...] = ()
+    """The arrays and numbers of a view."""
 
     def to_fields(self) -> dict[str, Any]:
-        return vars(self) | {"dtype": self.dtype.name, "facts": self.facts and vars(self.facts)}
+        leaves = [leaf.to_fields() for leaf in self.leaves]
+        return vars(self) | {"dtype": self.dtype.name, "facts": self.facts and vars(self.facts), "leaves": leaves}
 
     @staticmethod
     def from_fields(fields: dict[str, Any]) -> Parameter:
@@ -42,11 +49,9 @@ class Parameter:
         elif facts is not None:
             facts = IntFacts(**facts)
         dtype, shape = _ELEMENTS[fields["dtype"]], tuple(fields["shape"])
-        return Parameter(fields["name"], fields["kind"], dtype, shape, fields["written"], facts)
-
-
-def _kind_of(value: object) -> Literal["none", "view", "list"]:
-    return "none" if value is None else "list" if isinstance(value, (list, tuple)) else "view"
+        # Version 1 has no views.
+        structure, leaves = dict(fields.get("structure", {})), map(Parameter.from_fields, fields.get("leaves", ()))
+        return Parameter(fields["name"], fields["kind"], dtype, shape, fields["written"], facts, structure, (*leaves,))
 
 
 def parameters_of(program: programs.Program, args: tuple, keywords: dict[str, object]) -> tuple[Parameter, ...]:
@@ -68,37 +73,93 @@ def parameters_of(program: programs.Program, args: tuple, keywords: dict[str, ob
             for found, declared, facts in zip(of_leaves, program._parameters, assumed)
         )
     assert isinstance(program, programs.PythonProgram) and isinstance(call.structure, tuple)
-    values, by_name = program._values(args, keywords), {found.name: found for found in of_leaves}
-    return tuple(
-        by_name[name] if isinstance(node, str) else Parameter(name, _kind_of(values[name]))
-        for name, node in zip(program._run_time, call.structure)
-    )
+    values, leaves = program._values(args, keywords), iter(of_leaves)
+    return tuple(_parameter(name, values[name], node, leaves) for name, node in zip(program._run_time, call.structure))
+
+
+def _parameter(name: str, value: object, node: Any, leaves: Iterator[Parameter]) -> Parameter:
+    from tileir.runtime import structures
+
+    if isinstance(node, str):
+        return next(leaves)
+    if value is None or isinstance(value, (list, tuple)):
+        return Parameter(name, "none" if value is None else "list")
+    structure, paths = structures.describe(name, node)
+    own = tuple(dataclasses.replace(next(leaves), name=path) for path in paths)
+    return Parameter(name, "view", structure=structure, leaves=own)
+
+
+def _is_view(value: object) -> bool:
+    """No view exists before the language is imported, and a kernel on plain arrays has no need of it."""
+    language = sys.modules.get("tileir.language.arguments")
+    return language is not None and isinstance(value, language._DESCRIPTIONS)
+
+
+def _leaf(parameter: Parameter, value: object) -> Leaf:
+    if parameter.kind == "array":
+        return programs._array(parameter.name, value, parameter.dtype, parameter.shape)
+    return programs._scalar(parameter.name, value, parameter.dtype)
 
 
 class Signature:
     def __init__(self, name: str, parameters: Sequence[Parameter]) -> None:
         self.name = name
         self.parameters = parameters
-        self._of_leaves = [parameter for parameter in parameters if parameter.kind != "none"]
+        self._of_leaves = [
+            leaf for p in parameters if p.kind != "none" for leaf in (p.leaves if p.kind == "view" else [p])
+        ]
         self.written = {index for index, parameter in enumerate(self._of_leaves) if parameter.written}
         self._facts_say_all = all(
             set(p.shape) <= {None} and (p.kind == "array" or p.dtype == dtypes.i64 or not p.dtype.is_integer)
             for p in self._of_leaves
         )
+        self._recognised: dict[Hashable, _native.Guards] = {}
 
-    def bind(self, args: tuple) -> Call:
+    def bind(self, args: tuple) -> tuple[Call, _native.Guards]:
+        """The call, and guards that hold for as long as its views' functions are what they were when saved."""
         if len(args) != len(self.parameters):
             names = [parameter.name for parameter in self.parameters]
             raise LaunchError(programs._count_message(self.name, names, len(args)))
-        leaves: list[Leaf] = []
-        for parameter, value in zip(self.parameters, args):
-            if parameter.kind == "array":
-                leaves.append(programs._array(parameter.name, value, parameter.dtype, parameter.shape))
-            elif parameter.kind == "scalar":
-                leaves.append(programs._scalar(parameter.name, value, parameter.dtype))
+        values: list[object] = []
+        views: list[tuple[int, Any]] = []
+        fine: set[int] = set()
+        for place, (parameter, value) in enumerate(zip(self.parameters, args)):
+            if parameter.kind == "view" or (parameter.kind == "array" and _is_view(value)):
+                from tileir import language
+
+                if not (_is_view(value) or is_array(value)):
+                    raise LaunchError(f"{parameter.name} is {type(value).__name__}, and must be a view, as when saved")
+                structure: Any
+                structure, own, own_fine = language.flatten((value,))
+                views.append((place, structure[0]))
+                fine.update(len(values) + index for index in own_fine)
+                values += own
+            elif parameter.kind != "none":
+                values.append(value)
             elif value is not None:
                 raise LaunchError(f"{parameter.name} is {type(value).__name__}, and must be None, as it was when saved")
-        return Call(None, leaves, _native.Arguments(leaves, ()), {}, (), lambda index: self._of_leaves[index].name)
+        guards = self._recognise(tuple(views))
+        leaves = list(map(_leaf, self._of_leaves, values))
+        return Call(None, leaves, _native.Arguments(leaves, fine), {}, (), lambda i: self._of_leaves[i].name), guards
+
+    def _recognise(self, views: tuple[tuple[int, Any], ...]) -> _native.Guards:
+        """Refuses a view of another structure. Each comes with its place among the arguments."""
+        guards = self._recognised.get(views)
+        if guards is not None and guards.hold():
+            return guards
+        for place, node in views:
+            from tileir.runtime import structures
+
+            parameter = self.parameters[place]
+            saved = parameter.structure or {parameter.name: "an array"}
+            if difference := structures.difference(saved, structures.describe(parameter.name, node)[0]):
+                raise LaunchError(
+                    f"{parameter.name} has another structure than the saved {self.name} takes: {difference} when "
+                    "saved. Build the view as it was built then, or compile the kernel with this one, and save that."
+                )
+        roots = roots_in_structure([node for _, node in views]) if views else ()
+        guards = self._recognised[views] = guards_of(roots)
+        return guards
 
     def check_facts(self, call: Call) -> bool:
         """Refuses a call that breaks a fact. The result says whether every call with the same facts would pass."""

@@ -94,8 +94,6 @@ def test_other_refusals(tmp_path):
         with pytest.raises(ti.LaunchError, match=message):
             call()
     kernel[0](f32((0, 128)), OUT, None, 0, 1.0)  # an empty grid runs no code, so it can break no fact
-    with pytest.raises(ti.CompileError, match=r"x has layers built on the host.* inside the kernel"):
-        saved(tmp_path, ti.view(f32()).window((-1, 0), (8, 128)))
     with pytest.raises(ti.CompileError, match="cannot be written"):
         saved(tmp_path / "absent", f32())
     with pytest.raises(ti.CompileError, match="save takes a path, not NoneType"):
@@ -122,7 +120,7 @@ def checksummed(body):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: b"tileir kernel 2 whatever follows", "format 2, from a newer release.*: upgrade tileir"),
+        (lambda data: b"tileir kernel 3 whatever follows", "format 3, from a newer release.*: upgrade tileir"),
         (lambda data: data[:-100], "truncated, with .* bytes: copy it again"),
         (lambda data: data[:40], "truncated .*: copy it again"),
         (lambda data: b"", "truncated .*: copy it again"),
