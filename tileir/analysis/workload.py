@@ -12,7 +12,7 @@ from tileir.analysis.indices import Indices
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp
 from tileir.dialect.pipe_ops import ReceiveOp
 from tileir.dialect.structure import Slice, ancestors, ops_of, splits_roles
-from tileir.dialect.tile_ops import BlockIdOp
+from tileir.dialect.tile_ops import BlockIdOp, GridSizeOp
 
 _TYPICAL_EXTENT, _LATER_BLOCK = 2**16, 8
 
@@ -32,7 +32,8 @@ def workload_of(indices: Indices) -> Workload:
         deciding = Slice([op]).ops
         if any(isinstance(source, (LoadOp, AtomicRmwOp)) for source in deciding):
             return Workload.RAGGED
-        if not any(isinstance(source, BlockIdOp) for source in deciding):
+        strides_by_grid = isinstance(op, scf.ForOp) and isinstance(op.operands[2].owner, GridSizeOp)
+        if strides_by_grid or not any(isinstance(source, BlockIdOp) for source in deciding):
             continue
         growth = _growth(op, indices) if isinstance(op, scf.ForOp) else None
         if growth is not None and growth > 0:

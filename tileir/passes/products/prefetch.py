@@ -51,7 +51,7 @@ def prefetch(load: LoadOp, indices: Indices, may_widen: bool, may_guard: bool = 
 
     With `may_guard`, also if some tiles would have to go by threads.
     """
-    if not indices.is_constant_memory(load.array, until=load) or load.fill is not None or not load.coords:
+    if not indices.is_constant_memory(load.array, until=load) or not load.coords:
         return
     shape, coords = shape_of(load.result_type), [indices[coord] for coord in load.coords]
     mask, repeats = Expr.of(1) if load.mask is None else indices[load.mask], _repeats(load, indices)
@@ -74,7 +74,10 @@ def prefetch(load: LoadOp, indices: Indices, may_widen: bool, may_guard: bool = 
             buffer = tile.shared(room, "tile that is read ahead")
             FillOp(buffer, elements.result)
             places = [coord // count + skip for coord, count, skip in zip(axes_of(shape), repeats, skips)]
-            load.result.replace_all_uses_with(load_shared(indices, buffer, shape, places))
+            value = load_shared(indices, buffer, shape, places)
+            if load.fill is not None and load.mask is not None:  # TMA fills with zeros
+                value = RefillOp(value.type, value, load.fill, mask=load.mask, inside=load.inside).result
+            load.result.replace_all_uses_with(value)
             tile.free(buffer)
 
 

@@ -14,6 +14,7 @@ from tileir.algebra.expr import axes_of, maximum
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
+from tileir.dialect.arithmetic_ops import ExpOp
 from tileir.dialect.builders import clone_with, index, inside
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import LoadOp, RefillOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
@@ -28,7 +29,7 @@ from tileir.dialect.structure import (
     is_elementwise,
     only_moves_unit_axes,
     ops_of,
-    splits_roles,
+    walks_tiles,
     zero,
 )
 from tileir.dialect.tile_ops import AssumeOp, BroadcastOp, ExtractOp, GridOp, IotaOp, SliceOp
@@ -45,7 +46,7 @@ _NO_ROOM = "no registers are left to hold the result under the next tile's dots;
 _MIXED = "it cannot wait for the next tile's dots; make it element by element, at a position that follows from the ids"
 _OTHER_REGISTERS = 40
 _PIECE_COLUMNS, _SLOW_PIECE_COLUMNS = 32, 16  # a piece should take no longer than the ring can run ahead
-_LIBRARY_CALLS = (math.ErfOp, math.TanhOp, math.SinOp, math.CosOp, math.LogOp, math.ExpOp)
+_SLOW_OPS = (ExpOp, arith.DivFOp, math.ErfOp, math.TanhOp, math.SinOp, math.CosOp, math.LogOp, math.ExpOp)
 _REPEATABLE = (arith.ConstantOp, AssumeOp, BroadcastOp, DimOp, ExtractOp, GridOp, HardwareIdOp, IotaOp, RefillOp)
 
 
@@ -74,11 +75,11 @@ class DeferStores(Pass, name="tile-defer-stores"):
     """
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
-        roles, schedule = next(filter(splits_roles, kernel.entry_block), None), functions.schedule_of(kernel)
-        if roles is None or not schedule.persistent or schedule.blocks_per_sm > 1 or functions.hand_schedule_of(kernel):
+        schedule, accumulators = functions.schedule_of(kernel), ops_of(kernel, NewAccumulatorOp)
+        if len(accumulators) != 1 or schedule.blocks_per_sm > 1 or functions.hand_schedule_of(kernel):
             return
-        tiles = next((op for op in roles.else_block if isinstance(op, scf.ForOp)), None)
-        if tiles is None or len(tiles.results) or len(ops_of(roles, NewAccumulatorOp)) != 1:
+        tiles = accumulators[0].parent.opview  # a persistent block's loop, or one of the user's
+        if not schedule.producer_warps or not _is_plain_loop(tiles):
             return
         indices = Indices(kernel)
         dots = next((loop for loop in tiles.body if _keeps_multiplying(loop, indices)), None)
@@ -107,12 +108,16 @@ def _registers(acc: ir.Value, warps: int) -> int:
     return rows * columns // (warps * targets.WARP)
 
 
+def _is_plain_loop(op: ir.OpView) -> bool:
+    if not isinstance(op, scf.ForOp) or len(op.results):
+        return False
+    return op.induction_variable.type.width == 64 and "unsignedCmp" not in op.attributes
+
+
 def _keeps_multiplying(loop: ir.OpView, indices: Indices) -> bool:
     """Whether this loop leaves a dot running between its trips, and can be cut into several."""
-    if not isinstance(loop, scf.ForOp) or len(loop.results) or "unsignedCmp" in loop.attributes:
-        return False
     uses = ops_of(loop, AccumulatorOp)
-    if not uses or not all(map(_may_run_on, uses)) or loop.induction_variable.type.width < 64:
+    if not (_is_plain_loop(loop) and uses and all(map(_may_run_on, uses))):
         return False
     first, end, step = (indices[value] for value in loop.operands)
     return (end - first).exact and 0 < (step.constant or 0) < 2**32
@@ -127,7 +132,10 @@ def _may_run_on(op: AccumulatorOp) -> bool:
 
 
 def _ids(tiles: scf.ForOp) -> list[ir.Value]:
-    return [op.result for op in tiles.body if isinstance(op, TileIdOp)]
+    """What tells one trip's tile from another's."""
+    if walks_tiles(tiles):
+        return [op.result for op in tiles.body if isinstance(op, TileIdOp)]
+    return [tiles.induction_variable]
 
 
 def _last_chunks(tiles: scf.ForOp) -> list[_Chunk]:
@@ -186,7 +194,7 @@ class _Again(Piece):
 
 def _defer(chunks: list[_Chunk], acc: ir.Value, tiles: scf.ForOp, dots: scf.ForOp, indices: Indices) -> None:
     """The loop over tiles comes to carry whether it holds a tile, its accumulator piece by piece, and its ids."""
-    is_slow = any(isinstance(op, _LIBRARY_CALLS) for op in _sources(chunks[0], acc, tiles))
+    is_slow = any(isinstance(op, _SLOW_OPS) for op in _sources(chunks[0], acc, tiles))
     width, ids = _SLOW_PIECE_COLUMNS if is_slow else _PIECE_COLUMNS, _ids(tiles)
     pieces = [(chunk, start) for chunk in chunks for start in chunk.pieces(width)]
     kinds = [tile_type((shape_of(acc.type)[0], chunk.pieces(width).step), element_of(acc.type)) for chunk, _ in pieces]
@@ -195,8 +203,8 @@ def _defer(chunks: list[_Chunk], acc: ir.Value, tiles: scf.ForOp, dots: scf.ForO
         chunk, start = pieces[which]
         starts = chunk.pieces(width)
         with inside(scf.IfOp(condition).then_block), chunk.copy.location:
-            given = {id: TileIdOp(earlier).result for id, earlier in zip(ids, held[len(pieces) :])}
-            piece = _Again(tiles.body, given | {acc: held[which]}, start, starts.step)
+            earlier = [TileIdOp(id).result if walks_tiles(tiles) else id for id in held[len(pieces) :]]
+            piece = _Again(tiles.body, dict(zip(ids, earlier)) | {acc: held[which]}, start, starts.step)
             value = piece.of(chunk.columns.value, 1)
             if start == starts[0]:
                 WarpStoreWaitOp(pending=chunk.wait.pending)

@@ -19,7 +19,7 @@ from tileir.dialect.folded_ops import FillOp, LoadOp, StoreOp
 from tileir.dialect.functions import Schedule
 from tileir.dialect.pipe_ops import ReceiveOp, StageOp
 from tileir.dialect.structure import in_loop, ops_of, splits_roles
-from tileir.dialect.types import dtype_of, shape_of
+from tileir.dialect.types import dtype_of, is_tile, shape_of
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
 from tileir.passes.base import Pass
@@ -64,7 +64,8 @@ class PlanResources(Pass, name="tile-plan-resources"):
 
 def _keeps_tensor_cores_busy(kernel: func.FuncOp) -> bool:
     """Several warpgroups that only multiply do, if the block persists: clusters and deferred stores then gain more."""
-    if functions.schedule_of(kernel).warps <= targets.WARPGROUP_WARPS or not ops_of(kernel, MmaOp):
+    dots, warps = ops_of(kernel, MmaOp), functions.schedule_of(kernel).warps
+    if warps <= targets.WARPGROUP_WARPS or not dots or any(is_tile(dot.a.type) for dot in dots):
         return False
     return not any(map(in_loop, ops_of(kernel, AccumulatedOp))) and workload_of(Indices(kernel)) == Workload.EVEN
 
@@ -86,9 +87,8 @@ def _fits(option: Schedule, registers: int, kernel: func.FuncOp) -> bool:
             return False
     # A second block is worth more than a result's buffers, and a third is not.
     staging = _staging_bytes(kernel) * (option.blocks_per_sm > 2)
-    return _bytes_needed(kernel, _LEAST_STAGES) + staging <= functions.target_of(kernel).share_of_sm(
-        option.blocks_per_sm
-    )
+    share = functions.target_of(kernel).share_of_sm(option.blocks_per_sm)
+    return _bytes_needed(kernel, _LEAST_STAGES) + staging <= share
 
 
 def _bytes_needed(kernel: func.FuncOp, stages: int) -> int:

@@ -38,7 +38,7 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
     op, frame = view.op, view.frame
     assert isinstance(op, DecodedOp)
 
-    working = _working_type(op)
+    working = _working_type(op, _has_small_zeros(view))
 
     def level(source: ir.Value, coords: Exprs) -> ir.Value:
         dtype = ViewType.of(source).dtype
@@ -47,15 +47,19 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
     (word, valid), bits = _words(op, frame.view(op.source), coords, read), PACKED_BITS[op.format]
     shift = frame.builder.integer(coords[op.axis] % max(op.under.dtype.bits // bits, 1) * bits)
     code = arith.shrui(*aligned(word, _convert(shift, dtypes.i64, dtypes.i32)))
+    blocks = [coord // extent for coord, extent in zip(coords, op.block)]
+    zeros = None if op.zeros is None else level(op.zeros, blocks)
     if op.table is not None:
         value = level(op.table, [frame.builder.expr(_convert(_low_bits(code, bits), dtypes.u32, dtypes.i64))])
     elif op.format[0] in "iu":
-        value = _integer(word, shift, code, op.format, working)
+        value, anchor = _anchored_integer(word, shift, code, op.format, working)
+        if zeros is not None and _has_small_zeros(view):  # then this sum is exact, and one subtraction does for both
+            anchor, zeros = arith.addf(*aligned(anchor, zeros)), None
+        value = arith.subf(*aligned(value, anchor))
     else:
         value = _float(code, op.format)
-    blocks = [coord // extent for coord, extent in zip(coords, op.block)]
-    if op.zeros is not None:
-        value = arith.subf(*aligned(value, level(op.zeros, blocks)))
+    if zeros is not None:
+        value = arith.subf(*aligned(value, zeros))
     if op.scales is not None:
         value = arith.mulf(*aligned(value, level(op.scales, blocks)))
     if op.global_scale is not None:
@@ -63,11 +67,20 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
     return _convert(value, working, op.made.dtype), valid
 
 
-def _working_type(op: DecodedOp) -> DType:
+def _has_small_zeros(view: View) -> bool:
+    """Whether the zeros are plain packed integers below 16, as GPTQ's and AWQ's are."""
+    zeros = view.op.zeros if isinstance(view.op, DecodedOp) else None
+    op = None if zeros is None else view.frame.view(zeros).op
+    if not isinstance(op, DecodedOp) or op.format not in ("u4", "u2"):
+        return False
+    return all(part is None for part in (op.table, op.zeros, op.scales, op.global_scale))
+
+
+def _working_type(op: DecodedOp, has_small_zeros: bool) -> DType:
     """The result's own 16 bits, which go two to an instruction, if only the last step rounds. Otherwise f32."""
     dtype = op.made.dtype
     small_integers = op.format in ("i4", "i2", "u4", "u2") and op.table is None
-    exact_zeros = op.zeros is None or ViewType.of(op.zeros).dtype in (dtypes.i8, dtypes.u8)
+    exact_zeros = op.zeros is None or has_small_zeros or ViewType.of(op.zeros).dtype in (dtypes.i8, dtypes.u8)
     exact_scales = op.global_scale is None and (op.scales is None or ViewType.of(op.scales).dtype == dtype)
     exact = small_integers and exact_zeros and exact_scales and (op.zeros is None or op.format[0] == "u")
     return dtype if exact and dtype in _INTEGER_ANCHORS else dtypes.f32
@@ -113,7 +126,10 @@ def _float(code: ir.Value, format: str) -> ir.Value:
     return arith.mulf(*aligned(scaled, arith.constant(scalar_type(dtypes.f32), 2.0**14)))
 
 
-def _integer(word: ir.Value, shift: ir.Value, code: ir.Value, format: str, dtype: DType) -> ir.Value:
+def _anchored_integer(
+    word: ir.Value, shift: ir.Value, code: ir.Value, format: str, dtype: DType
+) -> tuple[ir.Value, ir.Value]:
+    """Two floats whose difference is the integer."""
     bits, (anchor, anchor_bits) = PACKED_BITS[format], _INTEGER_ANCHORS[dtype]
     bias = 2 ** (bits - 1) if format.startswith("i") else 0  # flipping the sign bit adds this
     if dtype == dtypes.f32:
@@ -122,4 +138,4 @@ def _integer(word: ir.Value, shift: ir.Value, code: ir.Value, format: str, dtype
         word, shift = aligned(word, shift)
         biased = FieldOp(tile_type(shape_of(code.type), dtypes.i16), word, shift, bits, anchor_bits | bias).result
     number = arith.bitcast(tile_type(shape_of(code.type), dtype), biased)
-    return arith.subf(*aligned(number, arith.constant(scalar_type(dtype), float(anchor + bias))))
+    return number, arith.constant(scalar_type(dtype), float(anchor + bias))
