@@ -151,6 +151,12 @@ class RegisterLayout:
         return tuple(itertools.product(*per_axis))
 
     @functools.cached_property
+    def neighbours_first(self) -> tuple[Shape, ...]:
+        """The `offsets`, in runs along the axis on which a thread holds neighbours. Those share words."""
+        axis = next((axis for axis in reversed(range(len(self.shape))) if self.contiguous(axis) > 1), -1)
+        return tuple(sorted(self.offsets, key=lambda at: (at[:axis] + at[axis:][1:], at[axis:][:1])))
+
+    @functools.cached_property
     def thread_maps(self) -> tuple[LinearMap, ...]:
         """For each axis, from the thread's number to its coordinate."""
         return tuple(

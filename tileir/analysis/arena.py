@@ -34,12 +34,15 @@ class PipeLayout:
     @staticmethod
     def of(pipe: NewPipeOp) -> PipeLayout:
         layouts = [layout_of_buffer(kind) for kind in pipe.buffers]
-        offsets, end = [], 0
-        for layout in layouts:
-            offsets.append(round_up(end, layout.alignment))
-            end = offsets[-1] + layout.size
+        offsets, size = [], 0
+        for kind in pipe.kinds:
+            end = 0
+            for layout in layouts[kind.start : kind.stop]:
+                offsets.append(round_up(end, layout.alignment))
+                end = offsets[-1] + layout.size
+            size = max(size, end)
         alignment = max(layout.alignment for layout in layouts)
-        return PipeLayout(tuple(offsets), round_up(end, alignment), alignment)
+        return PipeLayout(tuple(offsets), round_up(size, alignment), alignment)
 
 
 def pipe_bytes(pipe: NewPipeOp, stages: int) -> int:

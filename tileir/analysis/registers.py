@@ -11,7 +11,7 @@ from tileir import targets
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect.folded_ops import FillOp, LoadOp
 from tileir.dialect.structure import LOOPS, is_elementwise, users
-from tileir.dialect.tile_ops import BroadcastOp, DotOp, IotaOp, PermuteOp, RearrangeOp, ReshapeOp
+from tileir.dialect.tile_ops import BroadcastOp, ConvertOp, DotOp, IotaOp, PermuteOp, RearrangeOp, ReshapeOp
 from tileir.dialect.types import dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp, SetAccumulatorOp
@@ -40,6 +40,13 @@ def _only_feeds_dots(value: ir.Value) -> bool:
     )
 
 
+def _widens_in_passing(op: ir.OpView) -> bool:
+    """Each element is then widened just before its one use."""
+    if not isinstance(op, ConvertOp) or dtype_of(op.result_type).bits <= dtype_of(op.value.type).bits:
+        return False
+    return len(uses := users(op.result)) == 1 and is_elementwise(uses[0])
+
+
 class _Liveness:
     def __init__(self, root: ir.OpView, warps: int) -> None:
         ops = list(walk(root))
@@ -58,7 +65,7 @@ class _Liveness:
             isinstance(op, LoadOp) and _only_feeds_dots(op.result)
         ):
             self._holders.update(dict.fromkeys(op.results))
-        elif isinstance(op, (BroadcastOp, PermuteOp, ReshapeOp)):
+        elif isinstance(op, (BroadcastOp, PermuteOp, ReshapeOp)) or _widens_in_passing(op):
             self._holders[op.result] = self._holder(op.value)
 
     def _holder(self, value: ir.Value) -> ir.Value | None:

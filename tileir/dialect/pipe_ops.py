@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from mlir import ir
 
 from tileir import targets
@@ -25,8 +27,17 @@ class NewPipeOp(Op, mnemonic="new_pipe"):
     offset: int | None = attribute(INT, default=None)
     common: tuple[int, ...] = attribute(INTS, default=())
     """In a kernel with `tile.by_hand`, the buffers that all blocks of a cluster fill alike, by multicast."""
+    overlays: tuple[int, ...] = attribute(INTS, default=())
+    """The buffers that start another kind of stage. A stage holds one kind at a time, in the same bytes."""
+
+    @property
+    def kinds(self) -> list[range]:
+        """The buffers of each kind of stage."""
+        return [range(*ends) for ends in itertools.pairwise((0, *self.overlays, len(self.buffers)))]
 
     def check(self) -> None:
+        rises = not self.overlays or all(self.kinds)
+        self.require(rises, f"`overlays` must rise from 1 to under {len(self.buffers)}, got {list(self.overlays)}")
         known = all(0 <= number < len(self.buffers) for number in self.common)
         self.require(known, f"`common` must name some of the {len(self.buffers)} buffers, got {list(self.common)}")
         self.require_range("stages", 1, targets.MAX_STAGES)

@@ -119,9 +119,11 @@ class Thread:
             self.values.update((value, column[0]) for value, column in zip(op.results, results))
             return
         layout = self.layout(op.results[0], op)
-        columns = [list(self.registers(value, layout).values()) for value in op.operands]
+        operands, order = [self.registers(value, layout) for value in op.operands], layout.neighbours_first
+        columns = [[registers[offset] for offset in order] for registers in operands]
         for value, column in zip(op.results, numbers.apply(op, columns)):
-            self.values[value] = dict(zip(layout.offsets, column))
+            made = dict(zip(order, column))
+            self.values[value] = {offset: made[offset] for offset in layout.offsets}
 
     @staticmethod
     def layout(tile: ir.Value | ir.Type, op: ir.OpView) -> RegisterLayout:

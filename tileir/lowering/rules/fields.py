@@ -27,7 +27,7 @@ def _field(thread: Thread, op: FieldOp) -> None:
         return op.bits == 4 and words[low] == words[high] and shifts[high] - shifts[low] == 4 and shifts[low] % 8 == 0
 
     pairs: dict[Expr, list[tuple[Shape, Shape]]] = {}
-    for low, high in itertools.pairwise(layout.offsets):
+    for low, high in itertools.pairwise(layout.neighbours_first):
         if share_a_byte(low, high):
             pairs.setdefault(shifts[low] // 8, []).append((low, high))
     for byte, alike in pairs.items():

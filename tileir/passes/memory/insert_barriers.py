@@ -79,11 +79,12 @@ class InsertBarriers(Pass, name="tile-insert-barriers"):
 def _fence_releases(pipe: NewPipeOp) -> None:
     """An arrival does not wait for the loads before it, so TMA could refill a stage that threads are still reading."""
     stages = [user for user in users(pipe.result) if isinstance(user, StageOp)]
-    by_tma = {stage.index for stage in stages if any(isinstance(user, TmaLoadOp) for user in users(stage.result))}
-    readers = [user for stage in stages if stage.index in by_tma for user in users(stage.result)]
+    uses = [(stage.index, user) for stage in stages for user in users(stage.result)]
+    by_tma = {index for index, user in uses if isinstance(user, TmaLoadOp)}
+    by_threads = {index for index, user in uses if isinstance(user, (LoadOp, WarpMmaOp))}
     for release in users(pipe.result):
         if isinstance(release, ReleaseOp):
-            release.fence = any(isinstance(reader, (LoadOp, WarpMmaOp)) for reader in readers)
+            release.fence = bool(by_tma & by_threads or (pipe.overlays and by_tma and by_threads))
 
 
 class _Inserter:

@@ -17,18 +17,22 @@ from tileir.passes.base import Pass
 
 @dataclass(frozen=True)
 class BalanceArrivals(Pass, name="tile-balance-arrivals"):
-    """Make every fill of a hand-made ring arrive equally often, whichever paths it takes: a barrier has one count."""
+    """Make every fill of a pipe arrive equally often, whichever paths it takes: a barrier has one count."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
-        if functions.hand_schedule_of(kernel) is None:
-            return
-        # A thread that waits for a stage and never arrives could fall two laps behind, and then wait for ever.
-        everyone = any(map(_threads_arrivals, ops_of(kernel, AcquireOp)))
+        threads, by_hand = (
+            functions.schedule_of(kernel).producer_warps * targets.WARP,
+            functions.hand_schedule_of(kernel),
+        )
         for pipe in ops_of(kernel, NewPipeOp):
             acquires = [user for user in users(pipe.result) if isinstance(user, AcquireOp)]
+            if len(acquires) == 1 and not by_hand:
+                continue
+            # A thread that waits for a stage and never arrives could fall two laps behind, and then wait for ever.
+            everyone = any(map(_threads_arrivals, ops_of(kernel, AcquireOp) if by_hand else acquires))
             copies = {op: sum(isinstance(user, TmaLoadOp) for user in users(op.result)) for op in acquires}
             most = max(copies.values(), default=0)
-            pipe.arrivals = max(most + everyone * targets.WARPGROUP_WARPS * targets.WARP, 1)
+            pipe.arrivals = max(most + everyone * threads, 1)
             fence = any(arrival.readers_fence for op in acquires for arrival in _threads_arrivals(op))
             for user in users(pipe.result):
                 if isinstance(user, ReceiveOp):

@@ -122,22 +122,21 @@ def _can_run_ahead(root: FillOp | LoadOp, indices: Indices) -> bool:
 
 
 def _share_stages(fills: list[FillOp]) -> list[list[FillOp]]:
-    """Operands that are staged side by side share a stage. A small tile is not worth its own, and joins a neighbour's.
+    """Operands that are staged side by side share a stage. A small tile, or one that only threads read, joins them.
 
     Groups stay in program order, which both roles must take them in.
     """
 
-    def is_small(group: list[FillOp]) -> bool:
-        return sum(layout_of_buffer(fill.buffer).size for fill in group) <= _SMALL_BYTES
+    def is_minor(group: list[FillOp]) -> bool:
+        readers = (user for fill in group for user in users(fill.buffer))
+        is_small = sum(layout_of_buffer(fill.buffer).size for fill in group) <= _SMALL_BYTES
+        return is_small or not any(isinstance(reader, (MmaOp, WarpMmaOp)) for reader in readers)
 
     groups: list[list[FillOp]] = []
     for _, side_by_side in itertools.groupby(fills, key=_first_reader):
         group = list(side_by_side)
-        if (
-            groups
-            and groups[-1][0].operation.block == group[0].operation.block
-            and any(map(is_small, (groups[-1], group)))
-        ):
+        is_beside = groups and groups[-1][0].operation.block == group[0].operation.block
+        if is_beside and in_loop(group[0]) and (is_minor(groups[-1]) or is_minor(group)):
             groups[-1] += group
         else:
             groups.append(group)

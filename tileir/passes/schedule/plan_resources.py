@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, replace
 
-from mlir import ir
 from mlir.dialects import func
 
 from tileir import dtypes, targets
+from tileir.algebra.linear import round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
@@ -17,8 +17,8 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import FillOp, LoadOp, StoreOp
 from tileir.dialect.functions import Schedule
-from tileir.dialect.pipe_ops import ReceiveOp, StageOp
-from tileir.dialect.structure import in_loop, ops_of, splits_roles
+from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, StageOp
+from tileir.dialect.structure import in_loop, ops_of, splits_roles, users
 from tileir.dialect.types import dtype_of, is_tile, shape_of
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
@@ -92,13 +92,12 @@ def _fits(option: Schedule, registers: int, kernel: func.FuncOp) -> bool:
 
 
 def _bytes_needed(kernel: func.FuncOp, stages: int) -> int:
-    """Pipes of one kind in different loops will share their stages."""
-    pipes: dict[tuple[ir.Type, ...], Counter[ir.Block]] = defaultdict(Counter)
-    for receive in ops_of(kernel, ReceiveOp):
-        pipe = receive.pipe.owner
-        pipes[pipe.buffers][receive.operation.block] += arena.pipe_bytes(pipe, stages)
-    buffers = sum(arena.footprint(op)[0] for op in ops_of(kernel, SharedOp))
-    return sum(max(sizes.values()) for sizes in pipes.values()) + buffers + _EXCHANGE_BYTES
+    """With `stages` for each of a trip's fills."""
+    size = _EXCHANGE_BYTES + sum(arena.footprint(op)[0] for op in ops_of(kernel, SharedOp))
+    for pipe in ops_of(kernel, NewPipeOp):
+        fills = Counter(user.operation.block for user in users(pipe.result) if isinstance(user, ReceiveOp))
+        size += round_up(arena.pipe_bytes(pipe, stages * max(fills.values(), default=1)), arena.footprint(pipe)[1])
+    return size
 
 
 def _staged_stores(kernel: func.FuncOp) -> list[StoreOp]:
