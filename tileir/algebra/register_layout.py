@@ -150,11 +150,18 @@ class RegisterLayout:
             per_axis.append([at for i in range(1 << len(to_axis.images)) if (at := to_axis(i)) < extent])
         return tuple(itertools.product(*per_axis))
 
+    @property
+    def neighbour_axis(self) -> int:
+        """The last axis on which a thread holds neighbours, which share a word if they are narrow."""
+        return max(range(len(self.shape)), key=lambda axis: (self.contiguous(axis) > 1, axis))
+
+    def offsets_along(self, axis: int) -> list[Shape]:
+        """The `offsets`, in runs along `axis`."""
+        return sorted(self.offsets, key=lambda at: (at[:axis], at[axis + 1 :], at[axis]))
+
     @functools.cached_property
-    def neighbours_first(self) -> tuple[Shape, ...]:
-        """The `offsets`, in runs along the axis on which a thread holds neighbours. Those share words."""
-        axis = next((axis for axis in reversed(range(len(self.shape))) if self.contiguous(axis) > 1), -1)
-        return tuple(sorted(self.offsets, key=lambda at: (at[:axis] + at[axis:][1:], at[axis:][:1])))
+    def neighbours_first(self) -> list[Shape]:
+        return self.offsets_along(self.neighbour_axis)
 
     @functools.cached_property
     def thread_maps(self) -> tuple[LinearMap, ...]:

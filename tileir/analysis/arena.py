@@ -118,4 +118,4 @@ def spare_bytes(kernel: func.FuncOp, stages: int = 3) -> int:
     buffers = [op.result_type for op in ops_of(kernel, SharedOp)]
     for pipe in ops_of(kernel, NewPipeOp):
         buffers += pipe.buffers * (pipe.stages if pipe.fixed else min(pipe.stages, stages))
-    return budget(kernel) - sum(layout_of_buffer(buffer).size for buffer in buffers) - 2048
+    return functions.target_of(kernel).shared_bytes - sum(layout_of_buffer(buffer).size for buffer in buffers) - 2048

@@ -133,6 +133,10 @@ class Indices:
         assert isinstance(facts, ArrayFacts)
         return facts
 
+    def is_written(self, array: ir.Value) -> bool:
+        """Whether this kernel may write any byte of an argument."""
+        return self.facts(array).alias_group in self._writers
+
     def is_constant_memory(self, array: ir.Value, until: ir.OpView | None = None) -> bool:
         """Whether no byte of `array` changes during the launch, or before a block reaches the op `until`.
 

@@ -1,18 +1,22 @@
-"""How the work of a block depends on which block it is."""
+"""What kind of work a block does, and how that depends on which block it is."""
 
 from __future__ import annotations
 
 import enum
 
 from mlir import ir
-from mlir.dialects import scf
+from mlir.dialects import func, scf
 
+from tileir import targets
 from tileir.algebra.expr import Expr, Var
 from tileir.analysis.indices import Indices
+from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp
 from tileir.dialect.pipe_ops import ReceiveOp
-from tileir.dialect.structure import Slice, ancestors, ops_of, splits_roles
+from tileir.dialect.structure import LOOPS, Slice, ancestors, ops_of, splits_roles
 from tileir.dialect.tile_ops import BlockIdOp, GridSizeOp
+from tileir.dialect.types import is_tile
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
 
 _TYPICAL_EXTENT, _LATER_BLOCK = 2**16, 8
 
@@ -41,6 +45,15 @@ def workload_of(indices: Indices) -> Workload:
         elif growth != 0 and found == Workload.EVEN:
             found = Workload.UNEVEN
     return found
+
+
+def only_multiplies(kernel: func.FuncOp) -> bool:
+    """Whether several warpgroups run loops of wgmmas with no arithmetic between them, which keeps tensor cores busy."""
+    dots, warps = ops_of(kernel, MmaOp), functions.schedule_of(kernel).warps
+    if warps <= targets.WARPGROUP_WARPS or not dots or any(is_tile(dot.a.type) for dot in dots):
+        return False
+    loops = {next((outer for outer in ancestors(dot) if isinstance(outer, LOOPS)), None) for dot in dots}
+    return not any(loop is None or ops_of(loop, AccumulatedOp) for loop in loops)
 
 
 def _growth(loop: scf.ForOp, indices: Indices) -> int | None:

@@ -134,7 +134,7 @@ def inside_or_edge(
         thread.choose(thread.scalar(op.inside), [], lambda: emit(False), lambda: emit(True))
         return
     else:
-        packing = Packing(op.lane_type, layout, getattr(op, "axis", -1))
+        packing = Packing(op.lane_type, layout, getattr(op, "axis", None))
         branches = (
             lambda masked=masked: packing.words(dict(zip(layout.offsets, emit(masked)))) for masked in (False, True)
         )

@@ -17,11 +17,9 @@ class Packing:
     def __init__(self, tile: ir.Type, layout: RegisterLayout, axis: int | None = None) -> None:
         """Neighbours are those along `axis`, or else along the last axis that has any in one thread."""
         rank, self._item, self._offsets = len(layout.shape), register_type(tile), layout.offsets
-        along = max(range(rank), key=lambda i: (layout.contiguous(i) > 1, i)) if axis is None else axis % rank
+        along = layout.neighbour_axis if axis is None else axis % rank
         self._count = min(32 // self._item.width, layout.contiguous(along)) if 1 < self._item.width < 32 else 1
-        self._order = list(layout.offsets)
-        if self._count > 1:
-            self._order.sort(key=lambda offset: (offset[:along], offset[along + 1 :], offset[along]))
+        self._order = layout.offsets_along(along) if self._count > 1 else list(layout.offsets)
         word = packed_type(self._item, self._count) if self._count > 1 else self._item
         self.types = [word] * (len(self._order) // self._count)
 

@@ -10,7 +10,7 @@
 // CHECK-NEXT: "tile.receive"({{.*}}) {fence = true}
 !array = !tile.view<tensor<?x?xf16>, "const">
 !buffer = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
-func.func @two_paths(%x: !array, %at: i64) attributes {tile.by_hand = {}} {
+func.func @two_paths(%x: !array, %at: i64) attributes {tile.schedule = {producer_warps = 4}} {
   %ring = "tile.new_pipe"() {buffers = [!buffer], stages = 2} : () -> !tile.pipe
   %first = "tile.acquire"(%ring) : (!tile.pipe) -> !tile.barrier
   %stage = "tile.stage"(%ring) {index = 0} : (!tile.pipe) -> !buffer

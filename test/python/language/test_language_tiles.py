@@ -149,7 +149,7 @@ def test_assume_gives_the_value_and_the_fact(device):
         (lambda t: t.permute(0, 0), "each of the 2 axes once"),
         (lambda t: t[3], "index 3 is outside axis 0"),
         (lambda t: t[:, 4:], "leaves nothing of axis 1"),
-        (lambda t: t[ti.block_id(0)], "known at compile time"),
+        (lambda t: t[: ti.block_id(0)], "known at compile time"),
         (lambda t: ti.sum(t, axis=2), "no axis 2"),
         (lambda t: ti.concatenate([t, t.T]), "may differ only on axis 0"),
         (lambda t: ti.dot(t, t), r"cannot multiply \(3, 4\) by \(3, 4\)"),

@@ -9,16 +9,10 @@ from matmul import grid, matmul
 import tileir as ti
 
 from support.chips import needs_hopper
-from support.matmuls import bf16, multiply, operands
+from support.matmuls import bf16, is_deferred, multiply, operands
 
 # More tiles than a card has SMs, so that blocks go on from one to the next.
 ROWS, COLUMNS = 2200, 2104
-
-
-def is_deferred(kernel, *args, **constants):
-    """Whether a TMA store lies between the products and the wait for their end."""
-    text = kernel.compile(*args, target="sm_90a", **constants).ir("gpu")
-    return "tma.async.store" in text[text.index("thread_wgmma") : text.index("wgmma.wait.group.sync.aligned 0")]
 
 
 @pytest.mark.parametrize("depth", [0, 8, 904])

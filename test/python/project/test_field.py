@@ -1,14 +1,16 @@
 """The field benchmark on the CPU: each case's first form against its oracle, and the runner."""
 
 import json
+import math
 import os
+import re
 import subprocess
 import sys
 import time
 
 import pytest
 
-from support.assembler import find_ptxas
+from support.assembler import assemble, find_ptxas
 from support.paths import ROOT
 
 torch = pytest.importorskip("torch")
@@ -16,6 +18,7 @@ sys.path.append(str(ROOT / "tools"))
 
 from field import tables, workers  # noqa: E402
 from field.compiling import compile_form  # noqa: E402
+from field.core.mla_decode import mla_split  # noqa: E402
 from field.harness import CASES, Contest, error, load_cases  # noqa: E402
 from field.measuring import Row, Settings  # noqa: E402
 from field.report import report  # noqa: E402
@@ -27,6 +30,41 @@ def test_first_form(name):
     contest = CASES[name]("cpu", True)
     want, first = contest.expected(), next(iter(contest.ours.values()))
     assert error(first(), want) <= contest.tolerance
+
+
+# For each kernel with dots: how many of its accesses go by TMA, and the blocks that an SM holds.
+SCHEDULES = {
+    "flash_backward_d128": [(6, 2), (4, 2)],
+    "flash_forward_d64": [(4, 3)],
+    "fp8_blockwise_gemm": [(4, 1)],
+    "mla_decode": [(4, 1)],
+    "multi_lora_segments": [(5, 3)],
+    "swiglu_gate_up": [(4, 1)],
+    "tf32_matmul_nn": [(2, 1)],
+    "varlen_attention": [(4, 2)],
+}
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_paths_waits_and_spills_of_a_first_form(name):
+    found = []
+    for launch in compile_form(name):
+        if "wgmma" in (ptx := launch.compiled.ptx):
+            assembled = assemble(ptx)
+            assert (assembled.spilled_bytes, assembled.serialised) == (0, False), assembled.text
+            by_tma = sum(access.path == "tma" for access in launch.plan.accesses)
+            found.append((by_tma, int(re.search(r"minnctapersm (\d)", ptx)[1])))
+    assert found == SCHEDULES[name]
+
+
+@pytest.mark.parametrize("heads", [16, 32])
+def test_mla_with_few_heads_to_a_block(heads):
+    q, cache = torch.randn(1, heads, 576).half(), torch.randn(2, 64, 576).half()
+    table, lengths = torch.tensor([[1, 0]], dtype=torch.int32), torch.tensor([100], dtype=torch.int32)
+    part, lse = torch.zeros(1, heads, 1, 512), torch.zeros(1, heads, 1)
+    mla_split[1](q, cache, table, lengths, part, lse, 0.1 * math.log2(math.e), page=64, bh=heads, bn=64, reread=False)
+    keys = cache.flip(0).flatten(0, 1)[:100].float()
+    assert error(part, (q[0].float() @ keys.T * 0.1).softmax(-1) @ keys[:, :512]) < 2e-3
 
 
 def test_error_is_that_of_the_worst_result():

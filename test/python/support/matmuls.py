@@ -22,6 +22,12 @@ def multiply(device, a, b, c, kernel=matmul, **tile):
     np.testing.assert_array_equal(c.astype(np.float64), exact.astype(c.dtype).astype(np.float64))
 
 
+def is_deferred(kernel, *args, **constants):
+    """Whether a TMA store lies between the dots and the wait for their end."""
+    text = kernel.compile(*args, target="sm_90a", **constants).ir("gpu")
+    return "tma.async.store" in text[text.index("thread_wgmma") : text.index("wgmma.wait.group.sync.aligned 0")]
+
+
 def paths(kernel, *args, **constants):
     return [access.path for access in kernel.compile(*args, **constants).accesses]
 

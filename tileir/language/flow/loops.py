@@ -53,8 +53,9 @@ class Range:
         return Range(0, *indices) if len(indices) == 1 else Range(*indices)
 
     def ascending(self) -> Range:
-        """The same items, counted by a positive constant. A step that is 0 at run time makes no trips."""
-        if not isinstance(self.step, Tile) and self.step > 0:
+        """The same items, counted by a step known to be positive. A step that is 0 at run time makes no trips."""
+        strides_by_grid = isinstance(self.step, Tile) and isinstance(self.step._use().owner, dialect.GridSizeOp)
+        if strides_by_grid or (not isinstance(self.step, Tile) and self.step > 0):
             return self
         trips = cdiv(self.stop - self.start, self.step)
         return Range(0, trips, 1, lambda trip: self.item(self.start + trip * self.step))

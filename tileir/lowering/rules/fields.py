@@ -8,6 +8,7 @@ from tileir.algebra.expr import Expr
 from tileir.analysis.indices import at
 from tileir.dialect.folded_ops import FieldOp
 from tileir.dialect.thread_ops import NibblesOp
+from tileir.dialect.tile_ops import ConvertOp
 from tileir.dialect.types import Shape, is_tile
 from tileir.lowering import numbers
 from tileir.lowering.scalars import integer, unpack
@@ -21,10 +22,12 @@ def _field(thread: Thread, op: FieldOp) -> None:
         return
     layout = thread.layout(op.result, op)
     words, fields = thread.registers(op.words, layout), Registers()
+    source = op.words.owner
+    loaded = thread.registers(source.value, layout) if isinstance(source, ConvertOp) else words  # as narrow words
     shifts = {offset: at(thread.indices[op.shift], thread.coords(layout, offset)) for offset in layout.offsets}
 
     def share_a_byte(low: Shape, high: Shape) -> bool:
-        return op.bits == 4 and words[low] == words[high] and shifts[high] - shifts[low] == 4 and shifts[low] % 8 == 0
+        return op.bits == 4 and loaded[low] == loaded[high] and shifts[high] - shifts[low] == 4 and shifts[low] % 8 == 0
 
     pairs: dict[Expr, list[tuple[Shape, Shape]]] = {}
     for low, high in itertools.pairwise(layout.neighbours_first):

@@ -124,7 +124,7 @@ def _check_fills(acquire: AcquireOp, indices: Indices) -> None:
 
 def _obstacle(op: ir.OpView, acquire: AcquireOp, needed: Slice, indices: Indices) -> str:
     if isinstance(op, LoadOp):
-        if indices.is_constant_memory(op.array, until=acquire):
+        if indices.is_constant_memory(op.array, until=acquire) and not indices.is_written(op.array):
             return ""
         return "a read of memory that the kernel may write, or past an acquire or a release: it cannot be read ahead"
     if isinstance(op, CONTROL):

@@ -17,7 +17,7 @@ from tileir.dialect import functions
 from tileir.dialect.arithmetic_ops import ExpOp
 from tileir.dialect.builders import clone_with, index, inside
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import LoadOp, RefillOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, StoreOp, TmaLoadOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, StageOp, TileIdOp
 from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import (
@@ -91,7 +91,11 @@ class DeferStores(Pass, name="tile-defer-stores"):
         chunks: list[_Chunk] = []
         for chunk in _last_chunks(tiles):
             room -= _registers(chunk.staging.value, schedule.warps)
-            if room < 0 or not _is_elementwise_result(chunk, acc, tiles, indices):
+            if (
+                room < 0
+                or _is_read(chunk.copy.array, indices)
+                or not _is_elementwise_result(chunk, acc, tiles, indices)
+            ):
                 if not chunks:
                     give_up(
                         chunk.copy, f"the tensor cores idle during this store, as {_NO_ROOM if room < 0 else _MIXED}"
@@ -136,6 +140,14 @@ def _ids(tiles: scf.ForOp) -> list[ir.Value]:
     if walks_tiles(tiles):
         return [op.result for op in tiles.body if isinstance(op, TileIdOp)]
     return [tiles.induction_variable]
+
+
+def _is_read(array: ir.Value, indices: Indices) -> bool:
+    """Then the store must stay in its own tile, behind the reads."""
+    read = (
+        op.array for op in ops_of(indices.kernel, (LoadOp, AsyncCopyOp, TmaLoadOp)) if indices.is_argument(op.array)
+    )
+    return any(indices.facts(other).alias_group == indices.facts(array).alias_group for other in read)
 
 
 def _last_chunks(tiles: scf.ForOp) -> list[_Chunk]:

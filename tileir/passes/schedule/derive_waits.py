@@ -12,7 +12,7 @@ from tileir.dialect.folded_ops import AsyncCopyOp, AtomicRmwOp, StoreOp, TmaLoad
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import LOOPS, TERMINATORS, before, ops_of, splits_roles
 from tileir.dialect.types import ViewType, is_tile
-from tileir.dialect.wgmma_ops import AccumulatedOp, AccumulatorOp, MmaOp, MmaWaitOp, NewAccumulatorOp
+from tileir.dialect.wgmma_ops import AccumulatedOp, AccumulatorOp, MmaOp, MmaWaitOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.passes.base import Pass
 
 _OLDEST = 7  # an age that no wait needs to pass, and that ends the search for a fixed point
@@ -92,6 +92,7 @@ class _Planner:
     def visit_block(self, block: ir.Block, state: _State) -> _State:
         for op in block:
             if isinstance(op, scf.IfOp):
+                state = self._visit_op(op, state)
                 first, *others = (self.visit_block(inner, state) for region in op.regions for inner in region.blocks)
                 state = first.joined(others[0] if others else state)
             elif isinstance(op, LOOPS):
@@ -166,6 +167,9 @@ def _must_end(mma: MmaOp, op: ir.OpView) -> bool:
         return op.accumulator == mma.accumulator and not same_shape
     if isinstance(op, AccumulatorOp):
         return op.accumulator == mma.accumulator
+    if isinstance(op, scf.IfOp):  # where the branches meet, ptxas would find the running dot's registers copied
+        touches = ops_of(op, (AccumulatedOp, SetAccumulatorOp))
+        return any(inner.accumulator == mma.accumulator for inner in touches)
     if isinstance(op, NewAccumulatorOp):
         return op.result == mma.accumulator
     if isinstance(op, (StoreOp, AtomicRmwOp, TmaLoadOp, AsyncCopyOp)):

@@ -14,6 +14,7 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import FreeOp, SharedOp
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import inside
+from tileir.dialect.checker_ops import NoteBlockOp
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import FillOp, LoadOp, RefillOp
 from tileir.dialect.pipe_ops import AcquireOp, IsProducerOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
@@ -195,6 +196,7 @@ def separate_roles(roles: scf.IfOp) -> None:
     Slice(op for op in effects_in(copy) if not is_producing(op)).prune(copy.then_block)
     producer = Slice(filter(is_producing, walk(roles)))
     producer.extend(op for op in ops_of(roles, AssumeOp) if op.value in producer.values)
+    producer.extend(ops_of(roles, NoteBlockOp))
     producer.prune(roles.then_block)
     for op in list(copy.then_block)[:-1]:
         op.move_before(terminator(roles.else_block))

@@ -12,16 +12,16 @@ from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
 from tileir.analysis.tensor_maps import is_explicit
-from tileir.analysis.workload import Workload, workload_of
+from tileir.analysis.workload import Workload, only_multiplies, workload_of
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import FillOp, LoadOp, StoreOp
 from tileir.dialect.functions import Schedule
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, StageOp
-from tileir.dialect.structure import in_loop, ops_of, splits_roles, users
-from tileir.dialect.types import dtype_of, is_tile, shape_of
+from tileir.dialect.structure import ops_of, splits_roles, users
+from tileir.dialect.types import dtype_of, shape_of
 from tileir.dialect.warp_ops import WarpMmaOp
-from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
+from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import choose_vector
 from tileir.passes.memory.epilogue import least_staging_bytes
@@ -54,20 +54,14 @@ class PlanResources(Pass, name="tile-plan-resources"):
         if any(dtype_of(op.result_type) == dtypes.f64 for op in ops_of(roles, WarpMmaOp)):
             registers += _F64_FRAGMENT_REGISTERS
         chosen = replace(schedule, producer_registers=_COPYING_REGISTERS if copies else _TMA_REGISTERS)
-        if not functions.hand_schedule_of(kernel) and not _keeps_tensor_cores_busy(kernel):
+        # A block that only multiplies, and persists, gains more from deferred stores than from a neighbour.
+        is_better_alone = only_multiplies(kernel) and workload_of(Indices(kernel)) != Workload.RAGGED
+        if not (is_better_alone or functions.hand_schedule_of(kernel)):
             options = _shared_sms(chosen, copies, functions.target_of(kernel))
             chosen = next((option for option in options if _fits(option, registers, kernel)), chosen)
         functions.set_schedule(kernel, chosen)
         if chosen.blocks_per_sm == 2:
             _drop_staging(kernel)
-
-
-def _keeps_tensor_cores_busy(kernel: func.FuncOp) -> bool:
-    """Several warpgroups that only multiply do, if the block persists: clusters and deferred stores then gain more."""
-    dots, warps = ops_of(kernel, MmaOp), functions.schedule_of(kernel).warps
-    if warps <= targets.WARPGROUP_WARPS or not dots or any(is_tile(dot.a.type) for dot in dots):
-        return False
-    return not any(map(in_loop, ops_of(kernel, AccumulatedOp))) and workload_of(Indices(kernel)) == Workload.EVEN
 
 
 def _shared_sms(alone: Schedule, copies: bool, chip: targets.Target) -> list[Schedule]:

@@ -10,7 +10,7 @@ from tileir import targets
 from tileir.algebra.expr import Expr, divide, less, product
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
-from tileir.analysis.workload import Workload, workload_of
+from tileir.analysis.workload import Workload, only_multiplies, workload_of
 from tileir.dialect import functions
 from tileir.dialect.access_ops import StoreWaitOp
 from tileir.dialect.buffers import layout_of_buffer
@@ -72,7 +72,9 @@ def _persists(kernel: func.FuncOp, workload: Workload, indices: Indices) -> bool
     """A block that persists fetches its next tile early, but only the hardware gives an idle SM the next one."""
     if by_hand := functions.hand_schedule_of(kernel):
         return by_hand.persistent
-    return workload == Workload.EVEN and not indices.ordering_atomics
+    if indices.ordering_atomics or workload == Workload.RAGGED:
+        return False
+    return workload == Workload.EVEN or only_multiplies(kernel)
 
 
 def _reuses_across_columns(roles: scf.IfOp) -> bool:
@@ -113,12 +115,12 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
             is_free = roles is not None and not by_hand and not indices.ordering_atomics
             with before(kernel.entry_block.operations[0]):
                 places = [_hardware_place(axis) for axis in range(3)]
-                if is_free and workload == Workload.RISING:  # the longest start first
-                    places[0] = TileIdOp(arith.subi(arith.subi(GridSizeOp(0).result, index(1)), places[0])).result
-                elif is_free and _reuses_across_columns(roles):
+                if is_free and _reuses_across_columns(roles):
                     (x, y, z), grid = (indices[place] for place in places), [indices.grid(axis) for axis in range(3)]
                     tile = TileIdOp(Builder(indices).integer(x + grid[0] * (y + grid[1] * z))).result
                     places = self._tile_order(indices[tile], grid, Builder(indices))
+                if is_free and workload == Workload.RISING:  # the longest start first
+                    places[0] = TileIdOp(arith.subi(arith.subi(GridSizeOp(0).result, index(1)), places[0])).result
             for op in ids:
                 op.result.replace_all_uses_with(places[op.axis])
         erase_dead_ops(kernel)
@@ -129,7 +131,7 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         # Where decoding sets the pace, a cluster's barriers cost more than its shared loads save.
         decodes = any(product.parts > 1 for product in ops_of(kernel, MmaOp))
         size, loads = (
-            asked or (1 if decodes or functions.schedule_of(kernel).blocks_per_sm > 1 else 2),
+            asked or (1 if decodes else 2),
             ops_of(kernel, TmaLoadOp),
         )
         for pipe in ops_of(kernel, NewPipeOp) if size > 1 and self.band % size == 0 else []:
