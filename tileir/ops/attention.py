@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import numbers
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from tileir.ops.segments import checked_ends, tile_count
 from tileir.ops.tiling import cdiv, covering
 
 _MERGED_ELEMENTS = 4096
-_FUNCTIONS = ("score_fn", "mask_fn")
+_FUNCTIONS = {"score_fn": ("score", "sequence", "head", "query", "key"), "mask_fn": ("sequence", "query", "key")}
 
 
 @replay.op
@@ -61,9 +62,7 @@ def attention(
     inputs |= _sequence_operands(call, inputs["q"], inputs["k"], q_ends, kv_ends, kv_lens, page_table)
     for name, function in zip(_FUNCTIONS, (score_fn, mask_fn)):
         if function is not None:
-            if not callable(function):
-                raise call.refusal(f"`{name}` must be a function, not {type(function).__name__}")
-            inputs[name] = call.input(name, ti.computed((1,), ti.f32, function))
+            inputs[name] = _function_operand(call, name, function)
 
     outputs = [call.output(out, (batch, heads, queries, value_dim), inputs["q"].dtype)]
     if lse is not None:
@@ -86,6 +85,15 @@ def _checked_window(call: Call, window: Any) -> int | None:
     if isinstance(window, bool) or not isinstance(window, numbers.Integral) or window < 1:
         raise call.refusal(f"`window` must be a positive integer or None, not {window!r}")
     return min(int(window), 2**62)  # a position plus the window must not wrap
+
+
+def _function_operand(call: Call, name: str, function: Any) -> Operand:
+    """A view that carries the function to the kernels."""
+    try:
+        inspect.signature(function).bind(*_FUNCTIONS[name])
+    except TypeError as mismatch:
+        raise call.refusal(f"`{name}` must be a function of ({', '.join(_FUNCTIONS[name])}): {mismatch}") from None
+    return call.input(name, ti.computed((1,), ti.f32, function))
 
 
 def _sequence_operands(

@@ -47,25 +47,24 @@ def key_gradients(
     j, group = ti.block_id(0) * bn, q.shape[1] // k.shape[1] if grouped else 1
     diagonal = j + q.shape[2] - k.shape[2]  # the first query that sees key j
     first = ti.maximum(diagonal, 0) // bm * bm if causal else 0
-    steps = ti.cdiv(q.shape[2] - first, bm)
     factor = (scale * _LOG2_E).astype(ti.f32)
 
     keys = k.read_checked((batch, kv_head, j, 0), (bn, dim)).astype(dtype)
     values = v.read_checked((batch, kv_head, j, 0), (bn, value_dim)).astype(dtype)
     d_keys, d_values = ti.zeros((bn, dim), ti.f32), ti.zeros((bn, value_dim), ti.f32)
-    for step in range(steps * group):
-        head, i = kv_head * group + step % group, first + step // group * bm
-        queries = q.read_checked((batch, head, i, 0), (bm, dim)).astype(dtype)
-        d_rows = d_out.read_checked((batch, head, i, 0), (bm, value_dim)).astype(dtype)
-        base = lse.read_checked((batch, head, i), (bm,)).astype(ti.f32) * -_LOG2_E
-        weights = ti.fast.exp2(ti.fma(ti.dot(keys, queries.T), factor, base))
-        if causal:
-            weights = ti.where(diagonal + ti.arange(bn)[:, None] <= i + ti.arange(bm), weights, 0.0)
-        if dv is not None:
-            d_values = ti.dot(weights.astype(dtype), d_rows, d_values)
-        if dk is not None:
-            d_scores = weights * (ti.dot(values, d_rows.T) - delta.read_checked((batch, head, i), (bm,)))
-            d_keys = ti.dot(d_scores.astype(dtype), queries, d_keys)
+    for head in range(kv_head * group, (kv_head + 1) * group):
+        for i in range(first, q.shape[2], bm):
+            queries = q.read_checked((batch, head, i, 0), (bm, dim)).astype(dtype)
+            d_rows = d_out.read_checked((batch, head, i, 0), (bm, value_dim)).astype(dtype)
+            base = lse.read_checked((batch, head, i), (bm,)).astype(ti.f32) * -_LOG2_E
+            weights = ti.fast.exp2(ti.fma(ti.dot(keys, queries.T), factor, base))
+            if causal:
+                weights = ti.where(diagonal + ti.arange(bn)[:, None] <= i + ti.arange(bm), weights, 0.0)
+            if dv is not None:
+                d_values = ti.dot(weights.astype(dtype), d_rows, d_values)
+            if dk is not None:
+                d_scores = weights * (ti.dot(values, d_rows.T) - delta.read_checked((batch, head, i), (bm,)))
+                d_keys = ti.dot(d_scores.astype(dtype), queries, d_keys)
     if dk is not None:
         dk.write_checked((batch, kv_head, j, 0), d_keys * scale)
     if dv is not None:
@@ -90,7 +89,7 @@ def query_gradients(
     dtype = operand_type(q.dtype, k.dtype, v.dtype)
     batch, head = unravel(ti.block_id(1), q.shape[:2])
     kv_head = head // (q.shape[1] // k.shape[1])
-    i = (ti.grid_size(0) - 1 - ti.block_id(0) if causal else ti.block_id(0)) * bm  # the longest rows start first
+    i = ti.block_id(0) * bm
     diagonal = i + k.shape[2] - q.shape[2]
     end = ti.minimum(diagonal + bm, k.shape[2]) if causal else k.shape[2]
     last_seen = diagonal + ti.arange(bm)[:, None] if causal else k.shape[2] - 1

@@ -57,9 +57,9 @@ def choose_plan(problem: Problem, sm_count: int, has_wgmma: bool) -> Plan:
         bm, bn = 128 if fills_the_card and not is_wide else 64, 32 if is_wide else 64
     else:  # longer steps spread each one's waits over more work, but waste more of the last step
         longest = 160 if problem.keys >= _MANY_KEYS and problem.is_plain else 128
-        bm, bn = 128 if fills_the_card else 64, 64 if is_wide or is_decoding else longest
-    if is_decoding:
-        bm = covering(rows, _FEW_ROWS)
+        bm, bn = 128 if fills_the_card else 64, 64 if is_wide else longest
+    if is_decoding:  # short steps leave shared memory for several blocks
+        bm, bn = covering(rows, _FEW_ROWS), min(bn, 32 if is_wide else 64)
 
     blocks, wave = max(heads * cdiv(rows, bm), 1), sm_count * (_DECODING_BLOCKS_PER_SM if is_decoding else 1)
     shares = wave // blocks

@@ -119,7 +119,8 @@ def test_refusals():
         ({"q_ends": ends, "kv_ends": ends[:1]}, "`kv_ends`", (2,), (1,)),
         ({"q_ends": ends, "kv_ends": ends, "kv_lens": ends}, "no `kv_lens`"),
         ({"page_table": ends}, "`page_table`", "(1, pages)"),
-        ({"score_fn": 3}, "`score_fn`", "int"),
+        ({"score_fn": 3}, "`score_fn`", "3 is not a callable"),
+        ({"mask_fn": lambda batch, head, query, key: True}, "`mask_fn`", "(sequence, query, key)"),
     ]:
         with refused(*parts):
             ti.ops.attention(x, x, x, **keywords)

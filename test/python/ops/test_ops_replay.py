@@ -60,6 +60,7 @@ CASES = {
     "layer_norm": (ti.ops.layer_norm, lambda x, w, b: F.layer_norm(x, (9,), w, b), [(3, 9), (9,), (9,)]),
     "softmax in parts": (ti.ops.softmax, lambda x: x.softmax(-1), [(1, 40_000)]),
     "sum in parts": (lambda x: ti.ops.sum(x, axis=(1,)), lambda x: x.sum(1), [(1, 40_000)]),
+    "topk": (lambda x: ti.ops.topk(x, 2)[1], lambda x: x.topk(2)[1], [(3, 7)]),
     "argmax": (lambda x: ti.ops.argmax(x, axis=0), lambda x: x.argmax(0), [(7, 3)]),
 }
 
