@@ -19,6 +19,7 @@ if _typing.TYPE_CHECKING:
     from tileir import experimental, ops
     from tileir import nn as nn
     from tileir.drawing import draw
+    from tileir.frameworks.jax_op import jax_op
     from tileir.frameworks.torch_ops import torch_op
     from tileir.language.public import *  # noqa: F403
     from tileir.runtime import Kernel, checking, compile, device, has_gpu, kernel, synchronize, to_device
@@ -28,12 +29,12 @@ if _typing.TYPE_CHECKING:
     __version__: str
 
 _ELSEWHERE = {"draw": "tileir.drawing", "load": "tileir.runtime.saved", "torch_op": "tileir.frameworks.torch_ops"}
-_ELSEWHERE |= {"autotune": "tileir.tuning"}
+_ELSEWHERE |= {"autotune": "tileir.tuning", "jax_op": "tileir.frameworks.jax_op"}
 _RUNTIME = ("Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device")
 
 __all__ = [  # noqa: F405
     "Kernel", "checking", "compile", "device", "has_gpu", "kernel", "synchronize", "to_device",
-    "draw", "load", "torch_op",
+    "draw", "load", "torch_op", "jax_op",
     "CompileError", "DeadlockError", "KernelAssertionError", "LaunchError", "OutOfBoundsError", "RaceError",
     "TileError",
     "DType", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "e4m3", "e5m2",

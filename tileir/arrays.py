@@ -118,6 +118,25 @@ class ArrayList(tuple[Array, ...]):
         return ArrayList(members)
 
 
+class StreamOrdered:
+    """A DLPack producer whose memory may be used only in the order of one stream, as XLA lends it to a call."""
+
+    def __init__(self, producer: Any, stream: int) -> None:
+        self.producer, self.stream = producer, stream
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.producer.__dlpack_device__()
+
+    def __dlpack__(self, **options: object) -> object:
+        return self.producer.__dlpack__(**options)
+
+
+def on_stream(array: Array, producer: object, stream: int) -> Array:
+    """The producer's `array`, such that launches on it go on `stream`."""
+    owner = StreamOrdered(producer, stream)
+    return Array(array.address, array.shape, array.strides, array.dtype, array.device, array.writable, owner)
+
+
 def arrays_in(leaf: object) -> Sequence[Array]:
     """Those of one run-time argument: none, itself or a list's."""
     return (leaf,) if isinstance(leaf, Array) else leaf if isinstance(leaf, ArrayList) else ()
@@ -228,6 +247,8 @@ def stream_framework(array: Array) -> str | None:
     owner = original(array).owner
     if _is_instance(owner, "torch", "Tensor"):
         return "torch"
+    if isinstance(owner, StreamOrdered):
+        return "xla"
     return "cupy" if _is_instance(owner, "cupy", "ndarray") else None
 
 
@@ -238,7 +259,8 @@ def current_stream(array: Array) -> int | None:
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
     if framework == "cupy":
         return int(sys.modules["cupy"].cuda.get_current_stream(array.device).ptr)
-    return None
+    owner = original(array).owner
+    return owner.stream if framework and isinstance(owner, StreamOrdered) else None
 
 
 def _is_instance(obj: object, module: str, name: str) -> bool:
@@ -340,7 +362,8 @@ def _export(producer: Any, stream: int = _DLPACK_LEGACY_STREAM) -> object:
     except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         if _is_instance(producer, "jax.core", "Tracer"):
             raise LaunchError(
-                "the array is a JAX tracer, which has no memory: launch outside jax.jit, jax.grad and jax.vmap."
+                "the array is a JAX tracer, which has no memory: launch outside jax.jit, jax.grad and jax.vmap, "
+                "or wrap the launch in ti.jax_op."
             ) from None
         raise LaunchError(f"the {type(producer).__name__} cannot be shared through DLPack: {error}") from None
 

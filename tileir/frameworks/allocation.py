@@ -40,7 +40,8 @@ def empty(like: Array | None, shape: tuple[int, ...], dtype: DType) -> Any:
     if arrays._is_instance(owner, "cupy", "ndarray"):
         with owner.device:
             return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
-    return _on_gpu(shape, dtype, like.device)
+    made = _on_gpu(shape, dtype, like.device)
+    return arrays.on_stream(made, Exported(made), owner.stream) if isinstance(owner, arrays.StreamOrdered) else made
 
 
 def finished(like: Array | None, result: Any) -> Any:

@@ -1,9 +1,12 @@
 """All the launches of an op's call go on one stream. The `check_` functions run in a child, on the fake driver."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import tileir as ti
+from tileir.frameworks import jax_op
 from tileir.frameworks.operands import Call
 
 from support.fake_frameworks import CupyArray, Producer, Tensor, current_streams, zeros
@@ -80,6 +83,18 @@ def check_scratch_is_of_the_streams_framework_and_the_result_of_the_first(fake, 
     call.input("a", zeros(first, CARD)), call.input("b", zeros(Tensor, CARD))
     assert type(call.output(None, (4,), ti.f32).value) is type(plain(1))
     assert type(call.scratch((4,), ti.f32).value) is Tensor
+
+
+def check_buffers_that_xla_lends_keep_its_stream(fake):
+    def lent(stream, *shape):
+        return jax_op._lent(SimpleNamespace(stream=stream), zeros(Producer, CARD, shape))
+
+    for stream in (SIDE, 0x81):  # the second time, the launches are warm
+        ti.ops.sum(lent(stream, 1, 2**17), axis=1)
+        found = launches(fake, "stream")
+        assert len(found) > 1 and set(found) == {(stream,)}  # one of them takes only scratch and a new result
+        ti.ops.copy(ti.view(lent(stream, 64)).window((1,), (64,)), ti.view(lent(stream, 64)))
+        assert launches(fake, "stream") == [(stream,)]
 
 
 @pytest.mark.parametrize("busy", ["side", "default"])
