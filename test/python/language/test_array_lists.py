@@ -213,3 +213,18 @@ def test_bad_uses(xs, body, message):
     with pytest.raises(ti.CompileError, match=re.escape(message)) as caught:
         use[1](xs, body=body)
     assert caught.value.where == (__file__, body.__code__.co_firstlineno)
+
+
+def test_accesses_to_a_lists_arrays_keep_their_order(device, checker):
+    @ti.kernel
+    def turn(xs: list[ti.ViewMut], counts: list[ti.ViewMut]):
+        for x in xs:
+            x.write((0,), x.read((0,), (9,)) + 1)  # several threads read each element, and one writes it
+            x[::-1].write((0,), x.read((0,), (300,)))
+        counts[0].write((0,), ti.full((300,), 5))
+        counts[0][::-1].atomic_add((0,), ti.arange(300))
+
+    xs, counts = ramps(300, 300), ramps(300)
+    device.run(turn[1], xs, counts)
+    np.testing.assert_array_equal(xs, [(np.arange(300) + (np.arange(300) < 9))[::-1]] * 2)
+    np.testing.assert_array_equal(counts[0], 5 + np.arange(300)[::-1])

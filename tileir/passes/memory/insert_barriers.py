@@ -24,7 +24,7 @@ from tileir.dialect.folded_ops import (
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import LOOPS, before, in_producer, ops_of, users, walks_tiles
 from tileir.dialect.types import is_view
-from tileir.dialect.view_ops import DimOp
+from tileir.dialect.view_ops import DimOp, MemberOp
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
 from tileir.passes.base import Pass
@@ -190,7 +190,8 @@ class _Inserter:
         if not indices.is_argument(array) or indices.ordering_atomics:
             return False
         group = indices.facts(array).alias_group
-        arrays = (other for other in indices.kernel.arguments if is_view(other.type))
+        arrays = [other for other in indices.kernel.arguments if is_view(other.type)]
+        arrays += [member.result for member in ops_of(indices.kernel, MemberOp)]
         accesses = (op for other in arrays if indices.facts(other).alias_group == group for op in users(other))
         return all(
             isinstance(op, DimOp) or (isinstance(op, AtomicRmwOp) and op.kind == "add" and not users(op.result))
