@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -185,6 +185,10 @@ def held(obj: object) -> Array:
         storage = obj.untyped_storage()  # type: ignore[attr-defined]
         array._storage = storage, storage.data_ptr()
     return array
+
+
+held_natively: Callable[[object], Array | None] = lambda obj: None  # noqa: E731
+"""`held` of a plain torch tensor, in a third of the time, or `None`. The runtime sets it, as this lies below it."""
 
 
 def for_launch(array: Array) -> Array:

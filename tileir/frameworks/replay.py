@@ -26,7 +26,7 @@ _PLAIN = frozenset((type(None), bool, int, float, str))
 
 
 class _Plan(NamedTuple):
-    """A call's values are its arguments, the tensors in and under them, `constants`, and what each step gives."""
+    """A call's values are its arguments, their reading and tensors, `constants`, and what each step gives."""
 
     constants: list[Any]
     steps: list[tuple[Callable[..., Any], Callable[[list[Any]], Sequence[Any]]]]
@@ -38,21 +38,25 @@ class _Plan(NamedTuple):
 
 
 class _Recording:
-    def __init__(self) -> None:
+    def __init__(self, values: list[Any]) -> None:
+        self._values = values
+        self._named: list[object] = []
+        signature = _native.op_signature(values, self._named)
+        parts: list[Any] = signature[1] if signature else [None]
+        self.reading, self._tensors = parts[0], parts[1:]
         self.steps: list[tuple[Callable[..., Any], tuple[Any, ...], Any]] = []
 
-    def plan(self, values: list[Any], result: Any) -> _Plan | None:
+    def plan(self, result: Any) -> _Plan | None:
         """`None` if a step took something that no step made."""
-        named: list[object] = []
-        if (signature := _native.op_signature(values, named)) is None:
+        if self.reading is None:  # another thread has changed an argument
             return None
         constants = [arg for _, args, _ in self.steps for arg in args if type(arg) in _PLAIN]
-        known = [*values, *signature[1], *constants, *(made for _, _, made in self.steps)]
+        known = [*self._values, self.reading, *self._tensors, *constants, *(made for _, _, made in self.steps)]
         places = {id(value): place for place, value in reversed(list(enumerate(known)))}
         try:
             steps = [(step, _picker([places[id(arg)] for arg in args])) for step, args, _ in self.steps]
-            structure: Any = arguments.flatten(tuple(value for value in values if isinstance(value, ti.View)))[0]
-            return _Plan(constants, steps, places[id(result)], guards_of(roots_in_structure(structure)), named)
+            structure: Any = arguments.flatten(tuple(view for view in self._values if isinstance(view, ti.View)))[0]
+            return _Plan(constants, steps, places[id(result)], guards_of(roots_in_structure(structure)), self._named)
         except KeyError:
             return None
 
@@ -74,10 +78,16 @@ def step(function: Callable[..., Any], *args: Any) -> Any:
 
 class _Kernel(ti.Kernel):
     def __getitem__(self, grid: int | tuple[int, ...]) -> Callable[..., None]:
-        launch = super().__getitem__(grid)
-        if _thread.recording is None:
-            return launch
-        return lambda *args, **constants: step(functools.partial(launch, **constants), *args)
+        if (recording := _thread.recording) is None:
+            return super().__getitem__(grid)
+        return lambda *args, **constants: step(self._launch_step(grid, constants), recording.reading, *args)
+
+    def _launch_step(self, grid: int | tuple[int, ...], constants: dict[str, object]) -> Callable[..., None]:
+        def launch(reading: _native.Reading | None, *args: object) -> None:
+            if not self._launch_warm(grid, args, constants, reading):
+                self._launch(grid, args, constants)
+
+        return launch
 
 
 def kernel(function: Callable[..., object]) -> ti.Kernel:
@@ -121,13 +131,13 @@ def _record(function: Callable[..., Any], values: list[Any], names: tuple[str, .
         _twin(value) if any(value is other for other in values[:place]) else value for place, value in enumerate(values)
     ]
     count = len(values) - len(names)
-    _thread.recording = recording = _Recording()
+    _thread.recording = recording = _Recording(twins)
     try:
         result = function(*twins[:count], **dict(zip(names, twins[count:])))
     finally:
         _thread.recording = None
     returned = next((value for value, twin in zip(values, twins) if twin is result), result)
-    return returned, recording.plan(twins, result)
+    return returned, recording.plan(result)
 
 
 def _twin(value: Any) -> Any:

@@ -54,6 +54,8 @@ def category(dtype: DType) -> int:
 
 
 def as_number(value: object) -> Number | None:
+    if type(value) is int:
+        return value
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, int):

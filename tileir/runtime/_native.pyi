@@ -64,11 +64,16 @@ class Guards:
         """This one compares by `==`."""
     def hold(self) -> bool: ...
 
+class Reading:
+    """What was read of an op's arguments, so that its launches need not read them again. It lasts for one call."""
+
 class WarmLaunches:
     """Repeats plain calls without Python. `launch` returns False, having done nothing, for any other."""
 
     def __init__(self, array_type: type[Array], stream: int | None, is_checking: Callable[[], bool], /) -> None: ...
-    def launch(self, grid: object, args: tuple, constants: dict[str, object], /) -> bool: ...
+    def launch(
+        self, grid: object, args: tuple, constants: dict[str, object], /, known: Reading | None = None
+    ) -> bool: ...
     def remember(
         self,
         args: tuple,
@@ -84,10 +89,14 @@ class WarmLaunches:
 
 def read_grid(grid: object, /) -> list[int]: ...
 def op_signature(values: list[object], named: list[object] | None, /) -> tuple[bytes, list[object]] | None:
-    """All that an op may learn of the values, and the tensors in and under them. `None` unless every array is torch's.
+    """All that an op may learn of the values; and their `Reading`, then the tensors in and under them.
 
-    The bytes name some objects by address. `named` gets those, to keep for as long as the bytes.
+    It is `None` unless every array is torch's. The bytes name some objects by address. `named` gets those, to keep for
+    as long as the bytes.
     """
+
+def hold_tensor(tensor: object, /) -> Array | None:
+    """As `arrays.held`, for a plain torch tensor that it would accept."""
 
 def host_threads() -> int: ...
 def model_symbols() -> dict[str, int]: ...

@@ -47,7 +47,8 @@ def with_epilogue(a, b, bias):
 
 
 def convolved(x, w):
-    return torch.einsum("nhwc,kc->nhwk", x, w[:, 0, 0])
+    windows = x.unfold(1, w.shape[1], 1).unfold(2, w.shape[2], 1)
+    return torch.einsum("npqcrs,krsc->npqk", windows, w)
 
 
 CASES = {
@@ -57,6 +58,7 @@ CASES = {
     "matmul in parts": (ti.ops.matmul, torch.matmul, [(3, 1024), (1024, 5)]),
     "epilogue": (with_epilogue, lambda a, b, bias: a @ b + bias, [(3, 8), (8, 5), (5,)]),
     "conv2d": (ti.ops.conv2d, convolved, [(1, 3, 3, 8), (5, 1, 1, 8)]),
+    "conv2d by im2col": (ti.ops.conv2d, convolved, [(1, 3, 3, 8), (5, 2, 2, 8)]),
     "layer_norm": (ti.ops.layer_norm, lambda x, w, b: F.layer_norm(x, (9,), w, b), [(3, 9), (9,), (9,)]),
     "softmax in parts": (ti.ops.softmax, lambda x: x.softmax(-1), [(1, 40_000)]),
     "sum in parts": (lambda x: ti.ops.sum(x, axis=(1,)), lambda x: x.sum(1), [(1, 40_000)]),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tileir as ti
+from tileir import arrays
 from tileir.frameworks import operands
 from tileir.runtime import _native
 
@@ -173,3 +174,14 @@ def test_ops_replay_the_arrays_and_views_that_they_make_of_a_view(random, monkey
         weights = decoded(words, scales, 2.0)
         assert torch.equal(ti.ops.matmul(int4(words, scales, 2.0), ti.view(x)), weights @ x)
     assert len(planned) <= 1
+
+
+def test_a_tensor_is_held_natively_as_python_holds_it(random):
+    x = random(6, 8)
+    for tensor in (x, x.T[1::2, 2:], x[:1], x[2, 3], x[:0], x.expand(2, 6, 8), x > 4, torch.nn.Parameter(x.bfloat16())):
+        ours, theirs = _native.hold_tensor(tensor), arrays.held(tensor)
+        assert ours.owner is tensor
+        for name in set(arrays.Array.__slots__) - {"owner"}:
+            assert getattr(ours, name) == getattr(theirs, name), name
+    for other in (torch._neg_view(x), x.to_sparse(), x.to("meta"), x.to(torch.complex64), np.zeros(3), None):
+        assert _native.hold_tensor(other) is None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,14 +18,30 @@ from tileir.language.tracing import build, refusal
 from tileir.language.views.base import Layer, as_extents, is_static, product
 from tileir.language.views.calls import Computed
 from tileir.language.views.requirements import require, require_equal
-from tileir.language.views.sources import as_view
+from tileir.language.views.sources import HostArray, as_view
 from tileir.language.views.view import Extents, View
 
+_ONLY_INT = frozenset((int,))
 
-def _unpacked_shape(words: View, format: str, axis: int) -> Extents:
-    word, value, shape = words.dtype.bits, PACKED_BITS[format], list(words.shape)
+
+def _unpacked_shape(words: Extents, word_bytes: int, format: str, axis: int) -> Extents:
+    word, value, shape = 8 * word_bytes, PACKED_BITS[format], list(words)
     shape[axis] = shape[axis] * (word // value) if word >= value else shape[axis] // (value // word)
     return tuple(shape)
+
+
+def _find_blocks(words: Extents, word_bytes: int, format: str, axis: int, block: Any) -> tuple[Extents, Extents]:
+    if block is None:
+        raise refusal("decoded: `scales` and `zeros` need `block`, the extent on each axis that shares one of them")
+    if not isinstance(block, (tuple, list)):
+        block = [block if each == axis else 1 for each in range(len(words))]
+    extents = as_extents(block, "decoded: `block`", len(words), least=1)
+    require(is_static(extents), f"decoded: `block` must be known at compile time, got {extents}")
+    return extents, tuple(map(cdiv, _unpacked_shape(words, word_bytes, format, axis), extents))
+
+
+_known_blocks = functools.lru_cache(maxsize=1024)(_find_blocks)
+"""For plain ints, as a program may build the same view for each launch."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +59,7 @@ class Decoded(Layer):
     _run_time = ("global_scale",)
 
     def _extents(self) -> Sequence[Index]:
-        return _unpacked_shape(self.source, self.format, self.axis)
+        return _unpacked_shape(self.source.shape, self.source.dtype.itemsize, self.format, self.axis)
 
     @property
     def dtype(self) -> DType:
@@ -72,7 +89,7 @@ class Packed:
     @property
     def shape(self) -> Extents:
         """In values."""
-        return _unpacked_shape(self.words, self.format, self.axis)
+        return _unpacked_shape(self.words.shape, self.words.dtype.itemsize, self.format, self.axis)
 
     @property
     def ndim(self) -> int:
@@ -91,36 +108,31 @@ class Packed:
 
         `block` is the extent on each axis that shares one scale and one zero; an int is that on the packed axis.
         """
-        extents = () if scales is None and zeros is None else self._block(block)
+        extents, counts = ((), ()) if scales is None and zeros is None else self._blocks(block)
         return Decoded(
             self.words,
             self.format,
             self.axis,
             as_dtype(dtype, "decoded"),
             extents,
-            None if scales is None else self._per_block("scales", scales, extents),
-            None if zeros is None else self._per_block("zeros", zeros, extents),
+            None if scales is None else self._per_block("scales", scales, extents, counts),
+            None if zeros is None else self._per_block("zeros", zeros, extents, counts),
             None if table is None else self._table(table),
             None if global_scale is None else _scalar(global_scale),
         )
 
-    def _block(self, block: Any) -> Extents:
-        if block is None:
-            raise refusal("decoded: `scales` and `zeros` need `block`, the extent on each axis that shares one of them")
-        rank = len(self.words.shape)
-        if not isinstance(block, (tuple, list)):
-            block = (1,) * self.axis + (block,) + (1,) * (rank - self.axis - 1)
-        extents = as_extents(block, "decoded: `block`", rank, least=1)
-        if not is_static(extents):
-            raise refusal(f"decoded: `block` must be known at compile time, got {extents}")
-        return extents
+    def _blocks(self, block: Any) -> tuple[Extents, Extents]:
+        """The extents of a block, and how many blocks each axis has."""
+        words = self.words
+        is_plain = type(block) is int or (type(block) is tuple and _ONLY_INT.issuperset(map(type, block)))
+        find = _known_blocks if is_plain and isinstance(words, HostArray) else _find_blocks
+        return find(words.shape, words.dtype.itemsize, self.format, self.axis, block)
 
-    def _per_block(self, name: str, level: Any, block: Extents) -> View:
-        expected = tuple(map(cdiv, self.shape, block))
+    def _per_block(self, name: str, level: Any, block: Extents, expected: Extents) -> View:
         if (number := as_number(level)) is not None:
             return Computed(expected, dtypes.f32, lambda *_: number)
         view = as_view(level, f"decoded: `{name}`")
-        if is_static(view.shape + expected) and view.shape == expected:
+        if isinstance(view, HostArray) and isinstance(self.words, HostArray) and view.shape == expected:
             return view
         refused = f"decoded: blocks of {block} need `{name}` of shape ", expected, ", got ", view.shape
         require(view.ndim == self.ndim, *refused)
@@ -165,8 +177,6 @@ def packed(words: Any, format: str, axis: int = -1) -> Packed:
     view = as_view(words, "packed")
     if not isinstance(format, str) or format not in PACKED_BITS:
         raise refusal(f"packed: the format must be one of {', '.join(PACKED_BITS)}; got {format!r}")
-    if not view.dtype.is_integer or view.dtype.bits not in (8, 32):
-        raise refusal(
-            f"packed: the words must be 8- or 32-bit integers, got {view.dtype}. Reinterpret the array first."
-        )
-    return Packed(view, format, normal_axis(axis, view.ndim, "packed"))
+    if not (dtype := view.dtype).is_integer or dtype.itemsize not in (1, 4):
+        raise refusal(f"packed: the words must be 8- or 32-bit integers, got {dtype}. Reinterpret the array first.")
+    return Packed(view, format, normal_axis(axis, len(view.shape), "packed"))

@@ -31,7 +31,7 @@ class HostArray(View):
     array: Array
 
     def __init__(self, array: Array) -> None:
-        attributes = vars(self)  # the quick way past `frozen`, as many programs make a view for each launch
+        attributes = self.__dict__  # the quick way past `frozen`, as many programs make a view for each launch
         attributes["array"], attributes["shape"] = array, array.shape
 
     @property
@@ -122,6 +122,8 @@ def view(array: Any) -> View:
 def as_view(value: Any, what: str) -> View:
     if isinstance(value, View):
         return value
+    if (array := arrays.held_natively(value)) is not None and not tracing.is_tracing():
+        return HostArray(array)
     if not arrays.is_array(value):
         remedy = ""
         if isinstance(value, Erased):

@@ -144,11 +144,13 @@ def transposed(view: View) -> View:
 
 
 def _permuted(view: View, axes: tuple[int, ...]) -> View:
+    shape = tuple(map(view.shape.__getitem__, axes))
     if isinstance(view, HostArray):
-        shape, strides = view.array.shape, view.array.strides
-        return view.restrided(0, [shape[axis] for axis in axes], [strides[axis] for axis in axes])
-    unchanged = (None,) * len(axes)
-    return Strided(view, unchanged, unchanged, unchanged, axes)
+        return view.restrided(0, shape, tuple(map(view.array.strides.__getitem__, axes)))
+    # Nothing is left to check, and the constructor would be the dearest part of a `w.T` made for each launch.
+    layer, same = object.__new__(Strided), (None,) * len(axes)
+    layer.__dict__.update(source=view, origin=same, extents=same, steps=same, axes=axes, shape=shape)
+    return layer
 
 
 def _is_never_one(view: View, axis: int) -> bool:

@@ -1,6 +1,7 @@
 #include "call_reader.h"
 
 #include <array>
+#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -36,42 +37,65 @@ struct TypeForm {
   nb::object row;
 };
 
-class SignatureReader final : public CallReader {
+nb::handle array_type() {
+  static PyObject* type = nullptr;  // a static's own lock must not be held across an import
+  if (!type) type = nb::getattr(nb::module_::import_("tileir.arrays"), "Array").release().ptr();
+  return type;
+}
+
+nb::object call_method(nb::handle object, nb::handle name) {
+  nb::object result = nb::steal(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+  if (!result) throw nb::python_error();
+  return result;
+}
+
+nb::object tuple_of(const int64_t* numbers, int count) {
+  nb::object tuple = nb::steal(PyTuple_New(count));
+  if (!tuple) throw nb::python_error();
+  for (int i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(numbers[i]).release().ptr());
+  return tuple;
+}
+
+class OpReader final : public CallReader {
  public:
-  explicit SignatureReader(nb::handle named) : CallReader({}, named) {}
-  nb::list tensors;
+  explicit OpReader(nb::handle named) : CallReader({}, named) {
+    reading.arguments.reserve(8);
+    reading.leaves.reserve(8);
+  }
+  Reading reading;
 
  private:
-  struct Span {
-    int64_t address;
-    __int128 start, end;
-  };
-
-  void add_number(nb::handle number) override { append_constant(key, number); }
+  void add_number(nb::handle number) override { reading.leaves.push_back({nb::borrow(number), {}, {}}); }
 
   bool add_array(const StridedArray& array, nb::handle tensor) override {
-    if (!tensor) return false;
-    tensors.append(tensor);
-    append(key, 'a', std::array{array.element, array.rank, array.device, int{array.writable},
-                                static_cast<int>(array.address % kTmaAlign)});
-    Span span{array.address, array.address, __int128{array.address} + array.itemsize};
-    bool is_empty = false;
-    for (int axis = 0; axis < array.rank; ++axis) {
-      append(key, 'x', std::array{array.shape[axis], array.strides[axis]});
-      (array.strides[axis] < 0 ? span.start : span.end) += __int128{array.shape[axis] - 1} * array.strides[axis];
-      is_empty |= array.shape[axis] == 0;
-    }
-    if (is_empty) span.start = span.end = 0;
-    // Arrays that lie apart must stay apart, and those that overlap must do so in the same way.
-    for (size_t other = 0; other < spans_.size(); ++other)
-      if (spans_[other].start < span.end && span.start < spans_[other].end)
-        append(key, 'm', std::array<int64_t, 2>{int64_t(other), span.address - spans_[other].address});
-    spans_.push_back(span);
-    return true;
+    reading.leaves.push_back({{}, nb::borrow(tensor), array});
+    return tensor.is_valid();
   }
-
-  std::vector<Span> spans_;
 };
+
+// The range of an array's bytes. Those of two empty arrays never meet.
+std::pair<__int128, __int128> span_of(const StridedArray& array) {
+  __int128 start = array.address, end = start + array.itemsize;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    if (array.shape[axis] == 0) return {0, 0};
+    (array.strides[axis] < 0 ? start : end) += __int128{array.shape[axis] - 1} * array.strides[axis];
+  }
+  return {start, end};
+}
+
+// Arrays that lie apart must stay apart, and those that overlap must do so in the same way.
+void append_layout(std::string& key, const StridedArray& array, std::span<const Reading::Leaf> earlier) {
+  const int skew = array.address % kTmaAlign;
+  CallReader::append(key, 'a', std::array{array.element, array.rank, array.device, int{array.writable}, skew});
+  for (int axis = 0; axis < array.rank; ++axis)
+    CallReader::append(key, 'x', std::array{array.shape[axis], array.strides[axis]});
+  const auto [start, end] = span_of(array);
+  for (size_t other = 0; other < earlier.size(); ++other) {
+    if (earlier[other].number) continue;
+    if (const auto [first, last] = span_of(earlier[other].array); first < end && start < last)
+      CallReader::append(key, 'm', std::array{int64_t(other), array.address - earlier[other].array.address});
+  }
+}
 
 }  // namespace
 
@@ -126,6 +150,26 @@ bool CallReader::read_array_or_view(nb::handle value) {
   nb::handle tensor;
   if (read_array(value, array, tensor)) return key.push_back('a'), add_array(array, tensor);
   return TypeForm(value).is_argument() && read_by_form(value, false);
+}
+
+bool CallReader::read_again(const Reading& reading, nb::handle value) {
+  size_t key_start = 0, leaf = 0;
+  for (const Reading::Argument& argument : reading.arguments) {
+    if (!argument.value.is(value)) {
+      key_start = argument.key_end, leaf = argument.leaves_end;
+      continue;
+    }
+    key.append(reading.key, key_start, argument.key_end - key_start);
+    for (; leaf < argument.leaves_end; ++leaf) {
+      const auto& [number, tensor, array] = reading.leaves[leaf];
+      if (number)
+        add_number(number);
+      else
+        add_array(array, tensor), framework = reading.framework;
+    }
+    return true;
+  }
+  return false;
 }
 
 bool CallReader::read_part(nb::handle value, bool run_time) {
@@ -227,21 +271,16 @@ bool CallReader::read_function(nb::handle function) {
 bool CallReader::read_held_array(nb::handle held) {
   static const nb::handle kOwner = interned("owner"), kStorage = interned("_storage"), kExport = interned("_export"),
                           kDataPtr = interned("data_ptr");
-  static PyObject* array_type = nullptr;  // a static's own lock must not be held across an import
-  if (!array_type) array_type = nb::getattr(nb::module_::import_("tileir.arrays"), "Array").release().ptr();
   nb::object original = nb::borrow(held), owner = nb::getattr(held, kOwner);
-  while (PyObject_TypeCheck(owner.ptr(), reinterpret_cast<PyTypeObject*>(array_type))) {
+  while (PyObject_TypeCheck(owner.ptr(), reinterpret_cast<PyTypeObject*>(array_type().ptr()))) {
     original = owner;
     owner = nb::getattr(original, kOwner);
   }
   const dlpack::ExchangeApi* api = exchange_api(owner);
   if (api) {
     framework = api;
-    if (const nb::object kept = nb::getattr(original, kStorage); !kept.is_none()) {
-      const nb::object address = nb::steal(PyObject_CallMethodNoArgs(item(kept, 0).ptr(), kDataPtr.ptr()));
-      if (!address) throw nb::python_error();
-      if (!address.equal(item(kept, 1))) return false;
-    }
+    const nb::object kept = nb::getattr(original, kStorage);
+    if (!kept.is_none() && !call_method(item(kept, 0), kDataPtr).equal(item(kept, 1))) return false;
   } else if (TypeForm(owner).form() == kArray || !nb::getattr(original, kExport).is_none()) {
     return false;  // only Python can order a launch with this framework's stream
   }
@@ -249,13 +288,57 @@ bool CallReader::read_held_array(nb::handle held) {
 }
 
 nb::object op_signature(nb::list values, nb::handle named) {
-  SignatureReader reader(named.is_none() ? nb::handle() : named);
+  OpReader reader(named.is_none() ? nb::handle() : named);
+  Reading& reading = reader.reading;
+  std::string key;
+  key.reserve(1024);
   for (nb::handle value : values) {
-    const size_t length = reader.key.size();
-    if (CallReader::append_constant(reader.key, value)) continue;
-    if (reader.key.size() != length || !reader.read_array_or_view(value)) return nb::none();
+    const size_t length = key.size();
+    if (CallReader::append_constant(key, value)) continue;
+    if (key.size() != length || !reader.read_array_or_view(value)) return nb::none();
+    key.push_back('v');
+    reading.arguments.push_back({nb::borrow(value), reader.key.size(), reading.leaves.size()});
   }
-  return nb::make_tuple(nb::bytes(reader.key.data(), reader.key.size()), reader.tensors);
+  CallReader::append(key, ';', reader.key.size());
+  key += reader.key;
+  nb::list parts;
+  for (size_t i = 0; i < reading.leaves.size(); ++i) {
+    const auto& [number, tensor, array] = reading.leaves[i];
+    if (number) {
+      CallReader::append_constant(key, number);
+    } else {
+      append_layout(key, array, std::span(reading.leaves).first(i));
+      parts.append(tensor);
+    }
+  }
+  reading.key = std::move(reader.key);
+  reading.framework = reader.framework;
+  parts.insert(0, nb::cast(std::move(reading)));
+  return nb::make_tuple(nb::bytes(key.data(), key.size()), parts);
+}
+
+nb::object hold_tensor(nb::handle tensor) {
+  static const nb::handle kUntypedStorage = interned("untyped_storage"), kDataPtr = interned("data_ptr");
+  static const nb::handle kSlots[] = {
+      interned("address"),  interned("shape"), interned("strides"), interned("dtype"),    interned("device"),
+      interned("writable"), interned("owner"), interned("_export"), interned("_is_copy"), interned("_storage")};
+  StridedArray found;
+  if (!read_torch_tensor(tensor, found) || is_torch_tracing()) return nb::none();
+  const nb::object storage = call_method(tensor, kUntypedStorage);
+  const nb::object values[] = {nb::int_(found.address),
+                               tuple_of(found.shape, found.rank),
+                               tuple_of(found.strides, found.rank),
+                               nb::borrow(element_type(found.element)),
+                               found.device == kHost ? nb::none() : nb::object(nb::int_(found.device)),
+                               nb::bool_(true),
+                               nb::borrow(tensor),
+                               nb::none(),
+                               nb::bool_(false),
+                               nb::make_tuple(storage, call_method(storage, kDataPtr))};
+  nb::object array = nb::steal(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(array_type().ptr()), 0));
+  if (!array) throw nb::python_error();
+  for (size_t i = 0; i < std::size(kSlots); ++i) nb::setattr(array, kSlots[i], values[i]);
+  return array;
 }
 
 }  // namespace tileir

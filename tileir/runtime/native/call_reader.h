@@ -8,6 +8,23 @@
 
 namespace tileir {
 
+// What was read of an op's arguments, so that its launches need not read them again. It lasts for one call of the op.
+struct Reading {
+  struct Leaf {
+    nb::object number, tensor;
+    StridedArray array;  // unless it is a number
+  };
+  // Its parts of `key` and of `leaves` start where those of the argument before it end.
+  struct Argument {
+    nb::object value;
+    size_t key_end, leaves_end;
+  };
+  std::vector<Argument> arguments;
+  std::vector<Leaf> leaves;
+  std::string key;
+  const dlpack::ExchangeApi* framework = nullptr;
+};
+
 // Equal keys mean that `tileir.language.arguments` finds equal structures, and it finds the leaves in this order.
 // Nothing is kept on a view, so each call sees what its functions and layouts hold at that time.
 //
@@ -23,6 +40,8 @@ class CallReader {
   // `tensor` is set if the array is torch's.
   bool read_array(nb::handle value, StridedArray& array, nb::handle& tensor);
   bool read_array_or_view(nb::handle value);
+  // False, having done nothing, unless `reading` has this array or view.
+  bool read_again(const Reading& reading, nb::handle value);
 
   template <typename Value>
   static void append(std::string& key, char tag, Value value) {
@@ -53,7 +72,11 @@ class CallReader {
   int depth_ = 0;
 };
 
-// All that an op may learn of its arguments, as bytes, and the tensors under them. None unless every array is torch's.
+// All that an op may learn of its arguments, as bytes; and a list of their `Reading` and of the tensors under them.
+// None unless every array is torch's.
 nb::object op_signature(nb::list values, nb::handle named);
+
+// As `tileir.arrays.held`, for a plain torch tensor that it would accept. None for anything else.
+nb::object hold_tensor(nb::handle tensor);
 
 }  // namespace tileir

@@ -119,6 +119,7 @@ void bind_arguments(nb::module_& module) {
       .def_ro("forward", &Facts::forward)
       .def_ro("nonempty", &Facts::nonempty)
       .def_ro("small", &Facts::small);
+  nb::class_<Reading>(module, "Reading");
   nb::class_<Arguments>(module, "Arguments")
       .def("__init__", read_leaves)
       .def_ro("slots", &Arguments::slots)
@@ -175,7 +176,8 @@ void bind_launchers(nb::module_& module) {
       });
   nb::class_<WarmLaunches>(module, "WarmLaunches", collected<WarmLaunches>())
       .def(nb::init<nb::object, std::optional<uintptr_t>, nb::callable>(), nb::arg(), nb::arg().none(), nb::arg())
-      .def("launch", &WarmLaunches::launch, nb::arg().none(), nb::arg(), nb::arg())
+      .def("launch", &WarmLaunches::launch, nb::arg().none(), nb::arg(), nb::arg(),
+           nb::arg("known").none() = nb::none())
       .def("remember", &WarmLaunches::remember, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def_static("is_plain_constant", &WarmLaunches::is_plain_constant, nb::arg().none());
 }
@@ -191,6 +193,7 @@ NB_MODULE(_native, module) {
   bind_launchers(module);
   module.def("read_grid", read_grid, nb::arg().none());
   module.def("op_signature", op_signature, nb::arg(), nb::arg().none());
+  module.def("hold_tensor", hold_tensor, nb::arg().none());
   module.def("host_threads", model::host_threads);
   module.def("model_symbols", model::symbols);
 }

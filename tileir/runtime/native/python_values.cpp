@@ -83,6 +83,8 @@ int element_index(nb::handle dtype) {
   return -1;
 }
 
+nb::handle element_type(int index) { return elements[index].dtype; }
+
 Grid read_grid(nb::handle object) {
   Grid grid{1, 1, 1};
   if (PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) {

@@ -15,6 +15,7 @@ namespace nb = nanobind;
 void set_elements(nb::dict by_dlpack_code);
 // The index of a `DType` in that table, or -1 for any other object.
 int element_index(nb::handle dtype);
+nb::handle element_type(int index);
 
 Grid read_grid(nb::handle grid);
 

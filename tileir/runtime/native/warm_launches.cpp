@@ -1,6 +1,5 @@
 #include "warm_launches.h"
 
-#include "call_reader.h"
 #include "failure.h"
 
 namespace tileir {
@@ -12,9 +11,10 @@ class Call final : public CallReader {
  public:
   using CallReader::CallReader;
 
-  bool read(nb::tuple args, nb::dict constants) {
+  bool read(nb::tuple args, nb::dict constants, const Reading* known = nullptr) {
     tensors_.reserve(8);
     for (nb::handle arg : args) {
+      if (known && read_again(*known, arg)) continue;
       if (arg.is_none() || add_scalar(arguments, arg, false))
         key.push_back(arg.is_none() ? 'n' : '#');
       else if (!(is_list(arg) ? read_list(arg) : read_array_or_view(arg)))
@@ -88,10 +88,10 @@ int WarmLaunches::traverse(visitproc visit, void* arg) const {
   return 0;
 }
 
-bool WarmLaunches::launch(nb::handle grid, nb::tuple args, nb::dict constants) {
+bool WarmLaunches::launch(nb::handle grid, nb::tuple args, nb::dict constants, const Reading* known) {
   if (entries_.empty()) return false;
   Call call(array_type_, {});
-  if (!call.read(args, constants)) return false;
+  if (!call.read(args, constants, known)) return false;
   const auto found = entries_.find(call.key);
   if (found == entries_.end()) return false;
   const std::shared_ptr<const Entry> entry = found->second;  // another thread may replace it while this one launches

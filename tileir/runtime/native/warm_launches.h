@@ -5,8 +5,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "call_reader.h"
 #include "guards.h"
-#include "python_values.h"
 
 namespace tileir {
 
@@ -18,8 +18,8 @@ class WarmLaunches {
       : array_type_(std::move(array_type)), stream_(stream), is_checking_(std::move(is_checking)) {}
 
   // False, having done nothing, unless a call with the same facts and constants was remembered, and its guards
-  // hold.
-  bool launch(nb::handle grid, nb::tuple args, nb::dict constants);
+  // hold. `known` may be null.
+  bool launch(nb::handle grid, nb::tuple args, nb::dict constants, const Reading* known);
   // Does nothing unless the call is plain, and reads here just as Python packed it.
   // `written` indexes the leaves that the kernel may write. `guards` is a `Guards` or None.
   void remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher, nb::handle written,
