@@ -42,6 +42,7 @@ from tileir.passes.memory.choose_paths import ChoosePaths
 from tileir.passes.memory.expand_copies import ExpandCopies
 from tileir.passes.memory.expand_gathers import ExpandGathers
 from tileir.passes.memory.insert_barriers import InsertBarriers
+from tileir.passes.memory.stage_raw import StageRaw
 from tileir.passes.placement.assign_layouts import AssignLayouts
 from tileir.passes.placement.share_barriers import ShareBarriers
 from tileir.passes.placement.split_scans import SplitScans
@@ -87,6 +88,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     SplitSorts(),
     ExpandGathers(),
     Simplify(),
+    StageRaw(),
     PipelineLoops(),
     ChoosePaths(),
     MergePipes(),

@@ -17,6 +17,11 @@ _SLACK_BYTES = 4096
 Index = TypeVar("Index", int, Expr)
 
 
+def page_starts(shape: Sequence[int], page: Sequence[int]) -> list[tuple[int, ...]]:
+    """The first corners of the parts of shape `page` that make up `shape`, in row-major order."""
+    return list(itertools.product(*(range(0, extent, step) for extent, step in zip(shape, page))))
+
+
 @dataclass(frozen=True)
 class SharedLayout:
     """The `inner` axis is cut into panels of `panel` elements, which lie one after another.

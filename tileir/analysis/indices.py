@@ -13,7 +13,7 @@ from tileir import targets
 from tileir.algebra import expr as algebra
 from tileir.algebra.expr import ANY_INT64, Atom, Axis, Bounds, Division, Expr, Var, at_least, axes_of, less
 from tileir.dialect import functions
-from tileir.dialect.folded_ops import AtomicRmwOp, PlaceOp, StoreOp, TmaStoreOp
+from tileir.dialect.folded_ops import AtomicRmwOp, PlaceOp, SkewOp, StoreOp, TmaStoreOp
 from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, TileIdOp
 from tileir.dialect.structure import may_precede, only_moves_unit_axes, ops_of
 from tileir.dialect.tile_ops import (
@@ -238,6 +238,8 @@ class Indices:
             return self.grid(op.axis)
         if isinstance(op, (BlockIdOp, HardwareIdOp)):
             return self._block_id(op)
+        if isinstance(op, SkewOp):
+            return self.opaque(value, (0, targets.VECTOR_BYTES // ViewType.of(op.array).dtype.itemsize - 1))
         if isinstance(op, LagOp):
             return self.opaque(value, (0, 1))
         if isinstance(op, TileIdOp):

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from tileir import targets
-from tileir.algebra.expr import Expr, at_least, axes_of, less, product
-from tileir.algebra.shared_layout import SharedLayout
+from tileir.algebra.expr import Expr, Less, at_least, axes_of, less, product
+from tileir.algebra.shared_layout import SharedLayout, page_starts
 from tileir.analysis import bounds, im2col
-from tileir.analysis.indices import Indices
+from tileir.analysis.boxes import Lookups, in_interior
+from tileir.analysis.indices import Indices, at
 from tileir.dialect.folded_ops import LoadOp, StoreOp
 from tileir.dialect.structure import is_zero
 from tileir.dialect.types import Shape, ViewType, shape_of
 from tileir.facts import ArrayFacts
 
 _NOT_A_BOX = (
-    "the tile is not a box of the array with steps of 1, which TMA needs; if its rows come in runs, read each as a box"
+    "the tile is not a box of the array with steps of 1, nor a few, which TMA needs; start it where a page does"
 )
 _OTHER_BOUNDS = "its bounds tests are not those of a box, which TMA needs; test the elements after the access instead"
+_MOST_PAGES = 16
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class TmaPlan:
     origin: tuple[Expr, ...]
     guard: Expr
     """The scalar condition under which the hardware's answer is the access's. Other tiles go by a masked path."""
+    page: Shape = ()
+    """The shape of each box, if there are several. `origin` then lists the corners of them all.
+
+    These and the guard may name single elements of tiles, such as the entries of a page table.
+    """
 
 
 def is_explicit(op: LoadOp | StoreOp) -> bool:
@@ -53,8 +61,25 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
         return broken
     if isinstance(op, LoadOp) and op.patches:
         return _plan_im2col(op, layout, indices)
-    view, shape, facts = ViewType.of(op.array), shape_of(op.lane_type), indices.facts(op.array)
-    coords = [indices[coord] for coord in op.coords]
+    shape, coords = shape_of(op.lane_type), [indices[coord] for coord in op.coords]
+    mask = Expr.of(1) if op.mask is None else indices[op.mask]
+    plan = _plan_box(op, layout, shape, coords, mask, indices)
+    if plan != _NOT_A_BOX or (isinstance(op, StoreOp) and not is_explicit(op)):
+        return plan
+    coords, mask, is_interior = in_interior(coords, mask)
+    plans = (_plan_pages(op, layout, page, coords, mask, indices) for page in _page_shapes(shape, layout))
+    plan = next((plan for plan in plans if plan != _NOT_A_BOX), _NOT_A_BOX)
+    if isinstance(plan, str) or plan.guard * is_interior == 0:
+        return _NOT_A_BOX
+    if isinstance(op, StoreOp) and not indices.facts(op.array).whole_vectors:  # threads store the rows' ends
+        return _NOT_A_BOX
+    return replace(plan, guard=plan.guard * is_interior)
+
+
+def _plan_box(
+    op: LoadOp | StoreOp, layout: SharedLayout, shape: Shape, coords: list[Expr], mask: Expr, indices: Indices
+) -> TmaPlan | str:
+    view, facts = ViewType.of(op.array), indices.facts(op.array)
     origin = tuple(coord.part(lambda term: not term.axes) for coord in coords)
     moves = [coord - start for coord, start in zip(coords, origin)]
     along = [axis for axis in axes_of(shape) if axis != 0]
@@ -67,17 +92,71 @@ def plan_tma(op: LoadOp | StoreOp, layout: SharedLayout, indices: Indices) -> Tm
     if broken := _broken_buffer_rule(layout, tuple(map(min, shape, layout.padded))):  # a result leaves in chunks
         return broken
 
-    storing = isinstance(op, StoreOp)
-    guard = legal_position(origin, facts.unit_axis, view.dtype.itemsize, storing)
-    clipped = bounds.within(coords, [indices.extent(op.array, axis) for axis in range(view.rank)])
-    if not storing and op.fill is not None and not is_zero(op.fill):
-        clipped = Expr.of(1)
-    clips = covered(Expr.of(1) if op.mask is None else indices[op.mask], clipped)
+    guard = legal_position(origin, facts.unit_axis, view.dtype.itemsize, isinstance(op, StoreOp))
+    clips = covered(mask, _clipped(op, coords, indices))
     if clips is None:
         return _OTHER_BOUNDS
     if guard * clips == 0 and not is_explicit(op):
         return f"the tile never starts on {targets.TMA_ALIGN} bytes, or never lies inside its window"
     return TmaPlan(axes, origin, guard * clips)
+
+
+def _clipped(op: LoadOp | StoreOp, coords: list[Expr], indices: Indices) -> Expr:
+    """The tests that the hardware makes just as the access does."""
+    if isinstance(op, LoadOp) and op.fill is not None and not is_zero(op.fill):
+        return Expr.of(1)
+    return bounds.within(coords, [indices.extent(op.array, axis) for axis in range(len(coords))])
+
+
+def _page_shapes(shape: Shape, layout: SharedLayout) -> Iterator[Shape]:
+    """The whole tile, and then its halves, quarters and so on, while each starts where a box can."""
+    yield shape
+    for axis, extent in enumerate(shape):
+        size = extent
+        while size % 2 == 0 and extent < _MOST_PAGES * size:
+            size //= 2
+            second = tuple(size * (i == axis) for i in range(len(shape)))
+            if size % layout.panel if axis == layout.inner else size == 1 or layout.offset(second) % layout.alignment:
+                break
+            yield (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _plan_pages(
+    op: LoadOp | StoreOp, layout: SharedLayout, page: Shape, coords: list[Expr], mask: Expr, indices: Indices
+) -> TmaPlan | str:
+    """A box for each part of shape `page`. The tile goes by TMA only if all of them can."""
+    shape = shape_of(op.lane_type)
+    plans: list[TmaPlan] = []
+    left = [test for test in bounds.tests_of(mask) if test not in bounds.tests_of(_clipped(op, coords, indices))]
+    looked_up = product(test for test in left if any(variable.args for variable in test.variables))
+    plain = product(test for test in left if test * looked_up != looked_up)
+    guard = covered(plain, _clipped(op, coords, indices))
+    if guard is None:  # the corners of the whole tile do not tell
+        guard, looked_up = Expr.of(1), looked_up * plain
+    conditions = [guard]
+    for start in page_starts(shape, page):
+        places, lookups = [place + first for place, first in zip(axes_of(page), start)], Lookups(indices)
+        *own_coords, own_mask = (lookups.resolved(at(expr, places)) for expr in (*coords, looked_up))
+        plan = _plan_box(op, layout, page, own_coords, own_mask, indices)
+        is_found = bounds.holds_everywhere(product(lookups.tests))
+        if isinstance(plan, str) or is_found is None or (plans and plan.axes != plans[0].axes):
+            return _NOT_A_BOX
+        plans.append(plan)
+        conditions += [plan.guard, is_found]
+    origins = tuple(start for plan in plans for start in plan.origin)
+    return TmaPlan(plans[0].axes, origins, _without_implied(product(conditions)), page if page != shape else ())
+
+
+def _without_implied(guard: Expr) -> Expr:
+    """Of tests that differ in a constant alone, as those of a tile's pages do, the tightest says all."""
+    tightest: dict[Expr, int] = {}
+    others = []
+    for test in bounds.tests_of(guard):
+        if isinstance(atom := test.atom, Less) and atom.args[1] == 0 and (side := atom.args[0]).exact:
+            tightest[side - side.offset] = max(side.offset, tightest.get(side - side.offset, side.offset))
+        else:
+            others.append(test)
+    return product([*others, *(less(rest + offset, 0) for rest, offset in tightest.items())])
 
 
 def _plan_im2col(op: LoadOp, layout: SharedLayout, indices: Indices) -> TmaPlan | str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from mlir import ir
 from tileir import targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.patches import Patches
+from tileir.algebra.shared_layout import page_starts
 from tileir.algebra.shuffles import ShufflePlan
 from tileir.dialect.access_ops import ATOMIC_KIND, CACHE, ORDER
 from tileir.dialect.declaration import (
@@ -41,6 +43,7 @@ from tileir.dialect.types import (
     TILE,
     VALUE,
     VIEW,
+    Shape,
     ViewType,
     dtype_of,
     element_of,
@@ -191,7 +194,11 @@ class AtomicRmwOp(MemoryOp, mnemonic="atomic_rmw"):
 
 
 class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
-    """`cp.async` from `array` to the places `to` of `buffer`, which `barrier` then waits for. Refused lanes write 0."""
+    """`cp.async` from `array` to the places `to` of `buffer`, which `barrier` then waits for. Refused lanes write 0.
+
+    If `shifted`, the array's rows may start or end within a vector, unless the tile is `inside`. What lies outside a
+    row is then 0 too, except that a vector that a row starts within is not written at all.
+    """
 
     effect = Effect.WRITE
     array: ir.Value = operand(VIEW)
@@ -206,6 +213,19 @@ class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
         self.expect("a buffer of", *(scalar_type(ViewType.of(view).dtype) for view in (self.array, self.buffer)))
         self.require(self.coords, "the array must have an axis")
         super().check()
+
+
+class SkewOp(Op, mnemonic="skew"):
+    """By how many elements an argument's address, or else its stride along `axis`, exceeds a multiple of 16 bytes."""
+
+    result_type: ir.Type = result(INDEX, init=False)
+    array: ir.Value = operand(VIEW)
+    axis: int | None = attribute(INT, default=None)
+
+    def check(self) -> None:
+        array = ViewType.of(self.array)
+        self.require(array.layout is None, "the array must be an argument")
+        self.require(self.axis is None or 0 <= self.axis < array.rank, f"the array has no axis {self.axis}")
 
 
 class RefillOp(Masked, mnemonic="refill"):
@@ -272,8 +292,15 @@ class FillOp(Op, mnemonic="fill"):
         self.require(axis is None or 0 <= axis < buffer.rank, f"axis {axis} is outside a buffer of rank {buffer.rank}")
 
 
-class TmaOp(Traced):
-    """Copies between a whole buffer and the box at `origin`. Axis `i` of the buffer runs along `axes[i]` of `array`."""
+class Paged(Traced, kw_only=True):
+    page: tuple[int, ...] = attribute(INTS, default=())
+
+
+class TmaOp(Paged):
+    """Copies between a whole buffer and the box at `origin`. Axis `i` of the buffer runs along `axes[i]` of `array`.
+
+    With `page`, each part of the buffer of that shape has its own box, and `origin` lists their corners in turn.
+    """
 
     effect = Effect.WRITE
     array: ir.Value = operand(VIEW)
@@ -282,15 +309,25 @@ class TmaOp(Traced):
     axes: tuple[int, ...] = attribute(INTS)
 
     @property
+    def pages(self) -> list[Shape]:
+        """Where each starts in the buffer."""
+        shape = ViewType.of(self.buffer).static_shape
+        return page_starts(shape, self.page or shape)
+
+    @property
     def source_rank(self) -> int:
         return ViewType.of(self.array).rank
 
     def check(self) -> None:
-        self.expect("the length of `origin` to be", self.source_rank, len(self.origin))
+        shape = ViewType.of(self.buffer).static_shape
+        divides = len(self.page) == len(shape) and all(n > 0 and total % n == 0 for n, total in zip(self.page, shape))
+        self.require(divides or not self.page, f"`page` must divide the buffer's shape {shape}, got {list(self.page)}")
+        count = math.prod(shape) // math.prod(self.page or shape)
+        self.expect("the length of `origin` to be", self.source_rank * count, len(self.origin))
         self.expect("the length of `axes` to be", ViewType.of(self.buffer).rank, len(self.axes))
         self.require(ViewType.of(self.buffer).layout, "the buffer has no layout")
         self.expect("a buffer of", *(scalar_type(ViewType.of(view).dtype) for view in (self.array, self.buffer)))
-        rank, moved = len(self.origin), [axis for axis in self.axes if axis != -1]
+        rank, moved = self.source_rank, [axis for axis in self.axes if axis != -1]
         self.require(
             len(set(moved)) == len(moved) and all(0 <= axis < rank for axis in moved),
             f"`axes` must be -1 or distinct axes of an array of rank {rank}, got {list(self.axes)}",
@@ -319,6 +356,7 @@ class TmaIm2colLoadOp(TmaLoadOp, mnemonic="tma_im2col_load", kw_only=True):
     def check(self) -> None:
         super().check()
         _check_patches(self, self.patches)
+        self.require(not self.page, "an im2col matrix has no pages")
         self.require(not (broken := self.patches.broken_tma_rule()), broken)
         layout = ViewType.of(self.buffer).layout
         along_rows = sorted(self.axes) == [0, 1] and layout and self.axes[layout.inner] == 1

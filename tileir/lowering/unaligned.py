@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from mlir import ir
-from mlir.dialects import gpu, llvm, vector
+from mlir.dialects import arith, gpu, llvm, vector
 
 from tileir.algebra.expr import Axis, Expr, less, negation, product
 from tileir.algebra.linear import ceil_log2
@@ -15,6 +15,7 @@ from tileir.analysis.indices import at
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape
 from tileir.lowering.access import Access, Run
+from tileir.lowering.addresses import shared_address
 from tileir.lowering.scalars import Int, advance, constant, i32, integer, negate, pack, packed_type, unpack, words_of
 from tileir.lowering.thread import Registers
 from tileir.passes.memory.accesses import LEAST_SHIFTED_ROW
@@ -33,6 +34,35 @@ def load_shifted(access: Access) -> Registers:
         branches = (lambda words=words: words), (lambda run=run: _singly(access, run, _is_touched(access, run)))
         registers.update(_cells(access, run, thread.choose(is_clear, [integer(32)] * len(words), *branches)))
     return {offset: registers[offset] for offset in access.layout.offsets}
+
+
+def cut_shared(access: Access) -> Registers:
+    """From a buffer with no swizzle, whose rows hold the two aligned vectors around each run."""
+    thread, kind, registers = access.thread, packed_type(integer(32), 4), Registers()
+    for run in access.vectors():
+        offset = at(access.addresses.offset, run.coords)
+        skew = offset % VECTOR_BYTES
+        words: list[Int] = []
+        for step in (0, VECTOR_BYTES):
+            address = shared_address(thread, access.op.array, offset - skew + step)
+            if run.accepted == 1:
+                loaded = llvm.load(kind, address, alignment=VECTOR_BYTES)
+            else:
+                loaded = LoadIfOp(kind, thread.code.condition(run.accepted), address, constant(kind, 0)).result
+            words += map(Int, words_of(loaded))
+        registers.update(_cells(access, run, _shifted_down(words, thread.code.integer(skew, 32))))
+    return {offset: registers[offset] for offset in access.layout.offsets}
+
+
+def part_in_row(access: Access, run: Run) -> tuple[ir.Value, Expr]:
+    """The bytes that `cp.async` may read of an aligned vector, and whether it can copy it: no row starts within it."""
+    code, indices, width = access.thread.code, access.thread.indices, len(run.offsets)
+    axis = indices.facts(access.op.array).unit_axis
+    first = at(indices[access.op.coords[axis]], run.coords)
+    length = indices.extent(access.op.array, axis)
+    size = code.saturated(length - first, width) * access.dtype.itemsize
+    is_read, is_head = run.accepted * within([first], [length]), less(first, 0) * less(-width, first)
+    return arith.select(code.condition(is_read), size.value, i32(0)), negation(is_head)
 
 
 def is_ragged(access: Access) -> bool:

@@ -13,6 +13,7 @@
 // CHECK: "tile.store"{{.*}}proved = true
 // CHECK: "tile.report"{{.*}}message = "at {}"
 // CHECK: "tile.shared"{{.*}}#tile.panels<[32], [0, 32, 0]>
+// CHECK: "tile.skew"(%arg0) {axis = 0 : i64}
 // CHECK: "tile.async_copy"
 // CHECK: "tile.fill"
 // CHECK: "tile.sync"() {fence = "shared"}
@@ -31,6 +32,7 @@ func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}
   "tile.report"(%at, %mask) {message = "at {}", operandSegmentSizes = array<i32: 1, 0, 1, 0>} : (tensor<32xi64>, tensor<32xi1>) -> ()
   %buffer = "tile.shared"() {offset = 0} : () -> !buffer
   %ready = "tile.new_barrier"() {offset = 128} : () -> !tile.barrier
+  %skew = "tile.skew"(%x) {axis = 0} : (!array) -> i64
   "tile.async_copy"(%x, %at, %buffer, %at, %ready) {operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>} : (!array, tensor<32xi64>, !buffer, tensor<32xi64>, !tile.barrier) -> ()
   "tile.fill"(%buffer, %2) : (!buffer, tensor<32xf32>) -> ()
   "tile.sync"() {fence = "shared"} : () -> ()

@@ -130,7 +130,7 @@ def test_ir_and_python_agree_on_what_tma_serves(opt):
         (lambda x: x.T, False),
         (lambda x: x[::2], False),
         (lambda x: x[:1].broadcast_to((4, x.shape[1])), False),
-        (lambda x: x.window((1, 1), (4, 4), boundary="clamp"), False),
+        (lambda x: x.window((1, 1), (4, 4), boundary="clamp"), True),
     ]
 
     @ti.kernel

@@ -318,7 +318,7 @@ def aligned(shape, dtype):
         ((8, 64), lambda v: v[:, ::2], 1, False),
         ((8, 64), lambda v: v.T, 1, False),
         ((8, 64), lambda v: v.window((-1, 0), (4, 80), "zero"), 8, True),
-        ((8, 64), lambda v: v.window((0, -4), (4, 80), "clamp"), 1, False),
+        ((8, 64), lambda v: v.window((0, -4), (4, 80), "clamp"), 1, True),
         ((8, 64), lambda v: v.map(abs), 8, False),
     ],
 )

@@ -17,7 +17,7 @@ import tileir as ti
 
 from support import view_model
 from support.access_paths import aligned_empty, identity
-from support.random_stacks import ARGUMENTS, BOUNDARIES, GUARD, BoxStack, Stack, random_storage
+from support.random_stacks import ARGUMENTS, BOUNDARIES, GUARD, BoxStack, PageStack, Stack, Storage, random_storage
 
 COMMITTED_SEEDS = range(46)
 SEEDS = range(int(os.environ.get("TILEIR_TEST_STACKS", len(COMMITTED_SEEDS))))
@@ -58,6 +58,7 @@ class Plan(NamedTuple):
     layers: tuple
     shape: tuple
     steps: int
+    row_steps: int = 1
 
 
 def stacked(view, plan, numbers, table, arguments):
@@ -71,7 +72,7 @@ def stacked(view, plan, numbers, table, arguments):
 
 def corner(corners, place, rank, plan):
     *outer, last = (corners.read_checked((place, axis)) for axis in range(rank))
-    return *outer, last * plan.steps
+    return *outer[:-1], *(row * plan.row_steps for row in outer[-1:]), last * plan.steps
 
 
 def points_of(points, place, rank):
@@ -175,7 +176,7 @@ class Trial:
         corners, covered = self._points(PLACES), len(self.plan.shape)
         corners[::2, -covered:] -= self.values.integers(0, self.plan.shape, (PLACES // 2, covered))
         corners[0] = 0
-        steps = [*[1] * (self.model.ndim - 1), self.plan.steps]
+        steps = [*[1] * self.model.ndim, self.plan.row_steps, self.plan.steps][-self.model.ndim :]
         given = np.maximum(corners, lowest) // steps
         return given * steps, given, self._points(PLACES * GATHERED).reshape(PLACES, GATHERED, -1).transpose(0, 2, 1)
 
@@ -249,12 +250,35 @@ class Trial:
         assert_array_equal(self.memory.view(np.uint8), expected.view(np.uint8), repr(self))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_stack(device, seed, monkeypatch):
+class MatrixTrial(Trial):
+    """On a matrix of several tiles, whose rows start off 16 bytes, or which lies under pages and boundaries."""
+
+    def __init__(self, seed):
+        self.random, self.values = Random(seed), np.random.default_rng(seed)
+        random, is_odd = self.random, seed % 3 == 0
+        self.mode, self.dtype = ("operand", "operand", "tensor_map")[seed % 3], np.dtype(random.choice(["i1", "f2"]))
+        shape = random.randint(70, 90), random.randint(70, 90) if is_odd else 96
+        skew, pitch = (random.randrange(8) * 2, shape[1] | 1) if is_odd else (0, 112)
+        self.storage = Storage(shape[0] * pitch + 2 * GUARD, GUARD, shape, (pitch, 1), skew)
+        if is_odd:
+            self.stack = BoxStack(random, self.storage, ("window", "permute"), 1, most_layers=3)
+            self.plan = Plan(self.mode, tuple(self.stack.in_kernel), (64, 32), 1)
+        else:
+            self.stack = PageStack(random, self.storage, ("paged", "paged", "window"), 16, most_layers=2)
+            self.plan = Plan(self.mode, tuple(self.stack.in_kernel), (16, 32), 16, row_steps=16)
+        self.model = self.stack.model
+        self.memory = aligned_empty(self.storage.size, self.dtype, skew)
+        self.memory[...] = self._random_values(self.storage.size)
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [*((Trial, seed) for seed in SEEDS), *((MatrixTrial, seed) for seed in SEEDS[: len(SEEDS) // 7])]
+)
+def test_random_stack(device, kind, seed, monkeypatch):
     def run(kernel, grid, *args, **constants):
         device.run(kernel[grid], *args, **constants)
 
-    trial = Trial(seed)
+    trial = kind(seed)
     trial.check_reads(device.put, run)
     # Tiles, points and strides overlap on purpose, and write equal values. The checker rightly calls that a race.
     monkeypatch.delenv("TILEIR_CHECK", raising=False)
@@ -291,6 +315,19 @@ def paths_taken(trial):
     trial.check_reads(np.asarray, run)
     trial.check_writes(np.asarray, run)
     return found
+
+
+def test_matrices_take_the_asynchronous_paths():
+    wanted = [("read_masked", "async"), ("read_masked", "tma"), ("tensor_map_load", "tma")]
+    found = []
+
+    def run(kernel, grid, *args, **constants):
+        kernel[grid](*args, **constants)
+        found.append({(access.kind, access.path) for access in kernel.compile(*args, **constants).accesses})
+
+    for seed, path in enumerate(wanted, start=3):
+        MatrixTrial(seed).check_reads(np.asarray, run)
+        assert path in found[-1]
 
 
 def test_seeds_reach_every_path():

@@ -89,7 +89,7 @@ def test_product_over_an_odd_depth(device, padded_rows):
     c = np.zeros((128, 128), np.float32)
     device.run(matmul[1], a, b, c, bn=128)
     assert_array_equal(c, np.full_like(c, 511))
-    assert took(paths(matmul, a, b, c, bn=128)[:2], "tma" if padded_rows else "vector", "tma")
+    assert took(paths(matmul, a, b, c, bn=128)[:2], "tma" if padded_rows else "async", "tma")
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,6 @@ def test_a_tensor_map_serves_every_box(device, checker, layer, pos, cells, expec
         (33, lambda x: x, "TMA needs 16"),
         (32, lambda x: x[::2], "steps of 1"),
         (32, lambda x: x.T, "adjacent elements lie along its axis 1"),
-        (32, lambda x: x.window((0, 0), (8, 8), "clamp"), "boundary"),
         (32, lambda x: x.reshape(-1, 8), "reshaped view"),
     ],
 )

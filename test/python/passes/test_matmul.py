@@ -18,7 +18,7 @@ def test_each_storage_order_goes_by_tma(device, orders):
     assert took(paths(matmul, a, b, c)[:2], "tma", "tma")
 
 
-@pytest.mark.parametrize(("shape", "path"), [((255, 257, 259), "vector"), ((130, 262, 134), "async")])
+@pytest.mark.parametrize(("shape", "path"), [((255, 257, 259), "async"), ((130, 262, 134), "async")])
 def test_strides_that_tma_cannot_take(device, shape, path):
     a, b, c = operands(*shape)
     multiply(device, a, b, c)

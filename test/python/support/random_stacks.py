@@ -128,12 +128,12 @@ class Stack:
     `steps` is what positions on the last axis keep to, and `kinds` the layers to choose from.
     """
 
-    def __init__(self, random, storage, kinds, steps):
+    def __init__(self, random, storage, kinds, steps, most_layers=MAX_LAYERS):
         self.random, self.steps = random, steps
         self.model = Model.strided(storage.offset, storage.shape, storage.strides)
         self.table = np.array([random.choice([0, 0, 1, 1, 2, 3, -1, 1000]) for _ in range(12)])
         self.on_host, self.in_kernel, self.numbers = [], [], []
-        depth = random.randint(1, MAX_LAYERS)
+        depth = random.randint(1, most_layers)
         host_depth = random.choice([0, depth, random.randint(0, depth)])
         while len(self.layers) < depth:
             self._is_in_kernel = len(self.on_host) >= host_depth
@@ -242,6 +242,22 @@ class Stack:
 
     def _paged(self, shape):
         return self._numbers([shape[0] + self.random.randint(0, 4), self.random.randint(1, max(shape[0] // 3, 1))])
+
+
+class PageStack(Stack):
+    """Its pages and boundaries leave TMA some boxes of the array: the kernel knows a page's size."""
+
+    def _try_layer(self, kind):
+        self._is_in_kernel = True
+        super()._try_layer(kind)
+
+    def _paged(self, shape):
+        return self._number(shape[0] + self.random.randint(0, 4)), self.random.choice([8, 16])
+
+    def _window(self, shape):
+        origin = self.random.choice([-16, 0, 16]), self.random.choice([-32, 0, 16])
+        boundary = tuple(self.random.choice(BOUNDARIES) for _ in shape)
+        return origin, self._numbers([extent + self.random.randint(-3, 5) for extent in shape]), boundary
 
 
 class BoxStack(Stack):

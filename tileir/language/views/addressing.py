@@ -8,12 +8,14 @@ from typing import Any
 
 from tileir import targets
 from tileir.facts import ArrayFacts
+from tileir.language import tracing
 from tileir.language.arithmetic import known_divisor
 from tileir.language.tile import Index, Tile
 from tileir.language.tracing import refusal
 from tileir.language.views import layers
 from tileir.language.views.base import Layer, as_extents, as_indices, is_same, product
 from tileir.language.views.calls import Elementwise, require_plain_memory
+from tileir.language.views.custom import Relayout
 from tileir.language.views.layers import Im2col, Reshaped, Tiled, Window
 from tileir.language.views.requirements import require, require_equal
 from tileir.language.views.sources import HostArray, Memory, SharedBuffer
@@ -61,6 +63,8 @@ def _run(view: View, axis: int) -> int:
     if isinstance(view, (Reshaped, Im2col)) and axis == view.ndim - 1 and source.ndim:
         row = known_divisor(view.shape[axis]) if isinstance(view, Reshaped) and view.ndim > 1 else 0
         return math.gcd(_run(source, last), known_divisor(source.shape[last]) if last else 0, row)
+    if isinstance(view, Relayout) and (runs := view.runs_along(axis)) and runs.is_unbroken:
+        return math.gcd(_run(source, runs.axis), runs.divisor)
     return _run(source, axis) if isinstance(view, Elementwise) or _is_transparent(view) else 1
 
 
@@ -78,10 +82,9 @@ def broken_tma_rule(view: View) -> str:
             axis = view.axes[axis] if axis != NO_AXIS else axis
         elif isinstance(view, Tiled):
             axis = max(axis - view.source.ndim, NO_AXIS)
-        elif isinstance(view, Window):
-            if not all(map(view.keeps_elements, range(view.ndim))):
-                return f'the boundary of a window is {view.boundary}, and TMA has only "zero"'
-        elif not _is_transparent(view):
+        elif isinstance(view, Relayout) and axis != NO_AXIS and (runs := view.runs_along(axis)):
+            axis = runs.axis
+        elif not (isinstance(view, Window) or _is_transparent(view)):
             return f"a box of this {view._name} is not a box of its array, which TMA needs"
         view = view.source
     if not isinstance(view, (HostArray, Memory)) or isinstance(view, SharedBuffer):
@@ -144,6 +147,10 @@ def _strides(view: View) -> list[_Stride]:
     if isinstance(view, Tiled):
         under = _strides(view.source)
         return [*map(_Stride.times, under, view.tile_shape), *under]
+    if isinstance(view, Relayout) and tracing.is_tracing():
+        under = _strides(view.source)
+        each = enumerate(map(view.runs_along, range(view.ndim)))
+        return [under[runs.axis] if runs and runs.is_unbroken else _Stride(opaque=axis) for axis, runs in each]
     if _is_transparent(view) or (isinstance(view, Window) and all(map(view.keeps_elements, range(view.ndim)))):
         return _strides(view.source)
     raise refusal(

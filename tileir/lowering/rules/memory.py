@@ -11,7 +11,7 @@ from tileir.algebra.register_layout import WGMMA_LANES
 from tileir.analysis import arena
 from tileir.analysis.indices import at
 from tileir.dialect.access_ops import SharedOp
-from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, StoreOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, SkewOp, StoreOp
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.lowering.access import Access, Run, inside_or_edge
@@ -29,10 +29,12 @@ from tileir.lowering.sectors import trade_pairs, writes_half_sectors
 from tileir.lowering.skewed import is_skewed, load_skewed
 from tileir.lowering.thread import Thread, rule
 from tileir.lowering.unaligned import (
+    cut_shared,
     has_abutting_lanes,
     is_ragged,
     load_ragged,
     load_shifted,
+    part_in_row,
     store_ragged,
     store_shifted,
 )
@@ -50,7 +52,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
         load_skewed(access)
         return
     if op.shifted and access.layout.contiguous(access.axis) * access.dtype.itemsize >= targets.VECTOR_BYTES:
-        thread.values[op.result] = load_shifted(access)
+        thread.values[op.result] = load_shifted(access) if thread.indices.is_argument(op.array) else cut_shared(access)
         return
     access.record()
 
@@ -164,6 +166,9 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
             accepted = thread.predicate(at(access.mask, run.coords)) if masked else None
             read = None if accepted is None else arith.select(accepted, i32(size), i32(0))
             owns = thread.is_first_copy(access.layout) * thread.exists(access.layout, run.offsets[0])
+            if op.shifted and (masked or op.inside is None):
+                read, is_copied = part_in_row(access, run)
+                owns *= is_copied
             with thread.only_if(thread.predicate(owns)):
                 source = access.addresses.at(run.coords)
                 cp_async(destination.at(run.coords), source, size, read)
@@ -173,6 +178,13 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
     if op.barrier is not None:
         barrier: Mbarrier = thread.values[op.barrier]
         nvvm.cp_async_mbarrier_arrive(barrier.address)
+
+
+@rule(SkewOp)
+def _skew(thread: Thread, op: SkewOp) -> None:
+    size = thread.indices.base(op.array) if op.axis is None else thread.indices.stride(op.array, op.axis)
+    skew = size % targets.VECTOR_BYTES // ViewType.of(op.array).dtype.itemsize
+    thread.values[op.result] = thread.code.integer(skew).value
 
 
 @rule(RefillOp)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 from mlir import ir
@@ -24,6 +25,13 @@ from tileir.lowering.thread import Thread, rule
 from tileir.targets import WARP_ROWS
 
 Box = tuple[Shape, Shape]
+
+
+def _boxes(op: TmaOp, shares: int = 1) -> list[Box]:
+    """None of them spans two pages."""
+    shape, pages = op.page or ViewType.of(op.buffer).static_shape, op.pages
+    boxes = layout_of_buffer(op.buffer).boxes(shape, -(-shares // len(pages)))
+    return [(tuple(map(operator.add, page, start)), extents) for page in pages for start, extents in boxes]
 
 
 def _operands(
@@ -56,8 +64,10 @@ def _operands(
     kind = f"!nvgpu.tensormap.descriptor<{fields}>"
     descriptor = builtin.unrealized_conversion_cast([ir.Type.parse(kind)], [launch.tensor_map(plan)])
     # Clamping to 32 bits keeps a box that lies wholly outside wholly outside.
-    corner = (thread.code.saturated(indices[op.origin[axis]], targets.TMA_MAX_EXTENT) for axis in order)
-    moved = [coord + (start[along[axis]] if axis in along else 0) for coord, axis in zip(corner, order)]
+    in_page = tuple(map(operator.mod, start, op.page)) if op.page else start
+    origin = list(op.origin)[op.pages.index(tuple(map(operator.sub, start, in_page))) * view.rank :]
+    corner = (thread.code.saturated(indices[origin[axis]], targets.TMA_MAX_EXTENT) for axis in order)
+    moved = [coord + (in_page[along[axis]] if axis in along else 0) for coord, axis in zip(corner, order)]
     if rows is not None:
         moved[order.index(op.axes[0])] += rows
     return place, descriptor, [coord.as_index() for coord in moved]
@@ -76,9 +86,9 @@ def _tma_load(thread: Thread, op: TmaLoadOp) -> None:
 def load_boxes(thread: Thread, op: TmaLoadOp, fetch_box: Callable[[Box, Mbarrier, ir.Value | None], None]) -> None:
     """Arrive, and start the copy of each box that is this block's to fetch, with its multicast mask."""
     thread.launch.record(op, "tma", None if op.proved else "tma")
-    layout, shape = layout_of_buffer(op.buffer), ViewType.of(op.buffer).static_shape
+    layout = layout_of_buffer(op.buffer)
     shares = thread.schedule.cluster if op.multicast else 1
-    boxes, barrier = layout.boxes(shape, shares), thread.values[op.barrier]
+    boxes, barrier = _boxes(op, shares), thread.values[op.barrier]
     assert isinstance(barrier, Mbarrier)
 
     def fetch(some: Sequence[Box], mask: ir.Value | None = None) -> list[ir.Value]:
@@ -114,7 +124,7 @@ def _tma_store(thread: Thread, op: TmaStoreOp) -> None:
         boxes: list[Box] = [((row, 0), (WARP_ROWS, shape[1])) for row in starts]
         issuer, rows = thread.is_first_lane, thread.role.warp * WARP_ROWS
     else:
-        boxes, issuer, rows = layout_of_buffer(op.buffer).boxes(shape), thread.is_leader, None
+        boxes, issuer, rows = _boxes(op), thread.is_leader, None
     with thread.only_if(issuer):
         for box in boxes:
             nvgpu.tma_async_store(*_operands(thread, op, box, rows))

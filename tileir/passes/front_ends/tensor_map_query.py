@@ -6,8 +6,9 @@ from mlir import ir
 from mlir.dialects import arith, func
 
 from tileir.dialect import functions
+from tileir.dialect.layout_runs import runs_along
 from tileir.dialect.types import ViewType
-from tileir.dialect.view_ops import StridedOp, TiledOp, WindowOp
+from tileir.dialect.view_ops import RelayoutOp, StridedOp, TiledOp, WindowOp
 from tileir.facts import ArrayFacts
 
 _NO_AXIS = -1
@@ -20,7 +21,11 @@ def has_tensor_map(view: ir.Value, kernel: func.FuncOp) -> bool:
             axis = axis if axis == _NO_AXIS else layer.axes[axis]
         elif isinstance(layer, TiledOp):
             axis = max(axis - layer.under.rank, _NO_AXIS)
-        elif not (isinstance(layer, WindowOp) and set(layer.boundary) <= {"none", "zero"}):
+        elif isinstance(layer, RelayoutOp) and axis != _NO_AXIS:
+            if not (runs := runs_along(functions.callee(layer, layer.function), axis)):
+                return False
+            axis = runs.axis
+        elif not isinstance(layer, WindowOp):
             return False
         view = layer.source
     facts = dict(zip(kernel.arguments, functions.facts_of(kernel))).get(view)

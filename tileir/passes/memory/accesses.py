@@ -19,7 +19,7 @@ from tileir.dialect.structure import is_zero
 from tileir.dialect.types import Shape, ViewType, element_of, shape_of, tile_type
 from tileir.passes.index_builder import Builder
 
-_SMALLEST_ASYNC_BYTES = 4
+SMALLEST_ASYNC_BYTES = 4
 LEAST_SHIFTED_ROW = 64
 """Elements. A row's first and last runs go by single loads, so a short one gains nothing."""
 
@@ -42,7 +42,7 @@ def try_async(op: LoadOp, buffer: ir.Value, indices: Indices) -> None:
     axis = Axis(op.axis, shape_of(op.result_type)[op.axis])
     width = op.vector if op.mask is None else uniform_run(indices[op.mask], axis, op.vector)
     size = width * ViewType.of(op.array).dtype.itemsize
-    if _SMALLEST_ASYNC_BYTES <= size <= indices.facts(op.array).align and (op.fill is None or is_zero(op.fill)):
+    if SMALLEST_ASYNC_BYTES <= size <= indices.facts(op.array).align and (op.fill is None or is_zero(op.fill)):
         op.path, op.vector = "async", width
 
 

@@ -27,9 +27,10 @@ class ChoosePaths(Pass, name="tile-choose-paths"):
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         indices = Indices(kernel)
         accesses = ops_of(kernel, MemoryOp)
-        for op in accesses:
+        unsettled = [op for op in accesses if not op.shifted]  # `tile-stage-raw` has chosen for the others
+        for op in unsettled:
             op.reason = choose_vector(op, indices)
-        for op in accesses:
+        for op in unsettled:
             if isinstance(op, LoadOp):
                 _choose_load(op, indices)
             elif isinstance(op, StoreOp):

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,14 +20,15 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import BarrierOp
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
 from tileir.dialect.builders import broadcast, clone_with, index, inside
-from tileir.dialect.folded_ops import AsyncCopyOp, FillOp, LoadOp, StoreOp, TmaIm2colLoadOp, TmaLoadOp
+from tileir.dialect.folded_ops import AsyncCopyOp, FillOp, LoadOp, StoreOp, TmaIm2colLoadOp, TmaLoadOp, TmaStoreOp
 from tileir.dialect.pipe_ops import AcquireOp, ReceiveOp, StageOp
 from tileir.dialect.structure import after, before, erase_dead_ops, ops_of, users, zero
 from tileir.dialect.types import element_of, shape_of
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
-from tileir.passes.memory import epilogue
+from tileir.passes.memory import epilogue, unaligned_rows
 from tileir.passes.memory.accesses import choose_vector, load_shared, store_shared, try_async
+from tileir.passes.memory.lookups import Elements
 from tileir.passes.pieces import Piece
 
 _COPYING_REGISTERS = 104
@@ -73,6 +74,8 @@ def _producer_threads(kernel: func.FuncOp) -> int:
 
 
 def _path_of(fill: FillOp) -> str | None:
+    if unaligned_rows.is_raw(fill.value.owner):  # threads write a part themselves
+        return None
     return fill.value.owner.path if isinstance(fill.value.owner, LoadOp) else None
 
 
@@ -111,6 +114,12 @@ def _guarded(guard: Expr, indices: Indices, by_tma: Callable[[], object], masked
         masked()
 
 
+def _with_scalars(plan: TmaPlan, indices: Indices) -> TmaPlan:
+    """Look up all the pages first, so that the loads of their entries wait together."""
+    elements = Elements(indices)
+    return replace(plan, origin=tuple(map(elements.scalar, plan.origin)), guard=elements.scalar(plan.guard))
+
+
 def _masked_copy_of(op: LoadOp | StoreOp, operands: list[ir.Value], indices: Indices) -> ir.OpView:
     copy = clone_with(op, operands, op.results.types)
     choose_vector(copy, indices)
@@ -119,6 +128,9 @@ def _masked_copy_of(op: LoadOp | StoreOp, operands: list[ir.Value], indices: Ind
 
 def _expand_fill(fill: FillOp, indices: Indices) -> bool:
     """Gives whether threads may write the buffer themselves."""
+    if unaligned_rows.is_raw(fill.value.owner):
+        unaligned_rows.copy_vectors(fill, _producer_threads(indices.kernel), indices)
+        return True
     if _path_of(fill) != "tma":
         _fill_by_threads(fill, fill.value, indices)
         if fill.barrier is not None and isinstance(fill.barrier.owner, BarrierOp):  # a tensor-map load, without TMA
@@ -127,13 +139,14 @@ def _expand_fill(fill: FillOp, indices: Indices) -> bool:
     load = fill.value.owner
     plan = plan_tma(load, layout_of_buffer(fill.buffer), indices)
     assert isinstance(plan, TmaPlan), plan
+    plan = _with_scalars(plan, indices)
     barrier = tile.barrier() if fill.barrier is None else fill.barrier
 
     def by_tma() -> None:
         origin = [*map(Builder(indices).integer, plan.origin)]
         load_by_tma = partial(TmaIm2colLoadOp, patches=load.patches) if load.patches else TmaLoadOp
         with load.location:
-            load_by_tma(load.array, fill.buffer, origin, plan.axes, barrier, **load.trace)
+            load_by_tma(load.array, fill.buffer, origin, plan.axes, barrier, page=plan.page, **load.trace)
 
     def masked() -> None:
         edge = _masked_copy_of(load, list(load.operands), indices)
@@ -186,10 +199,14 @@ def _expand_store(store: StoreOp, indices: Indices) -> None:
     staging = buffer_type(chunk, element_of(store.value.type)) if chunk else buffer
     plan = plan_tma(store, layout_of_buffer(staging), indices)
     assert isinstance(plan, TmaPlan), plan
+    plan = _with_scalars(plan, indices)
 
     def by_tma() -> None:
         if chunk:
             epilogue.store_in_chunks(store, chunk, plan, indices)
+        elif plan.page:
+            origin = [*map(Builder(indices).integer, plan.origin)]
+            TmaStoreOp(store.array, buffer, origin, plan.axes, page=plan.page, **store.trace)
         else:
             epilogue.store_buffer(store, buffer, plan, indices)
 

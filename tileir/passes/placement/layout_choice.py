@@ -19,6 +19,7 @@ from tileir.analysis.vectors import is_adjacent, known_skew, offset_of, uniform_
 from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, MemoryOp, RefillOp, StoreOp
 from tileir.dialect.order_ops import NetworkOp, SortOp
+from tileir.dialect.pipe_ops import StageOp
 from tileir.dialect.structure import CONTROL, LOOPS, ancestors, carried, in_producer, is_elementwise
 from tileir.dialect.tile_ops import (
     BroadcastOp,
@@ -206,13 +207,17 @@ class LayoutChoice:
         run = self._common_run([access for access in accesses if access.axis == axis])
         while run > 1 and run * warps * targets.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
-        across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
+        across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._is_crossed(a, accesses)]
         if across and (crossed := RegisterLayout.crossed(shape, warps, {axis: run, across[0].axis: across[0].vector})):
             return crossed
         least = max((access.vector for access in accesses if access.path == "async"), default=1)
         run, itemsize = max(run, least), min(dtype_of(access.lane_type).itemsize for access in accesses)
         lanes = targets.WARP if any(access.shifted for access in accesses) else _LINE_BYTES // (run * itemsize)
         return _blocked_for(users, shape, warps, axis % len(shape), run, min(max(lanes, 1), targets.WARP))
+
+    def _is_crossed(self, access: MemoryOp, accesses: list[MemoryOp]) -> bool:
+        """Whether the access should keep its vectors across the others': it is global, or transposes a stage."""
+        return self._indices.is_argument(access.array) or any(isinstance(a.array.owner, StageOp) for a in accesses)
 
     def _users(self, leader: int) -> list[ir.OpView]:
         """The reductions and slices of the tiles that share a layout, and the concatenations that make them."""

@@ -16,7 +16,7 @@ from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import inside
 from tileir.dialect.checker_ops import NoteBlockOp
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import FillOp, LoadOp, RefillOp
+from tileir.dialect.folded_ops import FillOp, LoadOp, RefillOp, SkewOp
 from tileir.dialect.pipe_ops import AcquireOp, IsProducerOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import (
     CONTROL,
@@ -60,6 +60,7 @@ PRODUCIBLE = (
     ListOp,
     RefillOp,
     SharedOp,
+    SkewOp,
 )
 
 
@@ -74,7 +75,7 @@ class PipelineLoops(Pass, name="tile-pipeline-loops"):
             return
         _stage_other_loads(kernel)
         indices = Indices(kernel)
-        fills = [op for op in ops_of(kernel, FillOp) if op.barrier is None and _can_run_ahead(op, indices)]
+        fills = [op for op in ops_of(kernel, FillOp) if op.barrier is None and can_run_ahead(op, indices)]
         if not any(map(in_loop, fills)):
             return
         groups = _share_stages(fills)
@@ -93,7 +94,7 @@ def _stage_other_loads(kernel: func.FuncOp) -> None:
     if not loops:
         return
     indices, fills = Indices(kernel), ops_of(kernel, FillOp)
-    produced = Slice(fill for fill in fills if fill.barrier is None and _can_run_ahead(fill, indices)).ops
+    produced = Slice(fill for fill in fills if fill.barrier is None and can_run_ahead(fill, indices)).ops
     loads = [op for op in ops_of(kernel, LoadOp) if op not in produced and not loops.isdisjoint(ancestors(op))]
     stages = functions.options_of(kernel).stages or 2
     looped = sum(layout_of_buffer(fill.buffer).size for fill in fills if in_loop(fill))
@@ -102,7 +103,7 @@ def _stage_other_loads(kernel: func.FuncOp) -> None:
         size = math.prod(shape_of(load.result_type)) * dtype_of(load.result_type).itemsize
         if (
             size >= _LEAST_STAGED_BYTES
-            and _can_run_ahead(load, indices)
+            and can_run_ahead(load, indices)
             and stages * prefetched_bytes(load, indices) <= room
         ):
             room -= stages * prefetched_bytes(load, indices)
@@ -110,7 +111,7 @@ def _stage_other_loads(kernel: func.FuncOp) -> None:
     erase_dead_ops(kernel)
 
 
-def _can_run_ahead(root: FillOp | LoadOp, indices: Indices) -> bool:
+def can_run_ahead(root: FillOp | LoadOp, indices: Indices) -> bool:
     """Whether the tile comes from memory that nothing has written yet, by work that no other thread has a part in."""
     needed = Slice([root])
     loads = [op for op in needed.ops if isinstance(op, LoadOp)]
