@@ -10,7 +10,7 @@ from tileir.dtypes import DType
 from tileir.errors import CompileError
 from tileir.language import tile as tiles
 from tileir.language import tracing
-from tileir.language.lazy import arith, dialect, func, ir
+from tileir.language.lazy import arith, builders, dialect, func, ir, structure
 from tileir.language.outlining import outline
 from tileir.language.promotion import UNSIGNED, Strength, as_dtype, settled
 from tileir.language.tile import Tile, describe
@@ -84,9 +84,9 @@ def _twins_results(
         place = trace.placement()
         with place["ip"], place["loc"]:
             if isinstance(op, func.ReturnOp):
-                results = [dialect.builders.broadcast(known[value], shape) for value in op.operands]
-            elif dialect.structure.is_elementwise(op) or isinstance(op, arith.ConstantOp):
-                known.update(zip(op.results, dialect.builders.lifted(op, [known[value] for value in op.operands])))
+                results = [builders.broadcast(known[value], shape) for value in op.operands]
+            elif structure.is_elementwise(op) or isinstance(op, arith.ConstantOp):
+                known.update(zip(op.results, builders.lifted(op, [known[value] for value in op.operands])))
             else:
                 message = f"inline_ptx: the twin can only do arithmetic on its arguments, not {op.operation.name}"
                 raise CompileError(message, dialect.declaration.source_line(op))

@@ -1,5 +1,6 @@
 """What a first call loads, and the table that spares it a slow import."""
 
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ import pytest
 
 from tileir import dtypes
 from tileir.language.promotion import FLOAT_RANGES
+
+from support.paths import ROOT
 
 SCRIPT = """
 import sys
@@ -35,3 +38,11 @@ def test_a_kernel_on_numpys_own_types_does_not_import_ml_dtypes(tmp_path):
 def test_the_ranges_of_floats_are_numpys(dtype):
     info = ml_dtypes.finfo(np.dtype(dtype.numpy_name))
     assert FLOAT_RANGES[dtype] == (float(info.max), info.nmant)
+
+
+def test_the_language_names_only_modules_that_the_dialect_imports():
+    """Another is there once a first kernel has compiled, so only a program's first kernel would fail on it."""
+    source = "".join(path.read_text() for path in (ROOT / "tileir" / "language").rglob("*.py"))
+    named = sorted(set(re.findall(r"(?<![\w.])dialect\.(\w+)\.\w", source)))
+    script = f"from tileir import dialect; print([name for name in {named} if not hasattr(dialect, name)])"
+    assert named and subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "[]\n"
