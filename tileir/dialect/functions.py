@@ -155,6 +155,30 @@ def _facts_class(kind: ir.Type) -> type:
     return ArrayFacts if is_view(kind) else MemberFacts if is_list(kind) else IntFacts
 
 
+def _argument_attributes(kernel: func.FuncOp) -> list[dict[str, ir.Attribute]]:
+    if "arg_attrs" not in kernel.attributes:
+        return [{} for _ in kernel.arguments]
+    return [{named.name: named.attr for named in given} for given in kernel.attributes["arg_attrs"]]
+
+
+def _update_arguments(kernel: func.FuncOp, name: str, values: Sequence[ir.Attribute | None]) -> None:
+    """Give each argument its value of one attribute, or none, and keep its other attributes."""
+    updated = [given | {name: value} for given, value in zip(_argument_attributes(kernel), values)]
+    kernel.attributes["arg_attrs"] = ir.ArrayAttr.get(
+        [ir.DictAttr.get({key: value for key, value in each.items() if value is not None}) for each in updated]
+    )
+
+
+def unsigned_arguments(kernel: func.FuncOp) -> list[bool]:
+    """Whether a launch passes each argument as an unsigned number, which its signless type cannot say."""
+    return ["tile.unsigned" in attributes for attributes in _argument_attributes(kernel)]
+
+
+def set_unsigned_arguments(kernel: func.FuncOp, unsigned: Sequence[bool]) -> None:
+    if any(unsigned):
+        _update_arguments(kernel, "tile.unsigned", [ir.UnitAttr.get() if each else None for each in unsigned])
+
+
 def facts_of(kernel: func.FuncOp) -> list[ArrayFacts | IntFacts]:
     """The facts of each argument. One that has none gets those that assume nothing."""
     given = kernel.attributes["arg_attrs"] if "arg_attrs" in kernel.attributes else [{}] * len(kernel.arguments)
@@ -167,8 +191,6 @@ def facts_of(kernel: func.FuncOp) -> list[ArrayFacts | IntFacts]:
 def specialise(kernel: func.FuncOp, facts: Sequence[ArrayFacts | IntFacts | None], options: Options) -> None:
     """Record what a launch knows of the arguments. Options that it leaves open keep the kernel's own values."""
     if facts:
-        kernel.attributes["arg_attrs"] = ir.ArrayAttr.get(
-            [ir.DictAttr.get({} if known is None else {"tile.facts": _encode(known)}) for known in facts]
-        )
+        _update_arguments(kernel, "tile.facts", [None if known is None else _encode(known) for known in facts])
     chosen = {name: value for name, value in vars(options).items() if value is not None}
     kernel.attributes["tile.options"] = _encode(dataclasses.replace(options_of(kernel), **chosen))

@@ -34,7 +34,8 @@ class Parameter:
 def signature_of(kernel: ir.OpView) -> tuple[str, list[Parameter]]:
     """The name and the parameters of a `func.func`, or of the `gpu.module` that it became."""
     if isinstance(kernel, func.FuncOp):
-        return kernel.sym_name.value, list(map(_parameter, kernel.type.inputs, functions.facts_of(kernel)))
+        arguments = kernel.type.inputs, functions.facts_of(kernel), functions.unsigned_arguments(kernel)
+        return kernel.sym_name.value, list(map(_parameter, *arguments))
     try:
         fields = json.loads(kernel.attributes[SIGNATURE].value)
         return fields["name"], [_from_fields(**parameter) for parameter in fields["parameters"]]
@@ -48,10 +49,10 @@ def signature_attribute(kernel: func.FuncOp) -> ir.Attribute:
     return ir.StringAttr.get(json.dumps({"name": name, "parameters": fields}))
 
 
-def _parameter(kind: ir.Type, facts: ArrayFacts | IntFacts) -> Parameter:
+def _parameter(kind: ir.Type, facts: ArrayFacts | IntFacts, is_unsigned: bool) -> Parameter:
     if view := ViewType.of(kind) if is_view(kind) else member_of(kind):
         return Parameter(view.dtype, view.shape, view.access == "mut", facts, is_list=not is_view(kind))
-    return Parameter(dtype_of(without_index(kind)), None, False, facts)
+    return Parameter(dtypes.u64 if is_unsigned else dtype_of(without_index(kind)), None, False, facts)
 
 
 def _from_fields(

@@ -10,7 +10,7 @@ from mlir.dialects import arith, func, gpu
 from tileir import targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
-from tileir.dialect import access_ops, folded_ops, functions, pipe_ops, tile_ops, view_ops, wgmma_ops
+from tileir.dialect import access_ops, folded_ops, functions, order_ops, pipe_ops, tile_ops, view_ops, wgmma_ops
 from tileir.dialect.declaration import INT, Op, error
 from tileir.dialect.locations import add_note, error_at
 from tileir.dialect.types import (
@@ -32,7 +32,7 @@ from tileir.launch_plan import STATUS_WORDS
 START_AGAIN = 'Start from its tile IR: the text that the passes were given, or `.ir("tile")`.'
 COUNTED_PASSES = f"an earlier release partly lowered this IR (it has `tile.passes_done`). {START_AGAIN}"
 _WARP_COUNTS = [2**n for n in range(targets.MAX_WARPS.bit_length())]
-_PROGRAM_OPS = (access_ops.__name__, tile_ops.__name__, view_ops.__name__)
+_PROGRAM_OPS = (access_ops.__name__, order_ops.__name__, tile_ops.__name__, view_ops.__name__)
 _MOST_SHARED_BYTES = max(chip.shared_bytes for chip in targets.TARGETS.values())
 _BY_HAND = (
     pipe_ops.NewPipeOp,
@@ -108,8 +108,11 @@ def verify_unlowered(module: ir.Operation) -> None:
             raise error(op, f"a module of tile IR holds only func.func ops, got {op.operation.name}")
         if _is_written_by_hand(op) or _is_requirement(op):
             continue
-        if isinstance(op, Op) and type(op).__module__ not in _PROGRAM_OPS and not op.is_from_plugin():
+        is_of_programs = type(op).__module__ in _PROGRAM_OPS and not isinstance(op, order_ops.CompareExchangeOp)
+        if isinstance(op, Op) and not is_of_programs and not op.is_from_plugin():
             made = op.operation.name
+        elif isinstance(op, order_ops.SortOp) and op.segment is not None:
+            made = "a sort's `segment`"
         elif "tile.schedule" in op.attributes:
             made = "`tile.schedule`"
         elif isinstance(op, Op) and "offset" in op.attributes:
@@ -214,8 +217,11 @@ def _check_offset(op: Op) -> None:
 def _check_kernel(kernel: func.FuncOp) -> None:
     if kernel.is_external or len(kernel.body.blocks) != 1 or kernel.type.results:
         raise error(kernel, "a kernel has one block and no results. Make other functions private.")
+    unsigned = functions.unsigned_arguments(kernel)
     for argument, facts in zip(kernel.arguments, functions.facts_of(kernel)):
         kind, number = argument.type, argument.arg_number
+        if unsigned[number] and kind != ir.IntegerType.get_signless(64):
+            raise error(kernel, f"argument {number} is {kind}, and only an i64 can be `tile.unsigned`")
         if not (
             is_scalar(without_index(kind)) or is_list(kind) or (is_view(kind) and ViewType.of(kind).access != "shared")
         ):

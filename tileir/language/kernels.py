@@ -151,6 +151,7 @@ def trace(
             raise CompileError(
                 f"a kernel returns nothing, and this one returns {describe(result)}. Write to a ti.ViewMut.", where
             )
+        functions.set_unsigned_arguments(kernel, [leaf is np.uint64 for leaf in leaf_types])
         functions.specialise(kernel, facts, options)
         return str(state.module.operation.get_asm(enable_debug_info=True))
 
