@@ -11,7 +11,16 @@ from tileir.errors import CompileError
 from tileir.language import tile as tiles
 from tileir.language import unsettled
 from tileir.language.lazy import dialect, ir
-from tileir.language.promotion import UNSIGNED, Strength, Typed, check_literal, common_type, promote, settled
+from tileir.language.promotion import (
+    UNSIGNED,
+    Strength,
+    Typed,
+    check_literal,
+    common_type,
+    integer_range,
+    promote,
+    settled,
+)
 from tileir.language.tracing import build, emit, warn
 
 # Each operator's `arith` op on bools, signed integers, unsigned integers and floats.
@@ -59,6 +68,8 @@ def as_float(typed: Typed) -> Typed:
 def binary(name: str, lhs: object, rhs: object) -> tiles.Tile:
     a, b = tiles.as_value(lhs, f"`{name}`"), tiles.as_value(rhs, f"`{name}`")
     shape = tiles.broadcast_shapes(f"`{name}`", tiles.shape_of(a), tiles.shape_of(b))
+    if name in _PREDICATES:
+        a, b = _comparable(a, b), _comparable(b, a)
     if name in _PREDICATES and isinstance(a, tiles.Tile) and isinstance(b, tiles.Tile):
         if a.dtype == dtypes.u64 and b.dtype.kind == "signed":
             return _compare_across_signs(name, a, b)
@@ -134,6 +145,14 @@ def distance(start: tiles.Index, stop: tiles.Index) -> tiles.Index:
         if first[0] is last[0] and first[1] == last[1]:
             return last[2] - first[2]
     return stop - start
+
+
+def _comparable(value: tiles.Value, other: tiles.Value) -> tiles.Value:
+    """An int that the other side's integer type cannot hold keeps its own type, as an argument would."""
+    if not (isinstance(value, int) and isinstance(other, tiles.Tile) and other.dtype.is_integer):
+        return value
+    low, high = integer_range(other.dtype)
+    return value if low <= value <= high else tiles.as_tile(value, "a comparison")
 
 
 def _compare(name: str, a: tiles.Value, b: tiles.Value, promoted: Typed, shape: tiles.Shape) -> tiles.Tile:

@@ -81,6 +81,24 @@ def test_u64_compares_exactly_with_signed_integers(device):
     np.testing.assert_array_equal(out, expected)
 
 
+def test_a_literal_compares_exactly_with_a_type_that_cannot_hold_it(device):
+    def pairs(s, u, narrow, n):
+        return (s, 2**64 - 1), (2**63, s), (u, -1), (narrow, -1), (256, narrow), (narrow, 2**63), (n, 2**64 - 1)
+
+    @ti.kernel
+    def run(x: ti.View, out: ti.ViewMut, n: int):
+        s = x.read((0,), (4,))
+        for column, pair in enumerate(pairs(s, s.astype(ti.u64), s.astype(ti.u8), n)):
+            for row, function in enumerate(COMPARISONS):
+                out.write((row, column, 0), function(*pair).broadcast_to((4,)))
+
+    s = np.array([-(2**63), -1, 0, 2**63 - 1])
+    device.run(run[1], s, out := np.zeros((6, 7, 4), bool), -1)
+    exact = pairs(*(s.astype(dtype).astype(object) for dtype in (np.int64, np.uint64, np.uint8)), -1)
+    expected = [[np.broadcast_to(function(*pair), 4) for pair in exact] for function in COMPARISONS]
+    np.testing.assert_array_equal(out, expected)
+
+
 @ti.kernel
 def keep(out: ti.ViewMut, wide: ti.ViewMut, n: int, x: float):
     out.write((0,), n // 3)
