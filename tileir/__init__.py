@@ -66,11 +66,12 @@ _SPELLINGS = {
         "make_block_ptr make_tensor_descriptor advance": "a view's read_checked(pos, shape)",
         "atomic_add": "a view's atomic_add", "atomic_max": "a view's atomic_max", "atomic_min": "a view's atomic_min",
         "atomic_cas": "a view's atomic_cas", "atomic_xchg": "a view's atomic_exchange",
-        "static_assert": "assert", "static_print": "Python's print", "device_print": "ti.print",
+        "atomic_and": "a view's atomic_and", "atomic_or": "a view's atomic_or", "atomic_xor": "a view's atomic_xor",
+        "static_assert device_assert": "assert", "static_print": "Python's print", "device_print": "ti.print",
         "multiple_of": "ti.assume(n, multiple_of=...)", "next_power_of_2": "the extent itself, as a tile may have any",
         "cast": "t.astype(dtype)", "trans transpose": "t.T", "permute": "t.permute(*axes)",
         "reshape ravel": "t.reshape(shape)", "broadcast_to": "t.broadcast_to(shape)", "expand_dims": "t[:, None]",
-        "gather take_along_dim": "ti.take_along_axis", "histogram histc": "ti.bincount", "flip": "t[::-1]",
+        "gather take take_along_dim": "ti.take_along_axis", "histogram histc": "ti.bincount", "flip": "t[::-1]",
         "cat": "ti.concatenate", "join": "ti.stack", "associative_scan": "ti.scan", "matmul mm": "ti.dot",
         "ones": "ti.full", "ones_like": "ti.full_like", "inline_asm_elementwise": "ti.inline_ptx",
         "absolute": "ti.abs", "amax": "ti.max", "amin": "ti.min", "pow power": "`**`",
@@ -78,7 +79,11 @@ _SPELLINGS = {
         "arcsin": "ti.asin", "arccos": "ti.acos", "arctan": "ti.atan", "arctan2": "ti.atan2",
         "clamp": "ti.clip", "popc bitwise_count": "ti.popcount", "masked_fill": "ti.where",
         "randint": "ti.random_bits", "randint4x philox": "ti.random_bits4x",
-        "math libdevice": "ti.exp and the like, or ti.fast",
+        "math libdevice extra": "ti.exp and the like, or ti.fast",
+        "top_k": "ti.topk", "bitonic_merge": "ti.sort", "bmm": "ti.dot", "dot_scaled": "ti.dot and ti.packed",
+        "xor_sum": "ti.reduce(t, operator.xor)", "reduce_or": "ti.reduce(t, operator.or_), or ti.any",
+        "split": "t[..., 0], t[..., 1]", "interleave": "ti.stack([a, b], axis=-1), and then reshape",
+        "div_rn": "`/`", "fdiv": "a * ti.fast.rcp(b)", "sqrt_rn": "ti.sqrt",
     }.items()
     for name in names.split()
 }  # fmt: skip

@@ -90,9 +90,9 @@ def _run(
         try:
             values = [arguments.rebuild(node, leaves.__next__) for node in structure]
             result = body(*map(Parameter.admit, declared, values))
-        except TileError:
-            raise
         except Exception as error:
+            if isinstance(error, TileError) and not _is_from_numpy(error):
+                raise
             raise _at_users_line(error, trace) from error
         tracing.emit("func.return", None)
     return kernel, result
@@ -106,13 +106,19 @@ def _outside_the_language(entry: TracebackType | None) -> Iterator[tuple[SourceL
         entry = entry.tb_next
 
 
+def _is_from_numpy(error: Exception) -> bool:
+    """Whether NumPy's own Python code made the mistake, with a run-time value that the user gave it."""
+    frames = [entry.tb_frame for _, entry in _outside_the_language(error.__traceback__)]
+    return bool(frames) and str(frames[-1].f_globals.get("__name__")).startswith("numpy.")
+
+
 def _at_users_line(error: Exception, trace: tracing.Trace) -> CompileError:
     places = list(_outside_the_language(error.__traceback__))
     own = [
         (at, entry) for at, entry in places if at.file == trace.where.file or not at.file.startswith(tracing.LIBRARIES)
     ]
     where, entry = (own or places)[-1] if places else (trace.where, None)
-    message = f"{type(error).__name__}: {error}"
+    message = error.message if isinstance(error, TileError) else f"{type(error).__name__}: {error}"
     if isinstance(error, RecursionError):
         message = (
             "a recursion does not end at compile time, or an expression or a view nests thousands deep. Use a loop."

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 
 import tileir
 from tileir.dtypes import DType
+from tileir.errors import CompileError
 from tileir.language import public, remedies
 from tileir.language.tile import Tile
 from tileir.language.views.view import View
@@ -50,18 +51,22 @@ _OF_VIEWS = {
 _KEYWORDS = {
     "dim": "axis", "dims": "axis", "keepdim": "keepdims", "keep_dims": "keepdims", "sem": "order", "value": "tile",
     "allow_tf32": "tf32", "input_precision": "tf32", "other": "fill", "padding_option": "fill", "size": "shape",
-    "cache_modifier": "cache", "eviction_policy": "cache",
+    "cache_modifier": "cache", "eviction_policy": "cache", "minlength": "bins", "num_bins": "bins",
+    "reverse": "descending",
 }  # fmt: skip
 
 
 def explain(error: Exception, place: types.TracebackType) -> str | None:
     """What to say in place of `error`, if it is a known mistake. `place` is the user's entry in its traceback."""
+    call = remedies.expression_at(place.tb_frame, place.tb_lasti)
+    function = call.func if isinstance(call, ast.Call) else None
+    misread_dtype = isinstance(error, AttributeError) and isinstance(error.obj, DType) and place.tb_next is not None
+    if isinstance(error, CompileError) or misread_dtype:  # a library took a tile for an array
+        return _for_library(_named(function, place.tb_frame), "Tile")
     if isinstance(error, AttributeError):
         return _for_attribute(error.obj, error.name) if error.name else None
     if not isinstance(error, (TypeError, ValueError)):
         return None
-    call = remedies.expression_at(place.tb_frame, place.tb_lasti)
-    function = call.func if isinstance(call, ast.Call) else None
     match function:
         case ast.Attribute(value=tile, attr="size") if isinstance(_named(tile, place.tb_frame), Tile):
             return "a tile's `size` is its number of elements: for an extent, use .shape[axis]."
@@ -120,6 +125,8 @@ def _for_keyword(function: object, name: str, keyword: str) -> str | None:
     elif "pos" in known and keyword == "boundary_check":
         checked = name if name.startswith("atomic_") else "write_checked" if "tile" in known else "read_checked"
         remedy = f"{checked} tests the view's own edges, so for other bounds slice the view, or pass `mask=`"
+    elif name == "bincount" and keyword == "mask":
+        remedy = "count ti.where(mask, x, -1), since an element outside the bins is left out"
     elif name.startswith("read") and _KEYWORDS.get(keyword, keyword) == "fill":
         remedy = "use read_masked(pos, shape, fill=...)"
     else:

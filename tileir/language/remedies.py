@@ -7,6 +7,7 @@ import itertools
 import linecache
 from types import FrameType
 
+import tileir
 from tileir.language import tracing
 
 _TRUTH = "It can steer `if` and `while` in a kernel, or in a helper marked @ti.function; elsewhere, use ti.where."
@@ -57,6 +58,9 @@ def for_truth() -> str:
     frame = tracing.user_frame()
     if b"".join(_source_at(frame, frame.f_lasti)).lstrip().startswith((b"assert ", b"assert(")):
         return _no_source() or _ASSERT
+    match _running_expression():
+        case ast.Call(func=ast.Name(id="any" | "all" | "sorted" as name)):
+            return f"For the elements of a tile, use ti.{name.removesuffix('ed')}. {_no_source() or _TRUTH}"
     return _no_source() or _TRUTH
 
 
@@ -77,4 +81,6 @@ def for_float() -> str:
     match _running_expression():
         case ast.BinOp(op=ast.Mod()):
             return PRINTING
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="math"), attr=name)) if name in tileir.__all__:
+            return f"Use ti.{name}."
     return _FLOAT

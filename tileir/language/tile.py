@@ -120,7 +120,9 @@ class Tile(Traced):
 
     def __bool__(self) -> NoReturn:
         if self.shape:
-            raise CompileError(f"{describe(self)} is neither true nor false. Use ti.where, `&`, `|` and `~`.")
+            raise CompileError(
+                f"{describe(self)} is neither true nor false. Use ti.where, `&`, `|` and `~`, or ti.any and ti.all."
+            )
         raise CompileError(
             f"Python needs the truth of a condition that is known only at run time. {remedies.for_truth()}"
         )
@@ -130,6 +132,8 @@ class Tile(Traced):
 
     def __float__(self) -> NoReturn:
         raise CompileError(f"Python cannot compute with {describe(self)}. {remedies.for_float()}")
+
+    __trunc__ = __float__
 
     def __round__(self, digits: object = None) -> NoReturn:
         raise CompileError(f"Python cannot round {describe(self)}: use ti.round, which also takes a tie to even.")

@@ -1,5 +1,6 @@
 """Habits from Triton, NumPy and PyTorch: each error gives tileir's spelling, at the user's line."""
 
+import math
 import re
 import shutil
 import subprocess
@@ -55,6 +56,22 @@ def refusal(body, error=ti.CompileError):
         (lambda x, t: np.sum(t), "use ti.sum."),
         (lambda x, t: np.where(t > 0, t, 0), "use ti.where."),
         (lambda x, t: np.arctanh(t), "the functions of tileir"),
+        (lambda x, t: np.sort(t), "NumPy cannot compute with a run-time value: use ti.sort."),
+        (lambda x, t: np.argsort(t), "use ti.argsort."),
+        (lambda x, t: np.clip(t, 0, 1), "use ti.clip."),
+        (lambda x, t: np.mean(t), "use ti.mean."),
+        (lambda x, t: np.round(t), "use ti.round."),
+        (lambda x, t: math.log1p(t[0]), "Use ti.log1p."),
+        (lambda x, t: math.trunc(t[0]), "Use ti.trunc."),
+        (lambda x, t: math.gamma(t[0]), "the functions of tileir"),
+        (lambda x, t: sorted(t), "use ti.sort."),
+        (lambda x, t: all(t > 0), "use ti.all."),
+        (lambda x, t: 1 if t > 0 else 2, "ti.any and ti.all"),
+        (lambda x, t: ti.sort(t, reverse=True), "use `descending`"),
+        (lambda x, t: ti.bincount(t, minlength=4), "use `bins`"),
+        (lambda x, t: ti.bincount(t, 4, mask=t > 0), "ti.where(mask, x, -1)"),
+        (lambda x, t: ti.atomic_or(x, t), "use a view's atomic_or."),
+        (lambda x, t: ti.device_assert(t > 0), "use assert."),
         (lambda x, t: np.float16(t), "astype"),
         (lambda x, t: t.to(ti.f16), "a tile has no `to`: use .astype(dtype)"),
         (lambda x, t: t.half(), "use .astype(ti.f16)."),
