@@ -10,8 +10,8 @@ from mlir.dialects import arith, scf
 from tileir import targets
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.dialect.folded_ops import FillOp, LoadOp
-from tileir.dialect.structure import LOOPS, is_elementwise, users
-from tileir.dialect.tile_ops import BroadcastOp, ConvertOp, DotOp, IotaOp, PermuteOp, RearrangeOp, ReshapeOp
+from tileir.dialect.structure import LOOPS, block_of, is_elementwise, users
+from tileir.dialect.tile_ops import BroadcastOp, ConvertOp, DotOp, IotaOp, PermuteOp, RearrangeOp, ReduceOp, ReshapeOp
 from tileir.dialect.types import dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp, SetAccumulatorOp
@@ -45,6 +45,13 @@ def _widens_in_passing(op: ir.OpView) -> bool:
     if not isinstance(op, ConvertOp) or dtype_of(op.result_type).bits <= dtype_of(op.value.type).bits:
         return False
     return len(uses := users(op.result)) == 1 and is_elementwise(uses[0])
+
+
+def _can_reduce_early(op: ir.OpView) -> bool:
+    """Where registers are short, ptxas sums a tile as it is made, and keeps it only for its other uses."""
+    return isinstance(op, ReduceOp) and all(
+        block_of(value) == op.operation.block and len(users(value)) > 1 for value in op.values
+    )
 
 
 class _Liveness:
@@ -97,7 +104,8 @@ class _Liveness:
                 live |= self._visit_regions(op, self._needs[op] | live)
             elif isinstance(op, scf.IfOp):
                 live |= self._visit_regions(op, frozenset(live))
-            live.update(filter(None, map(self._holder, op.operands)))
+            if not (self._by_warpgroups and _can_reduce_early(op)):
+                live.update(filter(None, map(self._holder, op.operands)))
             if isinstance(op, SetAccumulatorOp) or (isinstance(op, MmaOp) and op.overwrite):
                 live.discard(op.accumulator)
         return frozenset(live.difference(block.arguments))

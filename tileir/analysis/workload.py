@@ -9,7 +9,7 @@ from mlir.dialects import func, scf
 
 from tileir import targets
 from tileir.algebra.expr import Expr, Var
-from tileir.analysis.indices import Indices
+from tileir.analysis.indices import Indices, Parameter
 from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp
 from tileir.dialect.pipe_ops import ReceiveOp
@@ -18,7 +18,7 @@ from tileir.dialect.tile_ops import BlockIdOp, GridSizeOp
 from tileir.dialect.types import is_tile
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
 
-_TYPICAL_EXTENT, _LATER_BLOCK = 2**16, 8
+_TYPICAL_EXTENT, _TYPICAL_GRID, _LATER_BLOCK = 2**16, 16, 8
 
 
 class Workload(enum.Enum):
@@ -61,8 +61,10 @@ def _growth(loop: scf.ForOp, indices: Indices) -> int | None:
     span = indices[loop.operands[1]] - indices[loop.operands[0]]
 
     def typical(variable: Var, block: int) -> Expr:
-        op = variable.source.owner if isinstance(variable.source, ir.Value) else None
-        return Expr.of((block if op.axis == 0 else 0) if isinstance(op, BlockIdOp) else _TYPICAL_EXTENT)
+        source = variable.source
+        if isinstance(source, ir.Value) and isinstance(source.owner, BlockIdOp):
+            return Expr.of(block if source.owner.axis == 0 else 0)
+        return Expr.of(_TYPICAL_GRID if isinstance(source, Parameter) and source.kind == "grid" else _TYPICAL_EXTENT)
 
     first, later = (span.substitute({v: typical(v, block) for v in span.variables}) for block in (0, _LATER_BLOCK))
     return (later - first).constant

@@ -35,7 +35,7 @@ def test_first_form(name):
 # For each kernel with dots: how many of its accesses go by TMA, and the blocks that an SM holds.
 SCHEDULES = {
     "flash_backward_d128": [(6, 2), (4, 2)],
-    "flash_forward_d64": [(4, 3)],
+    "flash_forward_d64": [(4, 4)],
     "fp8_blockwise_gemm": [(4, 1)],
     "mla_decode": [(4, 1)],
     "multi_lora_segments": [(5, 3)],

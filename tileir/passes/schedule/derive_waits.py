@@ -10,7 +10,7 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AsyncCopyOp, AtomicRmwOp, StoreOp, TmaLoadOp
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
-from tileir.dialect.structure import LOOPS, TERMINATORS, before, ops_of, splits_roles
+from tileir.dialect.structure import CONTROL, LOOPS, TERMINATORS, before, ops_of, splits_roles
 from tileir.dialect.types import ViewType, is_tile
 from tileir.dialect.wgmma_ops import AccumulatedOp, AccumulatorOp, MmaOp, MmaWaitOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.passes.base import Pass
@@ -167,16 +167,17 @@ def _must_end(mma: MmaOp, op: ir.OpView) -> bool:
         return op.accumulator == mma.accumulator and not same_shape
     if isinstance(op, AccumulatorOp):
         return op.accumulator == mma.accumulator
-    if isinstance(op, scf.IfOp):  # where the branches meet, ptxas would find the running dot's registers copied
-        touches = ops_of(op, (AccumulatedOp, SetAccumulatorOp))
-        return any(inner.accumulator == mma.accumulator for inner in touches)
     if isinstance(op, NewAccumulatorOp):
         return op.result == mma.accumulator
     if isinstance(op, (StoreOp, AtomicRmwOp, TmaLoadOp, AsyncCopyOp)):
         written = op.buffer if isinstance(op, (TmaLoadOp, AsyncCopyOp)) else op.array
         return any(_overlap(written, buffer) for buffer in (mma.a, mma.b))
-    ends_role = isinstance(op, func.ReturnOp) or (isinstance(op, scf.YieldOp) and splits_roles(op.parent.opview))
-    return ends_role or _loses_registers(mma, op)
+    control = op.parent.opview if isinstance(op, TERMINATORS) else op
+    if isinstance(op, func.ReturnOp) or splits_roles(control) or _loses_registers(mma, op):
+        return True
+    # Where paths meet, and one has touched the accumulator, its registers may be copied. ptxas would serialise then.
+    touches = ops_of(control, (AccumulatedOp, SetAccumulatorOp)) if isinstance(control, CONTROL) else []
+    return any(touch.accumulator == mma.accumulator for touch in touches)
 
 
 def _loses_registers(mma: MmaOp, op: ir.OpView) -> bool:
