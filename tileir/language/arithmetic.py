@@ -275,9 +275,19 @@ def where(condition: Any, a: Any, b: Any) -> Any:
 
 def _extreme(name: str, a: Any, b: Any) -> Any:
     a, b = tiles.as_value(a, name), tiles.as_value(b, name)
-    if isinstance(a, tiles.Tile) or isinstance(b, tiles.Tile):
-        return binary(name, a, b)
-    return math.nan if a != a or b != b else min(a, b) if name == "minimum" else max(a, b)
+    if not (isinstance(a, tiles.Tile) or isinstance(b, tiles.Tile)):
+        return math.nan if a != a or b != b else min(a, b) if name == "minimum" else max(a, b)
+    weak = {kind.dtype: x for x in (a, b) if (kind := tiles.typed(x)).strength <= Strength.WEAK}
+    if weak.keys() == {dtypes.i64, dtypes.u64}:
+        return _extreme_across_signs(name, *(tiles.as_tile(weak[kind], name) for kind in (dtypes.u64, dtypes.i64)))
+    return binary(name, a, b)
+
+
+def _extreme_across_signs(name: str, unsigned: tiles.Tile, signed: tiles.Tile) -> tiles.Tile:
+    """Of two weak ints, exactly: i64 holds the lesser, and u64 the greater."""
+    dtype, takes_signed = (dtypes.i64, signed < unsigned) if name == "minimum" else (dtypes.u64, signed > unsigned)
+    chosen = where(takes_signed, signed.astype(dtype), unsigned.astype(dtype))
+    return tiles.Tile(chosen._use(), dtype, (), Strength.WEAK)
 
 
 def minimum(a: Any, b: Any) -> Any:

@@ -99,6 +99,18 @@ def test_a_literal_compares_exactly_with_a_type_that_cannot_hold_it(device):
     np.testing.assert_array_equal(out, expected)
 
 
+def test_min_and_max_of_arguments_are_pythons(device):
+    @ti.kernel
+    def run(least: ti.ViewMut, greatest: ti.ViewMut, large: int, n: int):
+        for at, pair in enumerate([(large, n), (n, large), (n, 2**64 - 1), (-3, large)]):
+            least.write((at,), min(*pair))
+            greatest.write((at,), max(*pair))
+
+    for n in (-1, 2**63 - 1):
+        device.run(run[1], least := np.zeros(4, np.int64), greatest := np.zeros(4, np.uint64), 2**63, n)
+        assert least.tolist() == [n, n, n, -3] and greatest.tolist() == [2**63, 2**63, 2**64 - 1, 2**63]
+
+
 @ti.kernel
 def keep(out: ti.ViewMut, wide: ti.ViewMut, n: int, x: float):
     out.write((0,), n // 3)
