@@ -9,7 +9,7 @@ import tileir as ti
 
 from support.access_paths import aligned_empty, identity
 from support.assembler import assemble
-from support.chips import took
+from support.chips import HAS_TMA, took
 from support.matmuls import bf16, multiply, operands, paths
 
 
@@ -66,3 +66,12 @@ def test_converted_and_transposed_operands_arrive_by_tma(checker, device, stored
     device.run(converting_matmul[1], a, b, c, dtype=dtype)
     np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
     assert all(took(path, "tma") for path in paths(converting_matmul, a, b, c, dtype=dtype)[:2])
+    ptx = converting_matmul.compile(a, b, c, dtype=dtype).ptx
+    assert not HAS_TMA or ("ld.shared.b8" not in ptx and "st.shared.b8" not in ptx)
+
+
+def test_odd_rows_are_transposed_too(checker, device):
+    (a, b, _), c = operands(35, 61, 131, np.int8), np.zeros((35, 61), np.int32)
+    device.run(converting_matmul[1], a, b, c, dtype=ti.i8)
+    np.testing.assert_array_equal(c, a.astype(np.int32) @ b)
+    assert paths(converting_matmul, a, b, c, dtype=ti.i8)[:2] == ["async", "async"]

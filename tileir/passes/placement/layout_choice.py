@@ -17,6 +17,7 @@ from tileir.algebra.sorting import is_within_warps, network_layout, sorted_layou
 from tileir.analysis.indices import Indices
 from tileir.analysis.vectors import is_adjacent, known_skew, offset_of, uniform_run
 from tileir.dialect import functions
+from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, MemoryOp, RefillOp, StoreOp
 from tileir.dialect.order_ops import NetworkOp, SortOp
 from tileir.dialect.pipe_ops import StageOp
@@ -41,7 +42,7 @@ _MAX_FREE_DEPTH = 48
 _MAX_RUN = 16
 _MAX_SLICED = 32
 _LINE_BYTES = 128
-_WORDS_PER_VECTOR = 4
+_WORD_BYTES, _WORDS_PER_VECTOR = 4, 4
 _LEAST_PART, _MOST_PARTS = 16, 4
 
 
@@ -106,6 +107,21 @@ def _computed_layout(users: Sequence[ir.OpView], shape: Shape, warps: int) -> Re
     last, per_thread = len(shape) - 1, math.prod(shape) // (warps * targets.WARP)
     run = _WORDS_PER_VECTOR if _reduces_only(users, last) and per_thread >= _WORDS_PER_VECTOR else 1
     return _blocked_for(users, shape, warps, last, run, min(max(shape[last] // (2 * run), 1), targets.WARP))
+
+
+def _transposing_layout(shape: Shape, warps: int, accesses: Sequence[MemoryOp]) -> RegisterLayout | None:
+    """From a stage to a buffer that lies the other way: words are read, vectors written, and banks clash little."""
+    if len(shape) != 2 or len(accesses) != 2:
+        return None
+    load, store = accesses
+    is_staged = isinstance(load.array.owner, StageOp) and isinstance(store.array.owner, SharedOp)
+    if not is_staged or not isinstance(store, StoreOp) or load.axis == store.axis or min(load.vector, store.vector) < 2:
+        return None
+    word = max(_WORD_BYTES // dtype_of(load.lane_type).itemsize, 1)
+    along = [(load.axis, bit) for bit in range(ceil_log2(word), ceil_log2(shape[load.axis]))]
+    down = [(store.axis, bit) for bit in range(ceil_log2(store.vector), ceil_log2(shape[store.axis]))]
+    order, count = [*along[:2], *down[:1], *along[2:], *down[1:]], ceil_log2(warps * targets.WARP)
+    return RegisterLayout.of_threads(shape, [*order, *[None] * count][:count])
 
 
 class LayoutChoice:
@@ -204,20 +220,18 @@ class LayoutChoice:
         if not accesses:
             return _computed_layout(users, shape, warps)
         axis = min(accesses, key=self._precedence).axis
+        if transposing := _transposing_layout(shape, warps, accesses):
+            return transposing
         run = self._common_run([access for access in accesses if access.axis == axis])
         while run > 1 and run * warps * targets.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
-        across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._is_crossed(a, accesses)]
+        across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
         if across and (crossed := RegisterLayout.crossed(shape, warps, {axis: run, across[0].axis: across[0].vector})):
             return crossed
         least = max((access.vector for access in accesses if access.path == "async"), default=1)
         run, itemsize = max(run, least), min(dtype_of(access.lane_type).itemsize for access in accesses)
         lanes = targets.WARP if any(access.shifted for access in accesses) else _LINE_BYTES // (run * itemsize)
         return _blocked_for(users, shape, warps, axis % len(shape), run, min(max(lanes, 1), targets.WARP))
-
-    def _is_crossed(self, access: MemoryOp, accesses: list[MemoryOp]) -> bool:
-        """Whether the access should keep its vectors across the others': it is global, or transposes a stage."""
-        return self._indices.is_argument(access.array) or any(isinstance(a.array.owner, StageOp) for a in accesses)
 
     def _users(self, leader: int) -> list[ir.OpView]:
         """The reductions and slices of the tiles that share a layout, and the concatenations that make them."""
