@@ -1,4 +1,7 @@
-"""ti.nn against torch.nn.functional in f64, values and gradients, on both devices."""
+"""ti.nn against torch.nn.functional in f64, values and gradients, on both devices.
+
+Tests share shapes where they can, since each variant of a kernel costs a compile.
+"""
 
 import subprocess
 import sys
@@ -74,16 +77,16 @@ def attention(q, k, v, causal=False, scale=None):
 
 
 def test_linear(randn):
-    assert compare(ti.nn.linear, F.linear, randn(2, 6, 24), randn(16, 24), randn(16)).shape == (2, 6, 16)
+    assert compare(ti.nn.linear, F.linear, randn(2, 6, 32), randn(40, 32), randn(40)).shape == (2, 6, 40)
 
 
 def test_linear_of_no_rows_has_zero_gradients(randn):
-    compare(ti.nn.linear, F.linear, randn(0, 24), randn(16, 24))
+    compare(ti.nn.linear, F.linear, randn(0, 32), randn(40, 32))
 
 
 def test_rms_norm(randn):
-    compare(ti.nn.rms_norm, rms_norm, randn(3, 50, 32) * 1e-3, randn(32))  # small enough for the default eps to show
-    compare(partial(ti.nn.rms_norm, eps=0), partial(rms_norm, eps=0), randn(5, 32), randn(32))
+    compare(ti.nn.rms_norm, rms_norm, randn(3, 48, 32) * 1e-3, randn(32))  # small enough for the default eps to show
+    compare(partial(ti.nn.rms_norm, eps=0), partial(rms_norm, eps=0), randn(12, 32), randn(32))
     compare(ti.nn.rms_norm, rms_norm, randn(0, 32), randn(32))
 
 
@@ -193,8 +196,9 @@ def layer(place, randn):
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_whole_graph_compiles(place, layer, dynamic):
-    tables, *inputs = layer
-    backend = "inductor" if place == "cuda" and not dynamic else "aot_eager"
+    if place == "cpu" and dynamic:
+        pytest.skip("this is slow to trace, and opcheck tries each op on dynamic shapes")
+    (tables, *inputs), backend = layer, "inductor" if place == "cuda" and not dynamic else "aot_eager"
     torch.compiler.reset()
     compiled = torch.compile(layer_loss, fullgraph=True, backend=backend, dynamic=dynamic)
     compare(partial(compiled, ti.nn, tables), partial(layer_loss, Reference, tables), *inputs)
@@ -214,7 +218,7 @@ def test_every_op_passes_opcheck(place, layer, randn):
 
     with Recorder():
         layer_loss(ti.nn, *layer).backward()
-        ti.nn.linear(randn(12, 24), randn(16, 24), randn(16).requires_grad_()).backward(randn(12, 16))
+        ti.nn.linear(randn(12, 32), randn(40, 32), randn(40).requires_grad_()).backward(randn(12, 40))
         with torch.autocast(place, dtype=BF16):
             ti.nn.linear(randn(16, 32).requires_grad_(), randn(16, 32))
     assert len(calls) == 14

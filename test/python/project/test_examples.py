@@ -14,8 +14,8 @@ from support.paths import ROOT
 
 EXAMPLES = ROOT / "examples"
 WITH_MAIN = {path.stem for path in EXAMPLES.glob("*.py") if re.search(r"^def main\(", path.read_text(), re.M)}
-NEED_PYTORCH = {"gpt2", "tensor_parallel"}
-"""test_gpt2.py and test_distributed.py run these."""
+NEED_PYTORCH = {"gpt2", "llama", "tensor_parallel"}
+"""test_gpt2.py, test_llama.py and test_distributed.py run these."""
 
 
 @pytest.fixture
