@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -15,12 +14,13 @@ from tileir.errors import CompileError, LaunchError
 from tileir.launch_plan import STATUS_WORDS, Site
 from tileir.runtime import _native, status
 from tileir.runtime.binary import Binary
+from tileir.runtime.locks import new_reentrant_lock
 from tileir.targets import TARGETS, shared_bytes_of, target_name_for
 
 _OLDEST_DRIVER = 12000
 _LOG_BYTES = 4096
 
-_lock = threading.RLock()
+_lock = new_reentrant_lock()
 _gpus: dict[int, Gpu] = {}
 
 

@@ -27,6 +27,11 @@ def new_lock() -> threading.Lock:
     return lock
 
 
+def new_reentrant_lock() -> threading.RLock:
+    _locks.add(lock := threading.RLock())
+    return lock
+
+
 def _is_importing() -> bool:
     """The compiler is imported by the first launch, and a module that is half imported stays locked in a child."""
     import_locks = importlib._bootstrap._module_locks.copy()  # type: ignore[attr-defined]

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import collections
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 from tileir.arrays import Array, current_stream, hidden_stream_producer, order_before
 from tileir.runtime import _native, cuda
 from tileir.runtime.arguments import Call
+from tileir.runtime.locks import new_lock
 
 _DEFAULT_STREAM = 0
 
-_lock = threading.Lock()
+_lock = new_lock()
 _borrowed: collections.deque[tuple[cuda.Gpu, Any, list[Array]]] = collections.deque()
 """Arrays that queued launches use, each list with the event that follows its launch."""
 

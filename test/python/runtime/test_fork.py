@@ -67,3 +67,30 @@ def test_a_child_forked_during_a_compile(tmp_path, moment):
     (path := tmp_path / "script.py").write_text(SCRIPT)
     child = subprocess.run([sys.executable, path, moment], capture_output=True, text=True, timeout=120)
     assert sorted(child.stdout.split()) == ["1", "2"], child.stderr
+
+
+HOLDS_THE_DRIVERS_LOCKS = """
+import os, signal, threading
+from tileir.runtime import cuda, streams
+
+def hold():
+    with cuda._lock, streams._lock:
+        held.set()
+        threading.Event().wait()
+
+held = threading.Event()
+threading.Thread(target=hold, daemon=True).start()
+held.wait()
+if os.fork() == 0:
+    signal.alarm(20)
+    with cuda._lock:
+        streams.release_finished()
+    os.write(1, b"free")
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_a_child_forked_while_a_thread_is_in_the_driver():
+    child = subprocess.run([sys.executable, "-c", HOLDS_THE_DRIVERS_LOCKS], capture_output=True, text=True, timeout=120)
+    assert child.stdout == "free", child.stderr
