@@ -1,6 +1,8 @@
 """Python's state under run-time control flow is carried or refused, and a file's later edits never run."""
 
 import collections
+import contextvars
+import enum
 import importlib.util
 import itertools
 import linecache
@@ -8,7 +10,9 @@ import logging
 import random
 import subprocess
 import sys
+import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -111,6 +115,43 @@ def in_a_default():
     return step, lambda: step(0)
 
 
+def in_an_attribute_of(find):
+    find().count = 0
+
+    def step():
+        find().count += 1
+
+    return step, lambda: find().count
+
+
+def in_a_thread_local():
+    local = threading.local()
+    return in_an_attribute_of(lambda: local)
+
+
+def in_an_enum():
+    member = enum.Enum("Mode", "A").A
+    return in_an_attribute_of(lambda: member)
+
+
+def behind_a_weak_reference():
+    return in_an_attribute_of(weakref.ref(in_a_module))
+
+
+def behind_a_mapping_proxy():
+    proxy = types.MappingProxyType({"key": types.SimpleNamespace()})
+    return in_an_attribute_of(lambda: proxy["key"])
+
+
+def through_globals():
+    def step(by=1):
+        globals()["COUNT"] += by
+        return globals()["COUNT"]
+
+    globals()["COUNT"] = 0
+    return step, lambda: step(0)
+
+
 def far_down():
     nest = [0]
     for _ in range(20):
@@ -139,7 +180,8 @@ def counts(out: ti.ViewMut, n: int, *, make):
     "make",
     [
         in_slots, in_private_slots, in_a_deque, in_a_class, over_a_class_attribute, in_a_global, in_a_global_list,
-        in_a_module, in_a_default, far_down,
+        in_a_module, in_a_default, far_down, in_a_thread_local, in_an_enum, behind_a_weak_reference,
+        behind_a_mapping_proxy, through_globals,
     ],
 )  # fmt: skip
 def test_state_is_carried(device, make):
@@ -168,6 +210,8 @@ def second_lap():
         (itertools.count, next),
         (second_lap, next),
         (naturals, next),
+        (lambda: itertools.tee(range(9))[0], next),
+        (lambda: contextvars.ContextVar("count"), lambda count: count.set(1)),
         (collections.deque, lambda queue: queue.append(1)),
         (lambda: np.zeros(2), lambda table: table.fill(1)),
         (lambda: bytearray(2), lambda data: data.append(1)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import contextvars
 import gc
 import io
 import itertools
@@ -17,6 +18,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+_TEE: Any = type(itertools.tee(())[0])
 
 
 def is_native_iterator(value: object) -> bool:
@@ -40,6 +43,9 @@ def _position(iterator: Iterator[Any]) -> object:
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(TypeError):
             _, (source,), (_, *index) = iterator.__reduce__()  # type: ignore[str-unpack]
             place = operator.length_hint(source), index
+    elif isinstance(iterator, _TEE):
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(TypeError):
+            place = iterator.__reduce__()[2][1]
     return place, list(map(id, parts_of(iterator)))
 
 
@@ -49,6 +55,8 @@ def state_of(value: Any) -> object:
         return _position(value)
     if isinstance(value, (np.ndarray, bytearray, array.array, memoryview)):
         return zlib.crc32(np.asarray(value).tobytes())
+    if isinstance(value, contextvars.ContextVar):
+        return id(value.get(None))
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
         return value.getstate()
     if isinstance(value, np.random.Generator):

@@ -6,10 +6,13 @@ import collections
 import dis
 import enum
 import functools
+import gc
 import inspect
 import logging
 import sys
+import threading
 import types
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -114,10 +117,15 @@ class State:
                 keys = [key for key in mentioned if key in namespace and (id(namespace), key) not in self._places]
                 self._add([Item(f"{name}.{key}", namespace, key) for key in keys], mentioned)
             return
-        if id(value) in self._seen or isinstance(value, (logging.Logger, enum.Enum, enum.EnumType)):
+        if id(value) in self._seen or isinstance(value, logging.Logger):
             return
         self._seen[id(value)] = value
-        if isinstance(value, type):
+        if isinstance(value, enum.EnumType):
+            self._reach(name, value.__members__.values(), mentioned)
+        elif isinstance(value, enum.Enum):  # its names that end in an underscore are caches, but for its value
+            keys = [key for key in vars(value) if key == "_value_" or not key.endswith("_")]
+            self._add([Item(f"{name}.{key}", vars(value), key) for key in keys], mentioned)
+        elif isinstance(value, type):
             self._explore_class(value, mentioned)
         elif isinstance(value, types.FunctionType):
             self._explore_function(value)
@@ -130,6 +138,10 @@ class State:
             self._reach(name, [value.fget, value.fset], mentioned)
         elif isinstance(value, functools.partial):
             self._reach(name, [value.func, value.args, value.keywords], mentioned)
+        elif isinstance(value, weakref.ref):
+            self._reach(f"{name}()", [value()], mentioned)
+        elif isinstance(value, types.MappingProxyType):
+            self._reach(name, gc.get_referents(value), mentioned)
         elif not _is_tileirs(type(value).__module__):
             self._explore_contents(name, value, mentioned)
             self._explore_attributes(name, value, mentioned)
@@ -139,6 +151,9 @@ class State:
         self._add([variable(name, cell) for name, cell in cells_of(function).items()], names.attributes)
         if self._is_users(function.__globals__):
             self._add([Item(name, function.__globals__, name) for name in names.globals], names.attributes)
+            if "globals" in names.globals:
+                keys = [key for key in function.__code__.co_consts if type(key) is str and key in function.__globals__]
+                self._add([Item(key, function.__globals__, key) for key in keys], names.attributes)
             defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
             self._reach(f"a default of {function.__name__}", defaults, names.attributes)
         self._explore_attributes(function.__name__, function, names.attributes)
@@ -170,7 +185,8 @@ class State:
                 self._reach(name, value.flat, mentioned)
 
     def _explore_attributes(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
-        if type(value).__dictoffset__ and isinstance(attributes := vars(value), dict):
+        has_dict = type(value).__dictoffset__ or isinstance(value, threading.local)
+        if has_dict and isinstance(attributes := vars(value), dict):
             self._owners.append((name, value, set(attributes)))
             self._add([Item(f"{name}.{key}", attributes, key) for key in attributes], mentioned)
         for kind in type(value).__mro__:
