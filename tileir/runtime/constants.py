@@ -84,11 +84,19 @@ class _Keys:
         self._open.append(id(value))
         self.roots.append(kind)
         key = kind, self._contents(value)
+        if extras := _extra_attributes(value):
+            key = kind, (key[1], tuple([(name, self._extra(extra)) for name, extra in extras.items()]))
         self._open.pop()
         return key
 
     def _each(self, values: Iterable[object]) -> Hashable:
         return tuple([self.of(value) for value in values])
+
+    def _extra(self, value: object) -> Hashable:
+        is_data = type(value) in _ATOMS or isinstance(
+            value, (float, complex, tuple, list, dict, np.generic, np.ndarray)
+        )
+        return self.of(value) if is_data or dataclasses.is_dataclass(value) else self._identity(value)
 
     def _identity(self, value: object) -> Hashable:
         self.roots.append(value)
@@ -153,6 +161,24 @@ class _Keys:
         is_data = isinstance(value, (int, float, complex, str, tuple, list, dict, np.generic))
         is_helper = isinstance(value, types.FunctionType) and value.__globals__ is scope
         return self.of(value) if is_data or is_helper or dataclasses.is_dataclass(value) else _Identity(value)
+
+
+def _extra_attributes(value: Any) -> dict[str, object]:
+    """Those beside a dataclass's fields, a container's items or a function's code. Caches do not count."""
+    kind = type(value)
+    is_record = dataclasses.is_dataclass(kind)
+    if not (is_record or isinstance(value, (tuple, list, dict, types.FunctionType))) or not kind.__dictoffset__:
+        return {}
+    if kind.__module__.partition(".")[0] == _OWN_PACKAGE:
+        return {}
+    fields = {field.name for field in dataclasses.fields(value)} if is_record else ()
+    return {
+        name: extra
+        for name, extra in vars(value).items()
+        if name not in fields
+        and not str(name).startswith("__")
+        and not isinstance(getattr(kind, str(name), None), functools.cached_property)
+    }
 
 
 def _is_hashable(value: object) -> bool:

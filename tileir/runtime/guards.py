@@ -1,7 +1,8 @@
 """Finds what a trace can read besides its arguments, so that a launch can tell whether its code is still current.
 
 The walk starts at functions, and follows their globals and closures into helpers, classes, objects and tables. Where
-the code says `config.scale`, only that attribute counts. Where it uses `config` in another way, all of it does.
+the code says `config.scale`, only that attribute counts, and for `config.method()`, what the method reads. Where it
+uses `config` in another way, all of it does.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ import collections
 import contextlib
 import contextvars
 import dataclasses
-import enum
 import functools
 import hashlib
 import importlib.util
@@ -30,17 +30,20 @@ import numpy as np
 from tileir.arrays import is_array
 from tileir.dtypes import DType
 from tileir.runtime import _native
-from tileir.runtime.names import Item, Steps, names_in, reads_of
+from tileir.runtime.names import Item, Steps, names_in, reads_of, reads_of_self, writes_of
 
 _OWN_PACKAGE = __name__.partition(".")[0]
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
 _STANDARD = sysconfig.get_path("stdlib")
 _ATOMS = frozenset((int, float, complex, bool, str, bytes, type(None), DType, range))
-_OPAQUE = (np.generic, np.ufunc, np.dtype, enum.Enum, logging.Logger)
+_OPAQUE = (np.generic, np.ufunc, np.dtype, logging.Logger)
 _ARRAY_METADATA = frozenset(("shape", "dtype", "ndim", "itemsize", "device"))
+_FROM_SHAPE = frozenset(("size", "numel", "dim"))
+_DICT_VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 _ONLY_ADD = frozenset(("append", "extend", "add"))
 _TENSOR_READERS = frozenset(("item", "tolist", "numpy", "float", "int", "bool", "array", "asarray"))
 _MAX_COPIED_BYTES = 2**16
+_MAX_COMPARED_ELEMENTS = 256
 _MISSING = object()
 
 
@@ -54,7 +57,43 @@ class Globals(NamedTuple):
 
 def guards_of(roots: Iterable[object]) -> _native.Guards:
     """Guards that hold until something that can be reached from `roots` changes."""
-    return _Walk(list(roots)).run()
+    return _guards(_Walk(list(roots)).run().found)
+
+
+class Watch:
+    """Tells whether another thread has since changed something that the code under `roots` reads and never writes."""
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        walk = _Walk(list(roots)).run()
+        self._guards = _guards(guard for guard in walk.found if guard.name not in walk.writes)
+
+    def is_disturbed(self, had_other_threads: bool) -> bool:
+        return (had_other_threads or has_other_threads()) and not self._guards.hold()
+
+
+def has_other_threads() -> bool:
+    return threading.active_count() > 1
+
+
+def failed_guards() -> _native.Guards:
+    """For a result that serves one call."""
+    guards = _native.Guards()
+    guards.add_result(lambda: False, True)
+    return guards
+
+
+class _Guard(NamedTuple):
+    name: str | None
+    """What code would assign to break it, or `None` if it is on an object's contents."""
+    add: Callable[..., None]
+    arguments: tuple[object, ...]
+
+
+def _guards(found: Iterable[_Guard]) -> _native.Guards:
+    guards = _native.Guards()
+    for guard in found:
+        guard.add(guards, *guard.arguments)
+    return guards
 
 
 def roots_in_structure(structure: Iterable[Any]) -> Iterator[object]:
@@ -104,9 +143,14 @@ def _is_descriptor(value: object) -> bool:
     return hasattr(type(value), "__get__") and not isinstance(value, types.MemberDescriptorType)
 
 
+def _is_torchs(kind: type, method: str) -> bool:
+    return _package(getattr(getattr(kind, method, None), "__module__", None)) == "torch"
+
+
 class _Walk:
     def __init__(self, roots: list[object]) -> None:
-        self._guards = _native.Guards()
+        self.found: list[_Guard] = []
+        self.writes: set[str | None] = set()
         self._pending = roots
         self._seen: dict[int, object] = {}
         self._guarded: set[tuple[int, object]] = set()
@@ -116,16 +160,22 @@ class _Walk:
         for root in roots:
             self._adopt(root)
 
-    def run(self) -> _native.Guards:
+    def run(self) -> _Walk:
         while self._pending:
             value = self._pending.pop()
             if type(value) not in _ATOMS and id(value) not in self._seen:
                 self._seen[id(value)] = value
                 self._whole(value)
-        if self._reads_tensors:  # or else a model's weights would fail the guards at each step of its training
-            for tensor in self._tensors:
+        for tensor in self._tensors:
+            # Not all, or a model's weights would fail the guards at each step. `if` can read a single element.
+            if self._reads_tensors or set(getattr(tensor, "shape", ())) <= {1}:
                 self._tensor(tensor)
-        return self._guards
+            elif hasattr(tensor, "shape"):
+                self._result(functools.partial(getattr, tensor, "shape"))
+        return self
+
+    def _add(self, name: str | None, add: Callable[..., None], *arguments: object) -> None:
+        self.found.append(_Guard(name, add, arguments))
 
     def _adopt(self, value: object) -> None:
         """A package that has kernel code is the user's, even if it is installed."""
@@ -148,16 +198,16 @@ class _Walk:
         self._guarded.add((id(owner), part))
         return len(self._guarded) > count
 
-    def _entry(self, owner: dict[Any, Any], key: object) -> object:
+    def _entry(self, owner: dict[Any, Any], key: object, name: str | None = None) -> object:
         value = dict.get(owner, key, _MISSING)
         if self._is_new(owner, Item(key)):
             if value is _MISSING:
-                self._guards.add_absence(owner, key)
+                self._add(name, _native.Guards.add_absence, owner, key)
             else:
-                self._guards.add_entry(owner, key, value)
+                self._add(name, _native.Guards.add_entry, owner, key, value)
         return value
 
-    def _attribute(self, owner: object, name: str) -> object:
+    def _attribute(self, owner: object, name: str, variable: str | None = None) -> object:
         def read() -> object:
             with contextlib.suppress(AttributeError, ValueError):  # an empty slot, or an empty cell
                 return getattr(owner, name)
@@ -168,11 +218,11 @@ class _Walk:
             if value is _MISSING:
                 self._result(lambda: read() is _MISSING)
             else:
-                self._guards.add_attribute(owner, name, value)
+                self._add(variable or name, _native.Guards.add_attribute, owner, name, value)
         return value
 
     def _result(self, probe: Callable[[], object]) -> None:
-        self._guards.add_result(probe, probe())
+        self._add(None, _native.Guards.add_result, probe, probe())
 
     def _found_by(self, find: Callable[[], Iterable[object]]) -> None:
         """For containers that the native guards cannot read."""
@@ -180,7 +230,13 @@ class _Walk:
         self._result(lambda: list(map(id, find())) == list(map(id, found)))
         self._pending += found
 
-    def _tensor(self, tensor: object) -> None:
+    def _tensor(self, tensor: Any) -> None:
+        if not self._is_new(tensor, "elements"):
+            return
+        with contextlib.suppress(AttributeError, RuntimeError):
+            if tensor.is_cpu and tensor.numel() <= _MAX_COMPARED_ELEMENTS:  # as a write through `data` is not counted
+                return self._result(lambda: repr(tensor.tolist()))
+            self._result(lambda: (tensor.data_ptr(), tensor.shape))
         with contextlib.suppress(AttributeError, RuntimeError):  # only torch counts writes, and not in inference mode
             self._result(functools.partial(getattr, tensor, "_version"))
 
@@ -190,30 +246,84 @@ class _Walk:
             if value is _MISSING or type(value) in _ATOMS:
                 return
             if isinstance(step, Item):
-                if type(value) is not dict:
+                if type(value) is dict:
+                    value = self._entry(value, step.key)
+                elif type(value) is np.ndarray and not value.dtype.hasobject and self._table_part(value, step.key):
+                    return
+                elif (item := self._item(value, step.key)) is not _MISSING:
+                    value = item
+                else:
                     break
-                value = self._entry(value, step.key)
             elif isinstance(value, types.ModuleType):
                 if _package(value.__name__) == _OWN_PACKAGE:
                     return
-                value = self._entry(vars(value), step)
+                value = self._entry(vars(value), step, step)
             elif step in _ARRAY_METADATA and is_array(value) and hasattr(value, step):
                 return self._result(functools.partial(getattr, value, step))
+            elif step in _FROM_SHAPE and is_array(value) and hasattr(value, "shape"):
+                return self._result(functools.partial(getattr, value, "shape"))
             elif step in _ONLY_ADD and type(value) in (list, set):
                 return
-            elif (found := inspect.getattr_static(value, step, _MISSING)) is _MISSING or _is_descriptor(found):
+            elif type(value) is types.SimpleNamespace and step in vars(value):
+                value = self._entry(vars(value), step, step)
+            elif type(value).__getattribute__ not in (object.__getattribute__, type.__getattribute__):
                 break
-            elif type(value).__getattribute__ in (object.__getattribute__, type.__getattribute__):
+            elif (found := inspect.getattr_static(value, step, _MISSING)) is _MISSING:
+                if not _is_torchs(type(value), "__getattr__"):  # which finds a module's layers and parameters
+                    break
                 value = self._attribute(value, step)
-            elif type(value) is types.SimpleNamespace:
-                value = self._entry(vars(value), step)
+            elif not _is_descriptor(found) or (not isinstance(value, type) and not hasattr(type(value), step)):
+                value = self._attribute(value, step)
+            elif self._method(value, step, found):
+                return
             else:
                 break
         if is_array(value):
             self._tensor(value)
         self._pending.append(value)
 
+    def _table_part(self, array: np.ndarray, key: Any) -> bool:
+        """Guards `array[key]` alone, if there is such a part."""
+        with contextlib.suppress(IndexError, TypeError, ValueError):
+            self._result(lambda: (array.shape, array.dtype, array[key].tobytes()))
+            return True
+        return False
+
+    def _item(self, sequence: Any, place: object) -> object:
+        """One item of a long list, or one layer of a torch container. Others are as cheaply guarded whole."""
+        is_long = type(sequence) is list and len(sequence) > _MAX_COMPARED_ELEMENTS
+        has_layers = _is_torchs(type(sequence), "__getitem__") and hasattr(sequence, "_modules")
+        if not (is_long or has_layers) or type(place) is not int or not -len(sequence) <= place < len(sequence):
+            return _MISSING
+        item = sequence[place]
+        self._result(lambda: sequence[place] is item)
+        return item
+
+    def _method(self, owner: object, name: str, member: object) -> bool:
+        """Guards a user's method or property, and what it reads of `owner`. False if `member` is something else."""
+        function = member.fget if type(member) is property else member
+        if not isinstance(function, types.FunctionType) or getattr(type(owner), name, None) is not member:
+            return False
+        self._pending.append(function)
+        if _package(function.__globals__.get("__name__")) == _OWN_PACKAGE:
+            self._adopt(function := getattr(function, "__wrapped__", function))  # as by ti.function
+        if not isinstance(function, types.FunctionType) or self._is_library(function.__globals__.get("__name__")):
+            return False
+        if isinstance(owner, type):
+            return False
+        if self._is_new(owner, (name, "method")):
+            self._attribute(owner, "__class__")
+            self._attribute(type(owner), name)
+            if type(owner).__dictoffset__:
+                self._attribute(owner, "__dict__")
+                self._entry(vars(owner), name, name)
+            for steps in reads_of_self(function.__code__):
+                self._follow(owner, steps)
+        return True
+
     def _whole(self, value: Any) -> None:
+        if isinstance(value, np.void):  # a record is a view of its table
+            return self._result(value.tobytes)
         if value is _MISSING or isinstance(value, _OPAQUE):
             return
         if isinstance(value, Globals):
@@ -236,10 +346,11 @@ class _Walk:
     def _globals(self, code: types.CodeType, namespace: dict[str, Any], passed: Collection[str] = ()) -> None:
         if self._is_library(namespace.get("__name__")):
             return
+        self.writes |= writes_of(code)
         self._reads_tensors |= not _TENSOR_READERS.isdisjoint(names_in(code))
         for home, name, steps in reads_of(code):
             if home == "global" and name not in passed:
-                self._follow(self._entry(namespace, name), steps)
+                self._follow(self._entry(namespace, name, name), steps)
                 if name in ("globals", "eval") and name not in namespace:  # which can read any global
                     self._pending.append(namespace)
             elif home == "import":
@@ -256,19 +367,20 @@ class _Walk:
         if not self._is_library(module_name):
             self._attribute(function, "__code__")
             self._globals(code, function.__globals__)
+            self._pending.append(vars(function))
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self._pending.append(self._attribute(function, name))
         self._pending += vars(function).values()
         for home, name, steps in reads_of(code):
             if home == "cell":
-                self._follow(self._attribute(cells[name], "cell_contents"), steps)
+                self._follow(self._attribute(cells[name], "cell_contents", name), steps)
 
     def _class(self, kind: type) -> None:
         self._pending += kind.__bases__
         if not self._is_library(kind.__module__):
             members = dict(vars(kind))
-            self._guards.add_contents(kind, tuple(itertools.chain.from_iterable(members.items())))
+            self._add(None, _native.Guards.add_contents, kind, tuple(itertools.chain.from_iterable(members.items())))
             self._pending += [member for name, member in members.items() if name[:2] != "__" or callable(member)]
 
     def _table(self, array: np.ndarray) -> None:
@@ -283,13 +395,16 @@ class _Walk:
         if isinstance(value, (types.MappingProxyType, collections.OrderedDict)):
             self._found_by(lambda: itertools.chain.from_iterable(value.items()))
         elif isinstance(value, dict):
-            self._guards.add_contents(value, items := tuple(itertools.chain.from_iterable(dict.items(value))))
+            items = tuple(itertools.chain.from_iterable(dict.items(value)))
+            self._add(None, _native.Guards.add_contents, value, items)
         elif isinstance(value, list):
-            self._guards.add_contents(value, items := tuple(value))
+            self._add(None, _native.Guards.add_contents, value, items := tuple(value))
         elif isinstance(value, (tuple, frozenset)):
             items = value
         elif isinstance(value, (set, collections.deque)):
             self._found_by(lambda: value)
+        elif isinstance(value, _DICT_VIEWS):
+            items = (value.mapping,)
         elif isinstance(value, contextvars.ContextVar):
             self._found_by(lambda: [value.get(_MISSING)])
         elif isinstance(value, weakref.ref):
@@ -317,6 +432,7 @@ class _Walk:
             self._pending += [getattr(value, name, None) for name in ("__wrapped__", *(f.name for f in fields))]
             return
         if kind.__dictoffset__ or isinstance(value, threading.local):
+            self._attribute(value, "__class__")
             self._pending.append(self._attribute(value, "__dict__"))
         for base in kind.__mro__:
             if "__slots__" in vars(base):

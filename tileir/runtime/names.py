@@ -14,9 +14,16 @@ Home = Literal["global", "cell", "import"]
 _HOMES: dict[str, Home] = dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"), "global")
 _HOMES |= dict.fromkeys(("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"), "cell")
 
+_CALLS = ("PRECALL", "CALL")
+_ASSIGNMENTS = frozenset(f"{verb}_{place}" for verb in ("STORE", "DELETE") for place in ("GLOBAL", "DEREF", "ATTR"))
+_CHANGES_OF_CONTENTS = frozenset(("STORE_ATTR", "DELETE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE"))
+_MUTATORS = frozenset(
+    ("append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "popleft", "clear", "setattr")
+)
+
 
 class Item(NamedTuple):
-    """A subscript that is a literal. The other kind of step is an attribute's name."""
+    """A literal subscript, or a literal key of `get`. The other kind of step is an attribute's name."""
 
     key: object
 
@@ -33,7 +40,7 @@ class Read(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def reads_of(code: types.CodeType) -> tuple[Read, ...]:
     """Those of its inner functions too."""
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    instructions = _instructions(code)
     reads = []
     for place, instruction in enumerate(instructions):
         if instruction.opname in _HOMES:
@@ -46,6 +53,30 @@ def reads_of(code: types.CodeType) -> tuple[Read, ...]:
     return tuple(dict.fromkeys(read for read in reads if read.home != "cell" or read.name in code.co_freevars))
 
 
+@functools.lru_cache(maxsize=4096)
+def reads_of_self(code: types.CodeType) -> tuple[Steps, ...]:
+    """What a method reads of its first argument. No steps stand for all of it."""
+    if not code.co_argcount or "__class__" in code.co_freevars or "locals" in code.co_names:  # `super()` takes it
+        return ((),)
+    instructions, name = _instructions(code), code.co_varnames[0]
+    return tuple(
+        tuple(_steps(instructions, place + 1)) if each.argval == name and each.opname.startswith("LOAD_FAST") else ()
+        for place, each in enumerate(instructions)
+        if (each.opcode in dis.haslocal or each.opcode in dis.hasfree)
+        and name in (each.argval if isinstance(each.argval, tuple) else (each.argval,))
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def writes_of(code: types.CodeType) -> frozenset[str | None]:
+    """The globals, cells and attributes that it assigns, and `None` if it may change what some object holds."""
+    instructions = _instructions(code)
+    writes = {each.argval for each in instructions if each.opname in _ASSIGNMENTS}
+    if any(each.opname in _CHANGES_OF_CONTENTS for each in instructions) or not _MUTATORS.isdisjoint(code.co_names):
+        writes.add(None)
+    return frozenset(writes).union(*(writes_of(each) for each in code.co_consts if isinstance(each, types.CodeType)))
+
+
 def names_in(code: types.CodeType) -> Iterator[str]:
     """Every global and attribute that it names."""
     yield from code.co_names
@@ -54,12 +85,25 @@ def names_in(code: types.CodeType) -> Iterator[str]:
             yield from names_in(constant)
 
 
+def _instructions(code: types.CodeType) -> list[dis.Instruction]:
+    return [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+
+
+def _is_call_on_literals(instructions: Sequence[dis.Instruction], start: int) -> bool:
+    count = next(count for count in itertools.count() if instructions[start + count].opname != "LOAD_CONST")
+    call = instructions[start + count]
+    return count > 0 and call.opname in _CALLS and call.arg == count
+
+
 def _steps(instructions: Sequence[dis.Instruction], start: int) -> Iterator[str | Item]:
-    rest = itertools.islice(instructions, start, None)
-    for instruction in rest:
+    rest = itertools.islice(enumerate(instructions), start, None)
+    for place, instruction in rest:
         if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            if instruction.argval == "get" and _is_call_on_literals(instructions, place + 1):
+                yield Item(instructions[place + 1].argval)
+                return
             yield instruction.argval
-        elif instruction.opname == "LOAD_CONST" and next(rest).opname == "BINARY_SUBSCR":
+        elif instruction.opname == "LOAD_CONST" and next(rest)[1].opname == "BINARY_SUBSCR":
             yield Item(instruction.argval)
         else:
             return

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 
 from tileir.runtime import _native
-from tileir.runtime.guards import guards_of
+from tileir.runtime.guards import Watch, failed_guards, guards_of, has_other_threads
 from tileir.runtime.locks import compiling
 from tileir.runtime.variant import Variant
 
@@ -19,6 +19,7 @@ class Trace:
     variant: Variant
     roots: Sequence[object]
     guards: _native.Guards
+    watch: Watch
 
 
 class Traces:
@@ -34,13 +35,18 @@ class Traces:
                 if trace.guards.hold():
                     return trace
             valid = [trace for traces in self._by_key.values() for trace in traces if trace.guards.hold()]
+            had_other_threads, roots = has_other_threads(), find_roots()
+            watch = Watch(roots)
             tile_ir = make_tile_ir()
             # A kernel may change things as it is traced, such as a counter. Its variants must not evict each other.
             for trace in valid:
                 if not trace.guards.hold():
-                    trace.guards = guards_of(trace.roots)
+                    guards = guards_of(trace.roots)
+                    if not trace.watch.is_disturbed(had_other_threads):
+                        trace.guards = guards
             variant = self._variants.setdefault((tile_ir, target), Variant(tile_ir, target))
-            roots = find_roots()
-            trace = Trace(variant, roots, guards_of(roots))
+            trace = Trace(variant, roots, guards_of(roots), watch)
+            if watch.is_disturbed(had_other_threads):  # the guards may have a newer value than the trace read
+                return dataclasses.replace(trace, guards=failed_guards())
             self._by_key[key] = [trace, *self._by_key.get(key, ())][:_TRACES_PER_KEY]
             return trace

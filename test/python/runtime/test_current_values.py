@@ -3,7 +3,9 @@
 import collections
 import copy
 import dataclasses
+import enum
 import gc
+import threading
 import types
 import weakref
 
@@ -14,6 +16,7 @@ from numpy.testing import assert_array_equal
 import tileir as ti
 
 X = np.arange(8, dtype=np.int32)
+BASE = "class A:\n def get(self): return self.k\n"
 
 
 def script(text, **names):
@@ -56,6 +59,21 @@ def tensor(array):
         ("a = types.SimpleNamespace(k=2)", "a.k", "a.k = 3"),
         ("a = types.SimpleNamespace(k=2)", "getattr(a, 'k')", "a.k = 3"),
         ("a = types.ModuleType('settings'); a.k = 2", "a.k", "a.k = 3"),
+        ("a = 2\nclass A(Enum):\n B = 1\n def get(self): return a\nb = A.B", "b.get()", "a = 3"),
+        ("class A(Enum): B = [2]\na = A.B", "a.value[0]", "a.value[0] = 3"),
+        ("def get(): return getattr(get, 'k', 2)", "get()", "get.k = 3"),
+        ("class A: k = 2\nclass B: k = 3\na = A()", "getattr(a, 'k')", "a.__class__ = B"),
+        ("class A:\n def get(self): return 2\na = A()", "a.get()", "a.get = lambda: 3"),
+        ("class A:\n def get(self): return 2\na = A()", "a.get()", "A.get = lambda self: 3"),
+        ("class A:\n def get(self): return [self.k for _ in 'x'][0]\na = A(); a.k = 2", "a.get()", "a.k = 3"),
+        (f"{BASE}class B(A):\n def get(self): return super().get()\na = B(); a.k = 2", "a.get()", "a.k = 3"),
+        (f"{BASE}class B(A):\n f = ti.function(lambda self: self.get())\na = B(); a.k = 2", "a.f()", "a.k = 3"),
+        ("a = {'k': 2}; b = a.values()", "max(b)", "a['k'] = 3"),
+        ("a = [2] * 999", "a[500]", "a.insert(500, 3)"),
+        ("a = np.array([(2,)], 'i4,'); b = a[0]", "int(b[0])", "a[0] = (3,)"),
+        ("a = tensor(np.array(2))", "a.item()", "a.data += 1"),
+        ("a = [tensor(np.array(False))]", "3 if a[0] else 2", "a[0].fill_(True)"),
+        ("a = [tensor(np.zeros(2))]", "len(a[0])", "a[0].data = tensor(np.zeros(3))"),
         ("class A: k = 2", "A.k", "A.k = 3"),
         ("class A: k = 2\na = A()", "a.k", "a.k = 3"),
         ("class A:\n k = 2\n def get(self): return self.k\na = A()", "a.get()", "A.k = 3"),
@@ -63,7 +81,9 @@ def tensor(array):
     ],
 )
 def test_a_kernel_sees_a_change(device, before, read, change):
-    scope = script(f"{before}\n@ti.kernel\ndef store(out: ti.ViewMut): out.write((0,), {read})", tensor=tensor)
+    scope = script(
+        f"{before}\n@ti.kernel\ndef store(out: ti.ViewMut): out.write((0,), {read})", tensor=tensor, Enum=enum.Enum
+    )
     out = np.zeros(1, np.int32)
     for step, expected in (("", 2), ("", 2), (change, 3), ("", 3)):
         exec(step, scope)
@@ -90,7 +110,9 @@ def test_warm_launches_see_a_closure_and_stay_native(monkeypatch):
     assert len(bound) == 4
 
 
-def test_what_tracing_changes_costs_no_trace():
+@pytest.mark.parametrize("threads", [1, 2])
+def test_what_tracing_changes_costs_no_trace(monkeypatch, threads):
+    monkeypatch.setattr(threading, "active_count", lambda: threads)
     count = 0
 
     @ti.kernel
@@ -164,3 +186,83 @@ def test_guards_do_not_keep_a_kernels_owner_alive():
     del model
     gc.collect()
     assert alive() is None
+
+
+def test_what_a_kernel_does_not_read_costs_no_trace():
+    nn, traces, out = pytest.importorskip("torch").nn, [], np.zeros(1, np.int32)
+
+    class Model(nn.Module):
+        eps = property(lambda self: self.layers[0].eps)
+
+        def scale(self):
+            return self.eps * self.layers[1].weight.size(0)
+
+    model, settings, table = Model(), {"k": 10}, np.full(1000, 100)
+    model.layers = nn.Sequential(nn.LayerNorm(2, eps=2), nn.Linear(1, 3))
+
+    @ti.kernel
+    def store(out: ti.ViewMut):
+        traces.append(None)
+        out.write((0,), model.scale() + settings.get("k", 0) + int(table[3]))
+
+    for step in range(3):
+        model.step = settings["step"] = table[4] = step
+        nn.init.constant_(model.layers[1].weight, step)
+        store[1](out)
+    assert (out[0], len(traces)) == (116, 1)
+    model.layers[0] = nn.LayerNorm(2, eps=3)
+    store[1](out)
+    assert out[0] == 119
+
+
+def test_a_constant_is_also_its_other_attributes():
+    @dataclasses.dataclass
+    class Config:
+        half: dataclasses.InitVar[int]
+
+        def __post_init__(self, half):
+            self.k = 2 * half
+
+    class Table(dict):
+        pass
+
+    @ti.kernel
+    def store(out: ti.ViewMut, *, config):
+        out.write((0,), config.k)
+
+    out = np.zeros(1, np.int32)
+    for half in (1, 2):
+        store[1](out, config=Config(half))
+        assert out[0] == 2 * half
+    for config in (Table(), lambda: None):
+        for config.k in (2, 4):
+            store[1](out, config=config)
+            assert out[0] == config.k
+
+
+@pytest.mark.parametrize(("read", "change"), [("a", "a = 3"), ("b.k", "b.k = 3"), ("c[0]", "c[0] = 3")])
+def test_another_thread_changes_a_global_during_a_trace(read, change):
+    text = f"""
+a, b, c = 2, types.SimpleNamespace(k=2), [2]
+@ti.kernel
+def store(out: ti.ViewMut, *, pauses):
+    out.write((0,), {read})
+    pauses and pause()
+"""
+    barrier = threading.Barrier(2)
+    waits = (barrier.wait() for _ in range(2))
+    # The guards cannot see into an iterator, so the pause itself is no change to them.
+    scope = script(text, pause=lambda: list(waits))
+
+    def rebind():
+        barrier.wait()
+        exec(change, scope)
+        barrier.wait()
+
+    (thread := threading.Thread(target=rebind, daemon=True)).start()
+    out, found = np.zeros(1, np.int32), []
+    for pauses in (False, True, False, True):
+        scope["store"][1](out, pauses=pauses)
+        found.append(out[0])
+    thread.join()
+    assert found == [2, 2, 3, 3]

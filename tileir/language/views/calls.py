@@ -97,9 +97,11 @@ class Mapped(Elementwise):
     def _traced_type(self) -> _KnownType:
         if not tracing.is_tracing():
             from tileir.language.kernels import evaluate
-            from tileir.runtime.guards import guards_of
+            from tileir.runtime.guards import Watch, failed_guards, guards_of, has_other_threads
 
-            return _KnownType(evaluate(self, lambda view: view.dtype), guards_of([self]).hold)
+            had_other_threads, watch = has_other_threads(), Watch([self])
+            dtype, guards = evaluate(self, lambda view: view.dtype), guards_of([self])
+            return _KnownType(dtype, (failed_guards() if watch.is_disturbed(had_other_threads) else guards).hold)
         trace = tracing.current()
         functions = len(trace.functions)
         (dtype,) = self._outline(self.source.dtype, lambda dtype: dtype).results
