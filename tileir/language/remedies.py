@@ -74,7 +74,7 @@ def for_integer() -> str:
             return f"A list of tiles takes a run-time index once ti.stack has made it a tile. {_INTEGER}"
         case None:
             return _no_source() or f"{_INTEGER} {_RANGE}"
-    return _INTEGER
+    return f"{_INTEGER} {_no_source() or ''}".rstrip()
 
 
 def for_float() -> str:

@@ -289,6 +289,13 @@ def test_an_edit_after_loading_is_refused(tmp_path, old, new):
         load_and_edit(tmp_path / "edited.py", old, new).compile(np.zeros(2, np.int64), 4)
 
 
+@pytest.mark.parametrize("lines", range(1, 6))
+def test_an_edit_that_moves_the_kernel_is_named(tmp_path, lines):
+    kernel = load_and_edit(tmp_path / "edited.py", "import", "first = 1_000_000_000_000\n" * lines + "import")
+    with pytest.raises(ti.CompileError, match="no longer holds the code that was loaded"):
+        kernel.compile(np.zeros(2, np.int64), 4)
+
+
 def test_a_new_comment_is_no_edit(device, tmp_path):
     out = np.zeros(2, np.int64)
     device.run(load_and_edit(tmp_path / "edited.py", "total = 0", "total  = 0  # so far")[1], out, 4)
