@@ -128,6 +128,22 @@ def _fields(kind: Any) -> tuple[tuple[str, ...], frozenset[str]]:
     return tuple(field.name for field in fields), frozenset(run_time)
 
 
+def _may_have_extras(kind: type) -> bool:
+    """Those of tileir's own dataclasses are caches."""
+    return bool(kind.__dictoffset__) and not kind.__module__.startswith("tileir.")
+
+
+def _extras(value: Any, fields: tuple[str, ...]) -> tuple[str, ...]:
+    """The plain data that a user's dataclass holds beside its fields, as set by `__post_init__`. It is compiled in."""
+    return tuple(
+        name
+        for name, extra in (vars(value) if _may_have_extras(type(value)) else {}).items()
+        if name not in fields
+        and isinstance(extra, (int, float, str, tuple, list, dict, np.generic, types.FunctionType, types.NoneType))
+        and not isinstance(getattr(type(value), name, None), functools.cached_property)
+    )
+
+
 def _static_attributes(kind: type) -> frozenset[str]:
     """Those of a layout that is no dataclass."""
     hints = {name: hint for base in kind.__mro__ for name, hint in vars(base).get("__annotations__", {}).items()}
@@ -204,7 +220,8 @@ class _Flattener:
                 self.node(part, written=written) for part in (value.func, value.args, value.keywords)
             )
         if dataclasses.is_dataclass(kind) and not kind.__module__.startswith("tileir.dtypes"):
-            return self._record(value, *_fields(kind), written)
+            fields, run_time_fields = _fields(kind)
+            return self._record(value, fields + _extras(value, fields), run_time_fields, written)
         if isinstance(value, Layout):
             return self._record(value, tuple(vars(value)), vars(value).keys() - _static_attributes(kind), False)
         if isinstance(value, View):

@@ -33,6 +33,8 @@ class Form(enum.IntEnum):
     """A leaf in a run-time field, and elsewhere known by its identity."""
     BYTES = 7
     """The detail is a function that gives the value as bytes, or `None`."""
+    ONLY_FIELDS = 8
+    """As `FIELDS`, but only Python reads an instance that has other attributes too."""
 
 
 class TypeForm(NamedTuple):
@@ -73,7 +75,8 @@ def _form_in_a_view(kind: Any) -> TypeForm:
         return TypeForm(Form.IDENTITY)
     if dataclasses.is_dataclass(kind):
         names, run_time = arguments._fields(cast(Any, kind))
-        return TypeForm(Form.FIELDS, tuple((name, name in run_time) for name in names))
+        form = Form.ONLY_FIELDS if arguments._may_have_extras(cast(Any, kind)) else Form.FIELDS
+        return TypeForm(form, tuple((name, name in run_time) for name in names))
     if issubclass(kind, arguments.Layout):
         return TypeForm(Form.ATTRIBUTES, arguments._static_attributes(kind))
     if issubclass(kind, arguments.View):

@@ -160,6 +160,25 @@ class Rotated(ti.Layout):
         assert_array_equal(ti.ops.copy(ti.view(X).with_layout(scope["Rotated"]())), np.roll(X, -scope["shift"]))
 
 
+@pytest.mark.parametrize("make", [np.copy, tensor])
+def test_a_dataclass_in_a_view_keeps_its_other_attributes(make):
+    @dataclasses.dataclass
+    class Rotated(ti.Layout):
+        size: int
+        shift = 0
+
+        def shape(self):
+            return (self.size,)
+
+        def to_source(self, i):
+            return ((i + self.shift) % self.size,)
+
+    layout, x = Rotated(8), make(X)
+    assert_array_equal(ti.ops.copy(ti.view(x).with_layout(layout)), X)
+    for layout.shift in (1, 1, 2):
+        assert_array_equal(ti.ops.copy(ti.view(x).with_layout(layout)), np.roll(X, -layout.shift))
+
+
 @pytest.mark.parametrize("factor", ["helper()", "int(table[0])"])
 def test_a_function_constant(device, factor):
     @ti.kernel

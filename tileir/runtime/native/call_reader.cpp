@@ -13,7 +13,7 @@ constexpr size_t kMaxKnown = 1024;
 constexpr int kTmaAlign = 16;
 
 // `tileir.runtime.forms.Form`.
-enum Form { kUnknown, kHostArray, kFields, kAttributes, kItems, kIdentity, kArray, kBytes };
+enum Form { kUnknown, kHostArray, kFields, kAttributes, kItems, kIdentity, kArray, kBytes, kOnlyFields };
 
 nb::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
 
@@ -199,6 +199,9 @@ bool CallReader::read_by_form(nb::handle value, bool run_time) {
   switch (type.form()) {
     case kHostArray: return read_held_array(nb::getattr(value, kArrayName));
     case kItems: return read_items(nb::tuple(value), run_time);
+    case kOnlyFields:
+      if (nb::len(nb::getattr(value, kDict)) != nb::len(type.detail())) return false;
+      [[fallthrough]];
     case kFields:
       for (nb::handle field : nb::borrow<nb::tuple>(type.detail()))
         if (!read_attribute(value, item(field, 0), item(field, 1).ptr() == Py_True)) return false;
