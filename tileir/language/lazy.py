@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["arith", "builders", "dialect", "func", "functions", "ir", "structure"]
+__all__ = ["arith", "builders", "dialect", "func", "functions", "ir", "layout_runs", "structure"]
 
 
 class _LazyModule:
@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from mlir.dialects import arith, func
 
     from tileir import dialect
-    from tileir.dialect import builders, functions, structure
+    from tileir.dialect import builders, functions, layout_runs, structure
 else:
     ir, arith, func = map(_LazyModule, ("mlir.ir", "mlir.dialects.arith", "mlir.dialects.func"))
     dialect, functions = map(_LazyModule, ("tileir.dialect", "tileir.dialect.functions"))
     builders, structure = map(_LazyModule, ("tileir.dialect.builders", "tileir.dialect.structure"))
+    layout_runs = _LazyModule("tileir.dialect.layout_runs")

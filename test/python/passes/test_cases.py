@@ -400,8 +400,12 @@ def test_fill_that_the_element_cannot_hold_is_refused(device):
         read_tile(device, read_plainly, np.zeros((4, 4), ml_dtypes.float8_e4m3fn), (0, 0), (8, 8), fill=-ti.inf)
 
 
-@pytest.mark.parametrize(("skew", "path"), [(0, "tma"), (4, "async"), (2, "scalar")])
-def test_pipelined_loop_of_few_trips(device, skew, path):
+@pytest.mark.parametrize(
+    ("skew", "a_path", "b_path"), [(0, "tma", "tma"), (4, "async", "async"), (2, "async", "scalar")]
+)
+def test_pipelined_loop_of_few_trips(device, skew, a_path, b_path):
+    """Of unaligned operands, the larger is fetched raw. The smaller is not worth a stage of its own."""
+
     @ti.kernel
     def product(a: ti.View, b: ti.View, c: ti.ViewMut, trips):
         acc = ti.zeros((64, 32), ti.f32)
@@ -416,4 +420,4 @@ def test_pipelined_loop_of_few_trips(device, skew, path):
         c = np.full((64, 32), np.nan, np.float32)
         device.run(kernel[1], a, b, c, trips)
         assert_array_equal(c, a[:, : trips * 16].astype(np.float32) @ b[: trips * 16])
-    assert took(paths(kernel, a, b, c, 1)[:2], path, path)
+    assert took(paths(kernel, a, b, c, 1)[:2], a_path, b_path)

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from tileir import dtypes
-from tileir.dialect.layout_runs import Runs, runs_along
 from tileir.errors import CompileError
 from tileir.language import tracing
-from tileir.language.lazy import dialect, ir
+from tileir.language.lazy import dialect, ir, layout_runs
 from tileir.language.outlining import outline
 from tileir.language.tile import Index, Tile, as_tuple, as_value, convert, describe
 from tileir.language.tracing import build, refusal
@@ -68,12 +67,12 @@ class Relayout(Layer):
         accepted = as_value(self.layout.is_in_bounds(*coordinates), f"the result of {self._what}.is_in_bounds")
         return [*(convert(index, dtypes.i64) for index in indices), convert(accepted, dtypes.bool)]
 
-    def runs_along(self, axis: int) -> Runs | None:
+    def runs_along(self, axis: int) -> layout_runs.Runs | None:
         """Where neighbours along `axis` go. `to_source` can be traced, and so looked into, only in a kernel."""
         if not tracing.is_tracing():
             return None
         symbol = outline("with_layout", [dtypes.i64] * self.ndim, self._locate).symbol
-        return runs_along(next(f for f in tracing.current().functions if f.sym_name.value == symbol), axis)
+        return layout_runs.runs_along(next(f for f in tracing.current().functions if f.sym_name.value == symbol), axis)
 
     def _emit_over(self, result: ir.Type, source: ir.Value) -> ir.Value:
         function = outline("with_layout", [dtypes.i64] * self.ndim, self._locate)

@@ -94,8 +94,8 @@ def _stage_other_loads(kernel: func.FuncOp) -> None:
     if not loops:
         return
     indices, fills = Indices(kernel), ops_of(kernel, FillOp)
-    produced = Slice(fill for fill in fills if fill.barrier is None and can_run_ahead(fill, indices)).ops
-    loads = [op for op in ops_of(kernel, LoadOp) if op not in produced and not loops.isdisjoint(ancestors(op))]
+    copied = Slice(fill for fill in fills if fill.barrier is not None or can_run_ahead(fill, indices)).ops
+    loads = [op for op in ops_of(kernel, LoadOp) if op not in copied and not loops.isdisjoint(ancestors(op))]
     stages = functions.options_of(kernel).stages or 2
     looped = sum(layout_of_buffer(fill.buffer).size for fill in fills if in_loop(fill))
     room = arena.spare_bytes(kernel) - (stages - 1) * looped - STAGING_BYTES
