@@ -2,11 +2,14 @@
 
 import collections
 import contextvars
+import ctypes
 import enum
+import functools
 import importlib.util
 import itertools
 import linecache
 import logging
+import queue
 import random
 import subprocess
 import sys
@@ -138,6 +141,19 @@ def behind_a_weak_reference():
     return in_an_attribute_of(weakref.ref(in_a_module))
 
 
+def behind_a_weak_proxy():
+    proxy = weakref.proxy(in_a_default)
+    return in_an_attribute_of(lambda: proxy)
+
+
+def in_a_cache():
+    return in_an_attribute_of(functools.cache(lambda: types.SimpleNamespace()))
+
+
+def in_a_bounded_cache():
+    return in_an_attribute_of(functools.lru_cache(lambda: types.SimpleNamespace()))
+
+
 def behind_a_mapping_proxy():
     proxy = types.MappingProxyType({"key": types.SimpleNamespace()})
     return in_an_attribute_of(lambda: proxy["key"])
@@ -181,7 +197,7 @@ def counts(out: ti.ViewMut, n: int, *, make):
     [
         in_slots, in_private_slots, in_a_deque, in_a_class, over_a_class_attribute, in_a_global, in_a_global_list,
         in_a_module, in_a_default, far_down, in_a_thread_local, in_an_enum, behind_a_weak_reference,
-        behind_a_mapping_proxy, through_globals,
+        behind_a_weak_proxy, in_a_cache, in_a_bounded_cache, behind_a_mapping_proxy, through_globals,
     ],
 )  # fmt: skip
 def test_state_is_carried(device, make):
@@ -212,7 +228,10 @@ def second_lap():
         (naturals, next),
         (lambda: itertools.tee(range(9))[0], next),
         (lambda: contextvars.ContextVar("count"), lambda count: count.set(1)),
-        (collections.deque, lambda queue: queue.append(1)),
+        (lambda: itertools.islice(itertools.repeat(1), 5), next),
+        (queue.SimpleQueue, lambda waiting: waiting.put(1)),
+        (ctypes.c_int, lambda count: setattr(count, "value", count.value + 1)),
+        (collections.deque, lambda waiting: waiting.append(1)),
         (lambda: np.zeros(2), lambda table: table.fill(1)),
         (lambda: bytearray(2), lambda data: data.append(1)),
         (lambda: random.Random(0), random.Random.random),
@@ -234,6 +253,21 @@ def test_other_state_is_refused(make, change, in_a_loop):
     with pytest.raises(ti.CompileError, match=r"`thing.*the run-time (loop|branch)") as refusal:
         changes.compile(3)
     assert refusal.value.where.file == __file__
+
+
+@pytest.mark.parametrize("size", [None, 8])
+def test_a_cache_may_fill_under_a_loop(device, size):
+    square = functools.lru_cache(size)(lambda x: x * x)
+
+    @ti.kernel
+    def sums(out: ti.ViewMut, n: int):
+        total = square(2)
+        for _ in range(n):
+            total += square(3)
+        out.write((0,), total)
+
+    device.run(sums[1], out := np.zeros(1, np.int64), 5)
+    assert out[0] == 49
 
 
 def test_an_iterator_may_steer_an_unrolled_loop_around_a_branch(device):

@@ -5,10 +5,13 @@ from __future__ import annotations
 import array
 import contextlib
 import contextvars
+import ctypes
 import gc
 import io
 import itertools
+import mmap
 import operator
+import queue
 import random
 import sys
 import types
@@ -20,6 +23,7 @@ from typing import Any
 import numpy as np
 
 _TEE: Any = type(itertools.tee(())[0])
+_C_DATA = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure, ctypes.Union, mmap.mmap)
 
 
 def is_native_iterator(value: object) -> bool:
@@ -46,6 +50,9 @@ def _position(iterator: Iterator[Any]) -> object:
     elif isinstance(iterator, _TEE):
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(TypeError):
             place = iterator.__reduce__()[2][1]
+    elif isinstance(iterator, itertools.islice):
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(TypeError):
+            place = iterator.__reduce__()[2:]
     return place, list(map(id, parts_of(iterator)))
 
 
@@ -55,6 +62,11 @@ def state_of(value: Any) -> object:
         return _position(value)
     if isinstance(value, (np.ndarray, bytearray, array.array, memoryview)):
         return zlib.crc32(np.asarray(value).tobytes())
+    if isinstance(value, _C_DATA) and not getattr(value, "closed", False):
+        return zlib.crc32(value)
+    if isinstance(value, queue.SimpleQueue):
+        held = gc.get_referents(value)
+        return value.qsize(), [list(map(id, part)) if isinstance(part, list) else id(part) for part in held]
     if isinstance(value, contextvars.ContextVar):
         return id(value.get(None))
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dis
 import enum
 import functools
@@ -63,6 +64,18 @@ def _is_tileirs(module: object) -> bool:
     return path[0] == "tileir" and path[1:2] != ["ops"]
 
 
+def _cached_results(function: Any) -> list[Any]:
+    """A bounded cache refers to its results, and an unbounded one to a dict of them. Either may gain more."""
+    parts = [part for part in gc.get_referents(function) if part is not vars(function)]
+    if function.cache_info().maxsize is None:
+        return [result for part in parts if isinstance(part, dict) for result in part.values()]
+    return [part for part in parts if not (isinstance(part, dict) and any(map(_is_cache_link, part.values())))]
+
+
+def _is_cache_link(value: object) -> bool:
+    return type(value).__name__ == "_lru_list_elem"
+
+
 class State:
     """Every slot that some closures can reach, and the value that each has now."""
 
@@ -111,6 +124,10 @@ class State:
 
     def _explore(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
         """`mentioned` has the attributes that the nearest function names, which are all that count of a module."""
+        if type(value) in weakref.ProxyTypes:
+            with contextlib.suppress(ReferenceError):
+                self._reach(name, [value.__repr__.__self__], mentioned)  # a proxy hands out its referent's methods
+            return
         if isinstance(value, types.ModuleType):
             namespace = vars(value)
             if not _is_tileirs(namespace.get("__name__")):
@@ -142,6 +159,10 @@ class State:
             self._reach(f"{name}()", [value()], mentioned)
         elif isinstance(value, types.MappingProxyType):
             self._reach(name, gc.get_referents(value), mentioned)
+        elif isinstance(value, functools._lru_cache_wrapper):
+            self._reach(name, [value.__wrapped__], mentioned)
+            if self._is_users(getattr(value.__wrapped__, "__globals__", {"__name__": "builtins"})):
+                self._reach(f"{name}()", _cached_results(value), mentioned)
         elif not _is_tileirs(type(value).__module__):
             self._explore_contents(name, value, mentioned)
             self._explore_attributes(name, value, mentioned)
