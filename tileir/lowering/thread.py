@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from mlir import ir
@@ -17,6 +18,7 @@ from tileir.analysis.indices import Indices, Parameter, at, is_index, source_coo
 from tileir.dialect import functions
 from tileir.dialect.declaration import error
 from tileir.dialect.structure import is_elementwise
+from tileir.dialect.thread_ops import PinOp
 from tileir.dialect.tile_ops import DivisionOp, IotaOp, RearrangeOp
 from tileir.dialect.types import Shape, element_of, is_tile, layout_of
 from tileir.errors import TileError
@@ -202,10 +204,24 @@ class Thread:
     @contextmanager
     def region(self, block: ir.Block) -> Iterator[None]:
         """Fill a nested block. What is computed in it is forgotten at its end."""
-        self.code.made = self.code.made.new_child()
+        role, made = self.role, self.code.made
+        self.code.made = made.new_child()
         with ir.InsertionPoint(block):
             yield
-        self.code.made = self.code.made.parents
+        self.role, self.code.made = role, made
+
+    def pinned(self, value: ir.Value) -> ir.Value:
+        """A copy of an integer that LLVM can neither move nor see through."""
+        words = value.type.width // 32
+        memory = self.private_memory(words)
+        llvm.store(value, memory, alignment=4)
+        PinOp(memory, words, integer=True)
+        return llvm.load(value.type, memory, alignment=4)
+
+    def renumber(self) -> None:
+        """For the rest of the block, work out everything anew from a pinned copy of the thread's number."""
+        number = self.pinned(self.role.thread.value)
+        self.role, self.code.made = replace(self.role, thread=Int(number)), ChainMap()
 
     @contextmanager
     def only_if(self, condition: ir.Value | None) -> Iterator[None]:

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from mlir import ir
-from mlir.dialects import arith, gpu, llvm, nvvm, scf
+from mlir.dialects import arith, gpu, nvvm, scf
 
 from tileir import targets
 from tileir.algebra.expr import Expr
 from tileir.dialect import functions
 from tileir.dialect.access_ops import ArriveOp
-from tileir.dialect.folded_ops import SyncOp, TmaStoreOp
-from tileir.dialect.pipe_ops import HardwareIdOp, IsProducerOp, TileIdOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, SyncOp, TmaStoreOp
+from tileir.dialect.pipe_ops import HardwareIdOp, IsProducerOp, StageOp, TileIdOp
 from tileir.dialect.structure import ops_of, splits_roles, terminator
-from tileir.dialect.thread_ops import PinOp
 from tileir.dialect.tile_ops import AssumeOp, ConcatenateOp, ExtractOp, PrintOp
 from tileir.dialect.types import is_tile, shape_of
 from tileir.lowering.index_code import fits
@@ -60,6 +59,13 @@ def _run(thread: Thread, block: ir.Block) -> list[ir.Value]:
     return _flatten(thread, terminator(block).operands, terminator(block))
 
 
+def _shifts_rows(loop: scf.ForOp) -> bool:
+    """Whether it is the producer's loop over tiles with unaligned rows, or the loop that reads their stages."""
+    if splits_roles(loop.parent.opview) and any(copy.shifted for copy in ops_of(loop, AsyncCopyOp)):
+        return True
+    return any(isinstance(op, LoadOp) and op.shifted and isinstance(op.array.owner, StageOp) for op in loop.body)
+
+
 @rule(scf.ForOp)
 def _for(thread: Thread, op: scf.ForOp) -> None:
     width = op.induction_variable.type.width
@@ -72,6 +78,8 @@ def _for(thread: Thread, op: scf.ForOp) -> None:
     if "unsignedCmp" in op.attributes:
         loop.attributes["unsignedCmp"] = op.attributes["unsignedCmp"]
     with thread.region(loop.body):
+        if _shifts_rows(op):
+            thread.renumber()  # unaligned rows take many addresses, which would spill if LLVM lifted them out
         thread.values[op.induction_variable] = resize(loop.induction_variable, width, signed=True)
         _bind(thread, op.inner_iter_args, loop.inner_iter_args, op)
         scf.YieldOp(_run(thread, op.body))
@@ -205,12 +213,7 @@ def _hardware_id(thread: Thread, op: HardwareIdOp) -> None:
 @rule(TileIdOp)
 def _tile_id(thread: Thread, op: TileIdOp) -> None:
     value = thread.scalar(op.value)
-    if op.pinned:
-        cell = thread.private_memory(2)
-        llvm.store(value, cell, alignment=4)
-        PinOp(cell, 2, integer=True)
-        value = llvm.load(value.type, cell, alignment=4)
-    thread.values[op.result] = value
+    thread.values[op.result] = thread.pinned(value) if op.pinned else value
 
 
 @rule(AssumeOp)

@@ -30,8 +30,8 @@ from tileir.passes.memory import epilogue, unaligned_rows
 from tileir.passes.memory.accesses import choose_vector, load_shared, store_shared, try_async
 from tileir.passes.memory.lookups import Elements
 from tileir.passes.pieces import Piece
+from tileir.passes.schedule.plan_resources import COPYING_REGISTERS
 
-_COPYING_REGISTERS = 104
 _LOADS_IN_FLIGHT, _ELEMENTS_IN_FLIGHT = 16, 64
 
 
@@ -55,7 +55,7 @@ class ExpandCopies(Pass, name="tile-expand-copies"):
             )
         schedule = functions.schedule_of(kernel)
         if schedule.blocks_per_sm == 1 and any(isinstance(fill.buffer.owner, StageOp) for fill in by_threads):
-            functions.update_schedule(kernel, producer_registers=_COPYING_REGISTERS)
+            functions.update_schedule(kernel, producer_registers=COPYING_REGISTERS)
         for store in stores:
             with before(store):
                 _expand_store(store, indices)

@@ -22,6 +22,7 @@ from tileir.passes.products.prefetch import loads_behind, prefetch, prefetched_b
 from tileir.passes.schedule.pipeline_loops import can_run_ahead
 
 _LEAST_STAGES = 2
+_WAITING_BYTES_A_THREAD = 160
 _LEAST_BYTES = 2048  # a producer's threads load a smaller tile in one go
 _MOST_BYTES_A_THREAD = 256  # an operand passes through registers whole, where a producer takes it in pieces
 
@@ -49,12 +50,24 @@ class StageRaw(Pass, name="tile-stage-raw"):
         is_large = any(layout_of_buffer(fill.buffer).size > threads * _MOST_BYTES_A_THREAD for fill in raw)
         if not raw or is_large or added > arena.spare_bytes(kernel):
             return
+        _finish_in_turn(raw, threads)
         for load in raw.values():
             if _is_unaligned(load, indices):
                 unaligned_rows.read_through_buffer(load, indices)
             else:
                 prefetch(load, indices, may_widen=False, may_guard=True)
         erase_dead_ops(kernel)
+
+
+def _finish_in_turn(raw: dict[FillOp, LoadOp], threads: int) -> None:
+    """Operands wait in registers for the last dot to free their buffers. If both do not fit, the smaller follows."""
+    sizes = {fill: layout_of_buffer(fill.buffer).size for fill in raw}
+    if len(raw) != 2 or sum(sizes.values()) <= threads * _WAITING_BYTES_A_THREAD:
+        return
+    small, large = sorted(raw, key=sizes.__getitem__)
+    if small.value == raw[small].result and set(users(small.buffer)) - {small} & set(users(large.buffer)):
+        raw[small].move_after(large)
+        small.move_after(raw[small])
 
 
 def _raw_load(fill: FillOp, indices: Indices) -> LoadOp | None:

@@ -32,7 +32,7 @@ _EXCHANGE_BYTES = 512  # for reductions and changes of layout, whose buffers com
 _WIDE_ENOUGH = 128  # columns of one wgmma. A narrower one waits for its first operand
 _F64_FRAGMENT_REGISTERS = 48  # operands that are loaded ahead of their mma.sync
 _TMA_REGISTERS, _LEAST_TMA_REGISTERS = 40, 24
-_COPYING_REGISTERS, _LEAST_COPYING_REGISTERS = 104, 56
+COPYING_REGISTERS, _LEAST_COPYING_REGISTERS = 104, 56
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class PlanResources(Pass, name="tile-plan-resources"):
         registers = peak_registers(roles, schedule.warps) + SCALAR_REGISTERS
         if any(dtype_of(op.result_type) == dtypes.f64 for op in ops_of(roles, WarpMmaOp)):
             registers += _F64_FRAGMENT_REGISTERS
-        chosen = replace(schedule, producer_registers=_COPYING_REGISTERS if copies else _TMA_REGISTERS)
+        chosen = replace(schedule, producer_registers=COPYING_REGISTERS if copies else _TMA_REGISTERS)
         # A block that only multiplies, and persists, gains more from deferred stores than from a neighbour.
         is_better_alone = only_multiplies(kernel) and workload_of(Indices(kernel)) != Workload.RAGGED
         if not (is_better_alone or functions.hand_schedule_of(kernel)):
