@@ -74,6 +74,9 @@ class WarmLaunches:
     def launch(
         self, grid: object, args: tuple, constants: dict[str, object], /, known: Reading | None = None
     ) -> bool: ...
+    def or_else(self, cold: Callable[[object, tuple, dict[str, object]], None], /) -> Callable[..., None]:
+        """A function of `(grid, *args, **constants)` that calls `cold` for what `launch` declines."""
+
     def remember(
         self,
         args: tuple,

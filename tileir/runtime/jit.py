@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence
+from types import MethodType
 from typing import Any, NamedTuple, NoReturn, Self
 
 from tileir.errors import CompileError, LaunchError
@@ -54,6 +55,7 @@ class Kernel:
         self._passes = passes
         self._warm = _native.WarmLaunches(DeviceArray, stream, is_checking)
         self._launch_warm = self._warm.launch  # torch.compile loses the receiver of a native method that it looks up
+        self._launch_on_grid = self._warm.or_else(self._launch)
         self._launchers: dict[Hashable, _Loaded] = {}
         # These two are shared by all the kernels that `options` derives from one another.
         self._traces: Traces = base._traces if base else Traces()
@@ -69,11 +71,9 @@ class Kernel:
         raise LaunchError(f"{self._program.name} needs a grid. Launch it as kernel[grid](...).")
 
     def __getitem__(self, grid: int | tuple[int, ...]) -> Callable[..., None]:
-        def launch(*args: object, **constants: object) -> None:
-            if not self._launch_warm(grid, args, constants):
-                self._launch(grid, args, constants)
-
-        return launch
+        if grid is None:  # the one value that no method binds to
+            _native.read_grid(grid)
+        return MethodType(self._launch_on_grid, grid)  # the cheapest partial application
 
     __iter__ = None  # or `__getitem__` would make an endless sequence of it
 

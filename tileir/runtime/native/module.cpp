@@ -110,6 +110,36 @@ void raise_as_tile_error(const std::exception_ptr& thrown, void*) {
   }
 }
 
+// `function(grid, *args, **constants)`, whose `self` is a `WarmLaunches` and what to call when that declines. It is
+// written against Python's own API, since a Python closure and nanobind's dispatch would be a tenth of a launch.
+PyObject* launch_warm_or_cold(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* names) {
+  try {
+    if (count < 1) throw nb::type_error("a launch needs a grid");
+    const nb::tuple args = nb::steal<nb::tuple>(PyTuple_New(count - 1));
+    if (!args.is_valid()) throw nb::python_error();
+    for (Py_ssize_t i = 1; i < count; ++i) PyTuple_SET_ITEM(args.ptr(), i - 1, Py_NewRef(values[i]));
+    nb::dict constants;
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); ++i)
+      constants[nb::handle(PyTuple_GET_ITEM(names, i))] = nb::handle(values[count + i]);
+    if (nb::inst_ptr<WarmLaunches>(PyTuple_GET_ITEM(self, 0))->launch(values[0], args, constants, nullptr))
+      Py_RETURN_NONE;
+    return PyObject_CallFunctionObjArgs(PyTuple_GET_ITEM(self, 1), values[0], args.ptr(), constants.ptr(), nullptr);
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Failure&) {
+    raise_as_tile_error(std::current_exception(), nullptr);
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+nb::object warm_or(nb::handle_t<WarmLaunches> warm, nb::callable cold) {
+  static PyMethodDef definition{"launch", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(launch_warm_or_cold)),
+                                METH_FASTCALL | METH_KEYWORDS, nullptr};
+  return nb::steal(PyCFunction_New(&definition, nb::make_tuple(warm, cold).ptr()));
+}
+
 void bind_arguments(nb::module_& module) {
   nb::class_<Facts>(module, "Facts")
       .def_ro("align", &Facts::align)
@@ -178,6 +208,7 @@ void bind_launchers(nb::module_& module) {
       .def(nb::init<nb::object, std::optional<uintptr_t>, nb::callable>(), nb::arg(), nb::arg().none(), nb::arg())
       .def("launch", &WarmLaunches::launch, nb::arg().none(), nb::arg(), nb::arg(),
            nb::arg("known").none() = nb::none())
+      .def("or_else", warm_or)
       .def("remember", &WarmLaunches::remember, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def_static("is_plain_constant", &WarmLaunches::is_plain_constant, nb::arg().none());
 }

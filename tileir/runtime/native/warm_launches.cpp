@@ -1,5 +1,7 @@
 #include "warm_launches.h"
 
+#include <algorithm>
+
 #include "failure.h"
 
 namespace tileir {
@@ -30,14 +32,15 @@ class Call final : public CallReader {
   // Tells autograd of the writes. Every torch that has DLPack's exchange API takes a tuple here, and skips inference
   // tensors.
   void bump_versions(const std::vector<bool>& is_written) const {
-    nb::list written;
-    for (const auto& [leaf, tensor] : tensors_)
-      if (is_written[leaf]) written.append(tensor);
-    if (!written.size()) return;
+    const auto count = std::ranges::count_if(tensors_, [&](const auto& found) { return is_written[found.first]; });
+    if (!count) return;
+    const nb::object tensors = nb::steal(PyTuple_New(count));
+    if (!tensors.is_valid()) throw nb::python_error();
+    for (Py_ssize_t place = 0; const auto& [leaf, tensor] : tensors_)
+      if (is_written[leaf]) PyTuple_SET_ITEM(tensors.ptr(), place++, tensor.inc_ref().ptr());
     static PyObject* increment_version = nullptr;  // a static's own lock must not be held across an import
     if (!increment_version)
       increment_version = nb::getattr(nb::module_::import_("torch").attr("_C"), "_increment_version").release().ptr();
-    const nb::tuple tensors(written);
     if (!nb::steal(PyObject_CallOneArg(increment_version, tensors.ptr())).is_valid()) throw nb::python_error();
   }
 
