@@ -7,10 +7,8 @@ import enum
 from mlir import ir
 from mlir.dialects import func, scf
 
-from tileir import targets
 from tileir.algebra.expr import Expr, Var
 from tileir.analysis.indices import Indices, Parameter
-from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp
 from tileir.dialect.pipe_ops import ReceiveOp
 from tileir.dialect.structure import LOOPS, Slice, ancestors, ops_of, splits_roles
@@ -48,9 +46,9 @@ def workload_of(indices: Indices) -> Workload:
 
 
 def only_multiplies(kernel: func.FuncOp) -> bool:
-    """Whether several warpgroups run loops of wgmmas with no arithmetic between them, which keeps tensor cores busy."""
-    dots, warps = ops_of(kernel, MmaOp), functions.schedule_of(kernel).warps
-    if warps <= targets.WARPGROUP_WARPS or not dots or any(is_tile(dot.a.type) for dot in dots):
+    """Whether the block runs loops of wgmmas with no arithmetic between them."""
+    dots = ops_of(kernel, MmaOp)
+    if not dots or any(is_tile(dot.a.type) for dot in dots):
         return False
     loops = {next((outer for outer in ancestors(dot) if isinstance(outer, LOOPS)), None) for dot in dots}
     return not any(loop is None or ops_of(loop, AccumulatedOp) for loop in loops)

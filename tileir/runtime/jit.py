@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import importlib
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence
 from types import MethodType
@@ -212,6 +214,8 @@ class IrKernel(Kernel, Inspectable):
 
 def kernel(function: Callable[..., object]) -> Kernel:
     """Make a kernel of a Python function. Its keyword-only parameters are compile-time constants."""
+    with contextlib.suppress(ImportError):  # at start-up, not in the first launch. A server may have no MLIR
+        importlib.import_module("tileir.dialect")
     result = Kernel(PythonProgram(function), Options(target=None))
     functools.update_wrapper(result, function, updated=())
     return result

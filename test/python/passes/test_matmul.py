@@ -7,7 +7,7 @@ from matmul import matmul
 from softmax import softmax
 
 from support.assembler import assemble
-from support.chips import took
+from support.chips import needs_hopper, took
 from support.matmuls import bf16, multiply, operands, paths, tma_copy
 
 
@@ -79,3 +79,10 @@ def test_tma_copy_stops_at_the_last_column(device, dtype, columns):
     device.run(tma_copy[2, 4], source[:, :columns], destination[:, :columns])
     np.testing.assert_array_equal(destination[:, :columns], source[:, :columns])
     assert (destination[:, columns:] == 101).all()
+
+
+@needs_hopper("wgmma")
+def test_small_tiles_that_only_multiply_keep_deep_stages():
+    """A grid of one wave has no neighbours to hide its loads behind."""
+    report = matmul.compile(*operands(512, 512, 512, out=bf16), bm=64, bn=64).explain()
+    assert "2 blocks on an SM" in report and "6 of bf16[64, 64]" in report

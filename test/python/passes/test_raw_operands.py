@@ -17,6 +17,11 @@ def test_a_matmul_of_odd_rows(checker, device):
     multiply(device, *operands(67, 133, 261, orders="FFC"), bm=64, bn=64)
 
 
+@pytest.mark.parametrize(("bm", "bn"), [(128, 256), (256, 128)])
+def test_either_of_two_large_operands_may_be_finished_last(checker, device, bm, bn):
+    multiply(device, *operands(131, 133, 197, orders="CFC"), bm=bm, bn=bn)
+
+
 def test_odd_rows_keep_the_tensor_cores_asynchronous():
     compiled = matmul.compile(*operands(131, 261, 197, orders="CFC", out=bf16))
     assert [access.path for access in compiled.accesses[:2]] == ["async", "async"]

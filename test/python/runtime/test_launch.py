@@ -267,3 +267,8 @@ def test_without_a_gpu(xy):
 def test_the_runtime_imports_no_mlir(tmp_path):
     code = "import sys, tileir.runtime; print('mlir' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "False\n"
+
+
+def test_defining_a_kernel_loads_the_dialect():
+    code = "import sys, tileir as ti; ti.kernel(lambda: None); print('tileir.dialect' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True\n"

@@ -65,9 +65,10 @@ def _finish_in_turn(raw: dict[FillOp, LoadOp], threads: int) -> None:
     if len(raw) != 2 or sum(sizes.values()) <= threads * _WAITING_BYTES_A_THREAD:
         return
     small, large = sorted(raw, key=sizes.__getitem__)
-    if small.value == raw[small].result and set(users(small.buffer)) - {small} & set(users(large.buffer)):
-        raw[small].move_after(large)
-        small.move_after(raw[small])
+    if small.value == raw[small].result and set(users(small.buffer)) & set(users(large.buffer)):
+        if small == next(iter(raw)):  # the first in program order
+            small.move_after(large)
+        raw[small].move_before(small)
 
 
 def _raw_load(fill: FillOp, indices: Indices) -> LoadOp | None:

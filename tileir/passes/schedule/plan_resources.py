@@ -54,22 +54,27 @@ class PlanResources(Pass, name="tile-plan-resources"):
         if any(dtype_of(op.result_type) == dtypes.f64 for op in ops_of(roles, WarpMmaOp)):
             registers += _F64_FRAGMENT_REGISTERS
         chosen = replace(schedule, producer_registers=COPYING_REGISTERS if copies else _TMA_REGISTERS)
-        # A block that only multiplies, and persists, gains more from deferred stores than from a neighbour.
-        is_better_alone = only_multiplies(kernel) and workload_of(Indices(kernel)) != Workload.RAGGED
-        if not (is_better_alone or functions.hand_schedule_of(kernel)):
-            options = _shared_sms(chosen, copies, functions.target_of(kernel))
+        if not functions.hand_schedule_of(kernel):
+            options = _shared_sms(chosen, copies, _most_blocks(kernel), functions.target_of(kernel))
             chosen = next((option for option in options if _fits(option, registers, kernel)), chosen)
         functions.set_schedule(kernel, chosen)
         if chosen.blocks_per_sm == 2:
             _drop_staging(kernel)
 
 
-def _shared_sms(alone: Schedule, copies: bool, chip: targets.Target) -> list[Schedule]:
+def _most_blocks(kernel: func.FuncOp) -> int:
+    """Two warpgroups that only multiply keep the tensor cores busy, and gain more from stages than from neighbours."""
+    if not only_multiplies(kernel) or workload_of(Indices(kernel)) == Workload.RAGGED:
+        return _MOST_BLOCKS
+    return 1 if functions.schedule_of(kernel).warps > targets.WARPGROUP_WARPS else 2
+
+
+def _shared_sms(alone: Schedule, copies: bool, most: int, chip: targets.Target) -> list[Schedule]:
     """The ways to fit several blocks, best first. One warp starts TMA's copies, but only four can hand registers on."""
     producers = [] if copies else [replace(alone, producer_warps=1, producer_registers=0)]
     handed = (_LEAST_COPYING_REGISTERS,) if copies else (_TMA_REGISTERS, _LEAST_TMA_REGISTERS)
     producers += [replace(alone, producer_registers=count) for count in (handed if chip.has_setmaxnreg else (0,))]
-    return [replace(option, blocks_per_sm=blocks) for blocks in range(_MOST_BLOCKS, 1, -1) for option in producers]
+    return [replace(option, blocks_per_sm=blocks) for blocks in range(most, 1, -1) for option in producers]
 
 
 def _fits(option: Schedule, registers: int, kernel: func.FuncOp) -> bool:

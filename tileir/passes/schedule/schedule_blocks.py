@@ -74,7 +74,8 @@ def _persists(kernel: func.FuncOp, workload: Workload, indices: Indices) -> bool
         return by_hand.persistent
     if indices.ordering_atomics or workload == Workload.RAGGED:
         return False
-    return workload == Workload.EVEN or only_multiplies(kernel)
+    has_warpgroups = functions.schedule_of(kernel).warps > targets.WARPGROUP_WARPS
+    return workload == Workload.EVEN or (has_warpgroups and only_multiplies(kernel))
 
 
 def _reuses_across_columns(roles: scf.IfOp) -> bool:
