@@ -306,4 +306,4 @@ def test_bad_arguments_are_refused_at_the_users_line():
 
 def test_a_star_import_leaves_pytorch_alone():
     script = "import sys\nfrom tileir import *\nassert 'torch' not in sys.modules"
-    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+    assert subprocess.run([sys.executable, "-P", "-c", script], timeout=120).returncode == 0

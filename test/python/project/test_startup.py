@@ -45,4 +45,4 @@ def test_the_language_names_only_modules_that_the_dialect_imports():
     source = "".join(path.read_text() for path in (ROOT / "tileir" / "language").rglob("*.py"))
     named = sorted(set(re.findall(r"(?<![\w.])dialect\.(\w+)\.\w", source)))
     script = f"from tileir import dialect; print([name for name in {named} if not hasattr(dialect, name)])"
-    assert named and subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "[]\n"
+    assert named and subprocess.check_output([sys.executable, "-P", "-c", script], text=True, timeout=120) == "[]\n"

@@ -92,5 +92,7 @@ os.wait()
 
 
 def test_a_child_forked_while_a_thread_is_in_the_driver():
-    child = subprocess.run([sys.executable, "-c", HOLDS_THE_DRIVERS_LOCKS], capture_output=True, text=True, timeout=120)
+    child = subprocess.run(
+        [sys.executable, "-P", "-c", HOLDS_THE_DRIVERS_LOCKS], capture_output=True, text=True, timeout=120
+    )
     assert child.stdout == "free", child.stderr

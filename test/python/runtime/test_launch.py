@@ -271,4 +271,4 @@ def test_the_runtime_imports_no_mlir(tmp_path):
 
 def test_defining_a_kernel_loads_the_dialect():
     code = "import sys, tileir as ti; ti.kernel(lambda: None); print('tileir.dialect' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True\n"
+    assert subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True).stdout == "True\n"
