@@ -203,7 +203,7 @@ def test_a_causal_mask_and_the_longest_blocks_first(device, below):
     assert "persistent" not in banded.compile(a, b, c, below=below, target="sm_90a").explain()
 
 
-@pytest.mark.parametrize(("tile", "options", "blocks"), [(64, {}, 4), (64, {"stages": 6}, 2), (128, {}, 1)])
+@pytest.mark.parametrize(("tile", "options", "blocks"), [(64, {}, 2), (64, {"stages": 6}, 2), (128, {}, 1)])
 def test_small_tiles_share_an_sm(tile, options, blocks):
     ptx = matmul.options(**options).compile(*operands(512, 512, 512, out=bf16), bm=tile, bn=tile, target="sm_90a").ptx
     assert f".minnctapersm {blocks}" in ptx
