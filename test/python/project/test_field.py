@@ -2,11 +2,13 @@
 
 import json
 import math
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -85,7 +87,7 @@ def test_a_form_compiles_at_its_real_size():
     assert len(accesses) == 4 and accesses[0].endswith("read_checked: tma")
 
 
-def test_faults_are_reported_and_the_rest_is_timed(monkeypatch):
+def measure_faulty_cases():
     def one():
         return torch.ones(1)
 
@@ -95,9 +97,16 @@ def test_faults_are_reported_and_the_rest_is_timed(monkeypatch):
         "mixed": {"wrong": lambda: one() * 2, "raises": lambda: 1 / 0, "right": one},
     }
     for name, ours in forms.items():
-        monkeypatch.setitem(CASES, name, lambda dev, small, ours=ours: Contest(one, ours))
+        CASES[name] = lambda dev, small, ours=ours: Contest(one, ours)
     done = workers.measure(list(forms), Settings(("ours",), small=True, first_call=False), at_once=2, seconds=5)
-    assert [(row.fault, row.us is not None) for worker in done for row in worker.rows] == [
+    return [(row.fault, row.us is not None) for worker in done for row in worker.rows]
+
+
+def test_faults_are_reported_and_the_rest_is_timed():
+    # The runner forks, which is not safe among the threads that other tests have started.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        outcomes = fresh.submit(measure_faulty_cases).result()
+    assert outcomes == [
         ("died in ours 'exits'", False),
         ("ran out of time in ours 'sleeps'", False),
         ("wrong result: the relative error is 1.0e+00", False),

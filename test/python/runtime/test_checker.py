@@ -136,6 +136,32 @@ def test_blocks_that_write_one_byte(view):
 
 
 @ti.kernel
+def fill_segments(starts: ti.View, out: ti.ViewMut):
+    start, end = starts.read((ti.block_id(0),)), starts.read((ti.block_id(0) + 1,))
+    assert ti.block_id(0) < ti.grid_size(0) - 1 or start < end, "the starts must rise"
+    out.write((start,), 1)
+
+
+def test_a_later_blocks_assertion_comes_before_the_race_that_it_explains():
+    starts, out = np.zeros(101, np.int64), np.zeros(1, np.int32)
+    assert "the starts must rise" in report(ti.KernelAssertionError, fill_segments[100], starts, out)
+
+
+@ti.kernel
+def wait_for_the_first_block(flag: ti.ViewMut, out: ti.ViewMut):
+    if ti.block_id(0) == 0:
+        out.write((ti.zeros((256,), ti.i64),), ti.arange(256))
+        flag.atomic_exchange((0,), 1, order="release")
+    while flag.atomic_add((0,), 0, order="acquire") == 0:
+        pass
+
+
+def test_blocks_that_wait_for_a_faulty_one_are_stopped():
+    flag, out = np.zeros(1, np.int32), np.zeros(1, np.int64)
+    assert "race on out[0]" in report(ti.RaceError, wait_for_the_first_block[8], flag, out)
+
+
+@ti.kernel
 def shift(x: ti.View, y: ti.ViewMut):
     at = ti.block_id(0) * 64
     value = x.read((at,), (64,))  # here

@@ -6,6 +6,7 @@
 #include <cfenv>
 #include <chrono>
 #include <condition_variable>
+#include <ctime>
 #include <memory>
 #include <mutex>
 #include <system_error>
@@ -17,6 +18,9 @@ namespace tileir::model {
 namespace {
 
 constexpr std::chrono::milliseconds kInterruptInterval{20};
+// After a fault the other blocks go on, since one of them may report its cause. They may also wait for the faulty one
+// for ever, so each host thread gets only this much more. It is CPU time, which a busy machine does not shorten.
+constexpr std::clock_t kTimeAfterFault = CLOCKS_PER_SEC / 2;
 
 // Idle clusters keep their stacks, so that the next launch takes no page faults.
 class ClusterPool {
@@ -63,7 +67,7 @@ class GridRun {
       if (workers.empty()) refuse_launch("the CPU model cannot start a thread: %s", error.what());
     }
     while (!finishes_soon(workers.size()))
-      if (!stop_ && interrupted()) stop_ = true;
+      if (!stop_ && (has_run_on_enough(workers.size()) || interrupted())) stop_ = true;
     for (std::thread& worker : workers) worker.join();
     return fault_;
   }
@@ -74,24 +78,46 @@ class GridRun {
     return changed_.wait_for(lock, kInterruptInterval, [&] { return finished_ == workers; });
   }
 
+  bool has_run_on_enough(size_t workers) {
+    std::lock_guard lock(mutex_);
+    return fault_ && std::clock() - faulted_at_ > kTimeAfterFault * static_cast<std::clock_t>(workers);
+  }
+
+  // The lowest block's fault is kept, whichever host thread is the quicker.
+  void note(int64_t block, Failure fault) {
+    std::lock_guard lock(mutex_);
+    if (!fault_) faulted_at_ = std::clock();
+    if (fault_ && faulty_block_ <= block) return;
+    fault_ = std::move(fault);
+    faulty_block_ = block;
+  }
+
+  // Whether a fault ended it. That leaves the checker's state half made, so the next blocks need a new one.
+  bool run_until_fault() {
+    std::unique_ptr<Cluster> cluster = pool.take();
+    cluster->configure(launch_, stop_);
+    const auto checker = launch_.checker ? std::make_unique<Checker>(*launch_.checker, *cluster) : nullptr;
+    cluster->checker = checker.get();
+    std::optional<Failure> fault;
+    int64_t first = 0;
+    while (!fault && !stop_ && (first = next_block_.fetch_add(launch_.cluster_size)) < blocks_)
+      fault = cluster->run(first);
+    pool.give_back(std::move(cluster));
+    if (!fault || stop_) return false;
+    note(first, std::move(*fault));
+    return true;
+  }
+
   void work() {
     std::fesetenv(FE_DFL_ENV);  // some libraries leave flush-to-zero on in the thread that we inherit from
-    std::optional<Failure> fault;
     try {
-      std::unique_ptr<Cluster> cluster = pool.take();
-      cluster->configure(launch_, stop_);
-      const auto checker = launch_.checker ? std::make_unique<Checker>(*launch_.checker, *cluster) : nullptr;
-      cluster->checker = checker.get();
-      for (int64_t first; !fault && !stop_ && (first = next_block_.fetch_add(launch_.cluster_size)) < blocks_;)
-        fault = cluster->run(first);
-      pool.give_back(std::move(cluster));
+      while (run_until_fault()) continue;
     } catch (const Failure& failure) {
-      fault = failure;
+      note(blocks_, failure);
     } catch (const std::bad_alloc&) {
-      fault = Failure{"LaunchError", "the CPU model ran out of memory"};
+      note(blocks_, {"LaunchError", "the CPU model ran out of memory"});
     }
     std::lock_guard lock(mutex_);
-    if (fault && !stop_.exchange(true)) fault_ = std::move(fault);
     ++finished_;
     changed_.notify_one();
   }
@@ -104,6 +130,8 @@ class GridRun {
   std::condition_variable changed_;
   size_t finished_ = 0;
   std::optional<Failure> fault_;
+  int64_t faulty_block_ = 0;
+  std::clock_t faulted_at_ = 0;
 };
 
 }  // namespace

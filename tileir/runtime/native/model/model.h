@@ -30,8 +30,8 @@ struct GridLaunch {
   checker::LaunchChecker* checker;  // or null
 };
 
-// Runs every block and returns the first fault, if any. The calling thread only waits, and asks `interrupted`
-// now and then whether to give up.
+// Runs every block and returns the fault of the lowest that has one. The calling thread only waits, and asks
+// `interrupted` now and then whether to give up.
 std::optional<Failure> run_grid(const GridLaunch& launch, const std::function<bool()>& interrupted);
 
 // How many clusters run at once.
