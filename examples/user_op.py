@@ -46,10 +46,10 @@ LENGTHS = """
 
 func.func @lengths(%xs: !in, %ys: !in, %out: !out) {
   %c0 = arith.constant 0 : i64
-  %x = "tile.read"(%xs, %c0) : (!in, i64) -> tensor<64xf32>
-  %y = "tile.read"(%ys, %c0) : (!in, i64) -> tensor<64xf32>
-  %length = "tile.hypot"(%x, %y) : (tensor<64xf32>, tensor<64xf32>) -> tensor<64xf32>
-  "tile.write"(%out, %length, %c0) : (!out, tensor<64xf32>, i64) -> ()
+  %x = tile.read %xs[%c0] : tensor<64xf32>
+  %y = tile.read %ys[%c0] : tensor<64xf32>
+  %length = tile.hypot %x, %y : tensor<64xf32>
+  tile.write %out[%c0], %length
   return
 }
 """

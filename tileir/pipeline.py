@@ -281,7 +281,7 @@ def lower(text: str, stage: str) -> str:
         if not functions.kernels(module) and _passes_done(module) > len(STAGES[stage]):
             raise CompileError(f"the kernel was made of IR that is past the stage {stage!r}")
         _run(STAGES[stage][_passes_done(module) :], module)
-        return str(module)
+        return module.get_asm(use_name_loc_as_prefix=True)
 
 
 def compile_gpu(text: str) -> tuple[str, LaunchPlan]:

@@ -121,6 +121,8 @@ def _describe(op: type[Op], example: str | None) -> str:
         parts.append(f"Effect: {op.effect.value}.")
     if example:
         parts.append(f"```mlir\n{example}\n```")
+    elif op.syntax:
+        parts.append(f"Its text starts `{op.OPERATION_NAME} {op.syntax}`.")
     if op in BUILDERS:
         taken = [field for field in op.fields.values() if not getattr(field, "fixed", False)]
         parameters = [field.name + f"={field.default!r}" * (field.default is not Field.default) for field in taken]

@@ -15,8 +15,5 @@ config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = tempfile.mkdtemp(prefix="tileir-lit-")
 atexit.register(shutil.rmtree, config.test_exec_root, ignore_errors=True)
 
-config.substitutions += [
-    (r"\bfilecheck\b", "%python -m filecheck"),  # for checks that need Python's regular expressions
-    ("%examples", os.path.join(config.test_source_root, os.pardir, os.pardir, "examples")),
-]
+config.substitutions.append(("%examples", os.path.join(config.test_source_root, os.pardir, os.pardir, "examples")))
 configure(config)

@@ -63,6 +63,15 @@ def child_import_path():
 
 
 @pytest.fixture
+def compiled_dialect():
+    """For tests of the ops' own syntax, or of their traits."""
+    from tileir.dialect import library
+
+    if not library.is_built():
+        pytest.skip("tileir was installed without MLIR's headers, so it has no compiled dialect")
+
+
+@pytest.fixture
 def forget_plugins():
     """Passes and ops register themselves. This forgets those of the test: when called, and at its end."""
     from tileir import pipeline  # noqa: F401 (importing it registers tileir's own)

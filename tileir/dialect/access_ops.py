@@ -52,7 +52,7 @@ class MaskedViewOp(Op, mnemonic="masked"):
     Reads give their fill there, and atomics 0. A scalar stands for all of an access's elements.
     """
 
-    result_type: ir.Type = result(VIEW)
+    result_type: ir.Type = result(VIEW, like="view")
     view: ir.Value = operand(VIEW)
     mask: ir.Value = operand(MASK)
 
@@ -93,6 +93,7 @@ class ReadOp(AccessOp, mnemonic="read"):
     """Out of bounds, `checked` gives 0, `reporting` gives 0 and fails the launch, and `unchecked` is undefined."""
 
     effect = Effect.READ
+    syntax = "$view[$pos]"
     result_type: ir.Type = result(VALUE)
     view: ir.Value = operand(VIEW)
     pos: Sequence[ir.Value] = operands(INDICES)
@@ -107,6 +108,7 @@ class ReadMaskedOp(AccessOp, mnemonic="read_masked"):
     """Gives `fill` out of bounds, whichever layer refused."""
 
     effect = Effect.READ
+    syntax = "$view[$pos]"
     result_type: ir.Type = result(VALUE)
     view: ir.Value = operand(VIEW)
     fill: ir.Value = operand(SCALAR)
@@ -122,6 +124,7 @@ class WriteOp(AccessOp, mnemonic="write"):
     """Out of bounds, `checked` drops the element, `reporting` also fails the launch, and `unchecked` is undefined."""
 
     effect = Effect.WRITE
+    syntax = "$view[$pos], $value"
     view: ir.Value = operand(VIEW)
     value: ir.Value = operand(VALUE)
     pos: Sequence[ir.Value] = operands(INDICES)
@@ -136,7 +139,8 @@ class AtomicOp(AccessOp, mnemonic="atomic"):
     """Gives the old values, and 0 out of bounds. `cas` stores `value` where the bits equal those of `expected`."""
 
     effect = Effect.WRITE
-    result_type: ir.Type = result(VALUE)
+    syntax = "$kind $view[$pos], $value"
+    result_type: ir.Type = result(VALUE, like="value")
     view: ir.Value = operand(VIEW)
     value: ir.Value = operand(VALUE)
     pos: Sequence[ir.Value] = operands(INDICES)
@@ -158,6 +162,7 @@ class InBoundsOp(Op, mnemonic="in_bounds"):
     """Whether every layer accepts `pos`."""
 
     effect = Effect.READ
+    syntax = "$view[$pos]"
     result_type: ir.Type = result(MASK)
     view: ir.Value = operand(VIEW)
     pos: Sequence[ir.Value] = operands(INDICES)
@@ -174,6 +179,7 @@ class AssertOp(Op, mnemonic="assert"):
     """
 
     effect = Effect.WRITE
+    syntax = "$condition, $pieces"
     condition: ir.Value = operand(MASK)
     values: Sequence[ir.Value] = operands(INDICES)
     pieces: tuple[str, ...] = attribute(list_of(TEXT))
@@ -254,6 +260,7 @@ class TensorMapOp(Op):
 class TensorMapLoadOp(TensorMapOp, mnemonic="tensor_map_load"):
     """Starts a TMA copy of the box at `pos` into `buffer`, as one arrival on `barrier`. Refused elements read 0."""
 
+    syntax = "$view[$pos] to $buffer"
     view: ir.Value = operand(VIEW)
     barrier: ir.Value = operand(BARRIER)
     buffer: ir.Value = operand(VIEW.described_as("a shared buffer, or a view of one"))
@@ -266,6 +273,7 @@ class TensorMapLoadOp(TensorMapOp, mnemonic="tensor_map_load"):
 class TensorMapStoreOp(TensorMapOp, mnemonic="tensor_map_store"):
     """Starts a TMA copy of `buffer` to the box at `pos`. Refused elements are dropped."""
 
+    syntax = "$buffer to $view[$pos]"
     view: ir.Value = operand(VIEW)
     buffer: ir.Value = operand(VIEW.described_as("a shared buffer, or a view of one"))
     pos: Sequence[ir.Value] = operands(INDEX)

@@ -15,7 +15,8 @@ class ExpOp(ElementwiseOp, mnemonic="exp"):
     The `nonpositive` form needs a value that is at most 0, or NaN. The `flushing` form may give 0 for a subnormal.
     """
 
-    result_type: ir.Type = result(F32S)
+    syntax = "$form $value"
+    result_type: ir.Type = result(F32S, like="value")
     value: ir.Value = operand(F32S)
     form: str = attribute(one_of("nonpositive", "flushing"))
 
@@ -23,7 +24,7 @@ class ExpOp(ElementwiseOp, mnemonic="exp"):
 class FlushingDivideOp(ElementwiseOp, mnemonic="flushing_divide"):
     """The correctly rounded quotient. One below 2^-36 may come out as any number of its sign below 2^-35."""
 
-    result_type: ir.Type = result(F32S)
+    result_type: ir.Type = result(F32S, like="lhs")
     lhs: ir.Value = operand(F32S)
     rhs: ir.Value = operand(F32S)
 
@@ -31,5 +32,6 @@ class FlushingDivideOp(ElementwiseOp, mnemonic="flushing_divide"):
 class AnchorOp(ElementwiseOp, mnemonic="anchor"):
     """`value` itself. What is computed from it is not lifted out of the branch or the loop that this is in."""
 
-    result_type: ir.Type = result(F32S)
+    speculatable = False
+    result_type: ir.Type = result(F32S, like="value")
     value: ir.Value = operand(F32S)

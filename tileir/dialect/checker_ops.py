@@ -63,6 +63,7 @@ class TellOp(Op, mnemonic="thread_tell"):
     """A thread's call of the CPU model's `tileir_check_<event>`."""
 
     effect = Effect.WRITE
+    syntax = "$event"
     event: str = attribute(one_of(*_EVENT_VALUES))
     values: Sequence[ir.Value] = operands(INDEX, default=())
 

@@ -1,4 +1,4 @@
-"""How an op is declared: one annotated class, which gives its IRDL, its builder and its accessors."""
+"""How an op is declared: one annotated class, which gives its ODS, its builder and its accessors."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ from tileir.errors import CompileError, SourceLine
 
 _REQUIRED: Any = object()
 _SEGMENTS = "operandSegmentSizes"
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 OPS: dict[str, type[Op]] = {}
 
 
 class Effect(enum.Enum):
-    """IRDL ops have no traits, so the passes read effects from here."""
+    """The passes read it from an op's class, and MLIR's own from the traits that are made of it."""
 
     NONE = "none"
     ALLOCATE = "makes something new"
@@ -56,6 +56,8 @@ class Codec:
     summary: str
     encode: Callable[[Any], ir.Attribute]
     decode: Callable[[Any], Any]
+    is_word: bool = False
+    """Whether the op's text has it without quotes."""
 
 
 def _integer(value: int) -> ir.Attribute:
@@ -75,11 +77,13 @@ def list_of(item: Codec) -> Codec:
         f"an array, each {item.summary}",
         lambda values: ir.ArrayAttr.get([item.encode(value) for value in values]),
         remembered(lambda array: tuple(item.decode(value) for value in ir.ArrayAttr(array))),
+        item.is_word,
     )
 
 
 def one_of(*words: str) -> Codec:
-    return Codec(f"one of {', '.join(words)}", ir.StringAttr.get, lambda a: words[words.index(ir.StringAttr(a).value)])
+    summary = f"one of {', '.join(words)}"
+    return Codec(summary, ir.StringAttr.get, lambda a: words[words.index(ir.StringAttr(a).value)], is_word=True)
 
 
 INT = Codec("an integer", _integer, _read_integer)
@@ -130,6 +134,7 @@ class ResultField(Field):
     constraint: Constraint
     arity: str = "single"
     fixed: bool = False
+    like: str | None = None
 
     def __get__(self, op: Op | None, owner: type) -> Any:
         if op is None:
@@ -175,17 +180,20 @@ def operand(constraint: Constraint, *, default: None = _REQUIRED) -> Any:
 
 
 def operands(constraint: Constraint, *, default: tuple[()] = _REQUIRED) -> Any:
-    """Any number of operands. IRDL gives them all one type."""
+    """Any number of operands, all of one type."""
     return OperandField(constraint, "variadic", default)
 
 
-def result(constraint: Constraint, *, init: bool = True) -> Any:
-    """The result's type. With `init=False` the constraint fixes it, and the builder does not take it."""
-    return ResultField(constraint, fixed=not init)
+def result(constraint: Constraint, *, init: bool = True, like: str | None = None) -> Any:
+    """The result's type. With `init=False` the constraint fixes it, and the builder does not take it.
+
+    The op's text leaves the type out where it is that of the operand `like`.
+    """
+    return ResultField(constraint, fixed=not init, like=like)
 
 
-def results(constraint: Constraint) -> Any:
-    return ResultField(constraint, "variadic")
+def results(constraint: Constraint, *, like: str | None = None) -> Any:
+    return ResultField(constraint, "variadic", like=like)
 
 
 def attribute(codec: Codec, *, default: Any = _REQUIRED) -> Any:
@@ -228,6 +236,12 @@ class Op(_Declared):
 
     OPERATION_NAME: ClassVar[str]
     effect: ClassVar[Effect] = Effect.NONE
+    syntax: ClassVar[str | None] = None
+    """How the op's text starts, such as `$view[$pos], $value`. The other fields follow, each after its name."""
+    speculatable: ClassVar[bool] = True
+    """Whether MLIR may lift the op out of a loop or a branch, if it has no effect."""
+    has_folder: ClassVar[bool] = False
+    """Whether `native/semantics.cpp` folds it."""
     fields: ClassVar[dict[str, Field]]
     operand_fields: ClassVar[list[OperandField]]
     segmented: ClassVar[bool]
@@ -282,7 +296,7 @@ class Op(_Declared):
 
     def __hash__(self) -> int:
         """MLIR's own hash changes with the op's operands and attributes, so it cannot key what a pass edits."""
-        return _capsule_pointer(self.operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr")
+        return capsule_pointer(self.operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr")
 
     def operand_span(self, name: str) -> tuple[int, int]:
         """Where an operand field starts, and how many operands it has."""
@@ -320,7 +334,9 @@ class Op(_Declared):
         self.require(least <= value <= most, f"`{name}` must be from {least} to {most}, got {value}")
 
     def check_fields(self) -> None:
-        """Check each field by itself, where IRDL cannot say enough."""
+        """Check each field by itself, where MLIR's verifier does not say enough."""
+        if self.is_from_plugin():
+            self._check_counts()
         for name, field in self.fields.items():
             if isinstance(field, AttributeField):
                 try:
@@ -329,37 +345,46 @@ class Op(_Declared):
                     self.require(False, f"`{name}` must be {field.codec.summary}, got {self.attributes[name]}")
             elif isinstance(field, (OperandField, ResultField)):
                 value = getattr(self, name)
-                for item in value if field.arity == "variadic" else [] if value is None else [value]:
-                    kind = item.type if isinstance(field, OperandField) else item
-                    if not _accepts(field, kind):
-                        what = f"`{name}`" if isinstance(field, OperandField) else "the result"
-                        self.require(False, f"{what} must be {field.constraint.summary}, got {kind}")
+                items = value if field.arity == "variadic" else [] if value is None else [value]
+                self._check_types(field, [item.type for item in items] if isinstance(field, OperandField) else items)
         for name in self.attributes:
             if not (name in self.fields or name == _SEGMENTS or "." in name):
                 self.require(False, f"unknown attribute `{name}`")
 
+    def _check_types(self, field: OperandField | ResultField, types: list[ir.Type]) -> None:
+        for kind in types:
+            if not _accepts(field, kind):
+                what = f"`{field.name}`" if isinstance(field, OperandField) else "the result"
+                self.require(False, f"{what} must be {field.constraint.summary}, got {kind}")
+            if kind != types[0]:
+                what = f"`{field.name}`" if isinstance(field, OperandField) else "the results"
+                self.require(False, f"all of {what} must have one type, got {types[0]} and {kind}")
+
+    def _check_counts(self) -> None:
+        """What ODS checks of the dialect's own ops."""
+        self.require(not len(self.regions) and not len(self.operation.successors), "it takes no region or successor")
+        for name, field in self.fields.items():
+            if isinstance(field, AttributeField) and field.required:
+                self.require(name in self.attributes, f"the attribute `{name}` is missing")
+        made = [field for field in self.fields.values() if isinstance(field, ResultField)]
+        if all(field.arity == "single" for field in made):
+            self.expect("the number of results to be", len(made), len(self.results))
+        if self.segmented:
+            given = self.attributes[_SEGMENTS] if _SEGMENTS in self.attributes else None  # noqa: SIM401 (it has no `get`)
+            has_counts = isinstance(given, ir.DenseI32ArrayAttr) and len(given) == len(self.operand_fields)
+            self.require(has_counts, f"`{_SEGMENTS}` must be an array<i32> with a count for each operand field")
+        sizes = [size for _, size in self.operand_spans().values()]
+        fits = all(
+            size >= 0 if field.arity == "variadic" else size == 1 or (size == 0 and field.arity == "optional")
+            for field, size in zip(self.operand_fields, sizes)
+        )
+        names = ", ".join(self._operand_numbers)
+        self.require(
+            fits and sum(sizes) == len(self.operands), f"expected ({names}), got {len(self.operands)} operands"
+        )
+
     def check(self) -> None:
         """Check how the fields fit together. The fields themselves are valid."""
-
-    @classmethod
-    @functools.cache
-    def irdl(cls) -> str:
-        lines, attribute_list = [], []
-        operand_list: list[str] = []
-        result_list: list[str] = []
-        for name, field in cls.fields.items():
-            if isinstance(field, (OperandField, ResultField)):
-                lines.append(f"%{name} = {field.constraint.irdl}")
-                (operand_list if isinstance(field, OperandField) else result_list).append(
-                    f"{name}: {field.arity} %{name}"
-                )
-            elif isinstance(field, AttributeField) and field.required:
-                lines.append(f"%{name} = irdl.any")
-                attribute_list.append(f'"{name}" = %{name}')
-        lines += [f"irdl.operands({', '.join(operand_list)})", f"irdl.results({', '.join(result_list)})"]
-        if attribute_list:
-            lines.append(f"irdl.attributes {{{', '.join(attribute_list)}}}")
-        return f"irdl.operation @{cls.OPERATION_NAME.removeprefix('tile.')} {{ {' '.join(lines)} }}"
 
 
 P = ParamSpec("P")

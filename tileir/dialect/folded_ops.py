@@ -139,6 +139,7 @@ class LoadOp(MemoryOp, mnemonic="load"):
     """
 
     effect = Effect.READ
+    syntax = "$array[$coords]"
     result_type: ir.Type = result(TILE)
     array: ir.Value = operand(VIEW)
     coords: Sequence[ir.Value] = operands(INDICES)
@@ -159,6 +160,7 @@ class StoreOp(MemoryOp, mnemonic="store"):
     """Of the threads that hold copies of an element, one stores it."""
 
     effect = Effect.WRITE
+    syntax = "$array[$coords], $value"
     array: ir.Value = operand(VIEW)
     value: ir.Value = operand(TILE)
     coords: Sequence[ir.Value] = operands(INDICES)
@@ -172,7 +174,8 @@ class AtomicRmwOp(MemoryOp, mnemonic="atomic_rmw"):
     """An atomic. Of the threads that hold copies of an element, only the one that applies it gets the old value."""
 
     effect = Effect.WRITE
-    result_type: ir.Type = result(TILE)
+    syntax = "$kind $array[$coords], $value"
+    result_type: ir.Type = result(TILE, like="value")
     array: ir.Value = operand(VIEW)
     value: ir.Value = operand(TILE)
     coords: Sequence[ir.Value] = operands(INDICES)
@@ -201,6 +204,7 @@ class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
     """
 
     effect = Effect.WRITE
+    syntax = "$array[$coords] to $buffer[$to]"
     array: ir.Value = operand(VIEW)
     coords: Sequence[ir.Value] = operands(INDICES)
     buffer: ir.Value = operand(BUFFER)
@@ -231,7 +235,8 @@ class SkewOp(Op, mnemonic="skew"):
 class RefillOp(Masked, mnemonic="refill"):
     """`value`, with `fill` in the refused lanes."""
 
-    result_type: ir.Type = result(TILE)
+    syntax = "$value"
+    result_type: ir.Type = result(TILE, like="value")
     value: ir.Value = operand(TILE)
     fill: ir.Value = operand(VALUE)
 
@@ -257,6 +262,7 @@ class ReportOp(Masked, mnemonic="report"):
     """Fails the launch if a lane is refused. `message` is formatted with that lane's `coords`, then `values`."""
 
     effect = Effect.WRITE
+    syntax = "$message"
     coords: Sequence[ir.Value] = operands(INDICES)
     values: Sequence[ir.Value] = operands(INDEX)
     message: str = attribute(TEXT)
@@ -337,6 +343,7 @@ class TmaOp(Paged):
 class TmaLoadOp(TmaOp, mnemonic="tma_load"):
     """One arrival on `barrier`. With `multicast`, the blocks of a cluster each fetch a share for all."""
 
+    syntax = "$array[$origin] to $buffer"
     barrier: ir.Value = operand(BARRIER)
     multicast: bool = attribute(FLAG, default=False)
 
@@ -368,6 +375,8 @@ class TmaStoreOp(TmaOp, mnemonic="tma_store"):
 
     From a buffer that is `by_warps`, each warp stores its own rows.
     """
+
+    syntax = "$buffer to $array[$origin]"
 
 
 class WarpStoreWaitOp(Op, mnemonic="warp_store_wait"):

@@ -15,7 +15,8 @@ from tileir.dialect.types import TILE, dtype_of, element_of, shape_of
 class NetworkOp(Op):
     """Each key is one element from each tile of `words`: an unsigned number, with its highest 32 bits first."""
 
-    result_types: Sequence[ir.Type] = results(TILE.described_as("a tile of i32"))
+    syntax = "$words"
+    result_types: Sequence[ir.Type] = results(TILE.described_as("a tile of i32"), like="words")
     words: Sequence[ir.Value] = operands(TILE.described_as("a tile of i32"))
     axis: int = attribute(INT)
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from mlir import ir
 
 from tileir import targets
+from tileir.dialect import library
+from tileir.dialect.functions import functions
 from tileir.dialect.locations import in_file
 from tileir.dialect.verifier import COUNTED_PASSES, from_mlir, walk
 from tileir.errors import CompileError, SourceLine
@@ -20,6 +22,12 @@ _BYTECODE_MAGIC = b"ML\xefR"
 _MEMORY_PER_BYTE = 1000
 UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
+_ARGUMENT = re.compile(rb"%(?!arg\d+\b)([A-Za-z_][\w$.-]*)")
+_OP_IN_OWN_SYNTAX = re.compile(r"^ *(?:%[^=\n]*= *)?(tile\.\w+)", re.MULTILINE)
+_ONLY_GENERIC = (
+    "tileir was installed without MLIR's headers, so it reads tile ops only in the generic form. Install it with "
+    "pip's build isolation, or convert the text elsewhere with `tileir-opt --mlir-print-op-generic`."
+)
 _MAX_DEPTH = 2 * targets.MAX_NESTING
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _TOKENS = re.compile(
@@ -52,9 +60,12 @@ def parse_unchecked(source: str | bytes, file: str = UNNAMED) -> ir.Module:
     try:
         module = ir.Module.parse(source)
     except ir.MLIRError as failure:
+        if not library.is_built() and (op := _OP_IN_OWN_SYNTAX.search(source)):
+            raise _error_at(_ONLY_GENERIC, file, source, op.start(1)) from None
         raise _placed(failure, file) from None
     if file != UNNAMED:
         _name_file(module.operation, file)
+    _name_arguments(module.operation, source, file)
     return module
 
 
@@ -104,6 +115,11 @@ def _error(message: str, file: str, line: int, column: int) -> ParseError:
     return error
 
 
+def _error_at(message: str, file: str, text: str, offset: int) -> ParseError:
+    lines = text[: offset + 1].split("\n")
+    return _error(message, file, len(lines), len(lines[-1]))
+
+
 def _check_tokens(text: str, file: str) -> None:
     """The parser recurses at each bracket with no limit, and the bindings cannot read a string that is not UTF-8."""
     depth = 0
@@ -117,8 +133,7 @@ def _check_tokens(text: str, file: str) -> None:
             problem = COUNTED_PASSES
         else:
             continue
-        lines = text[: token.start() + 1].split("\n")
-        raise _error(problem, file, len(lines), len(lines[-1]))
+        raise _error_at(problem, file, text, token.start())
 
 
 def _spells_text(literal: str) -> bool:
@@ -137,3 +152,14 @@ def _name_file(module: ir.Operation, file: str) -> None:
         op.location = named(op.location)
         for argument in (argument for region in op.regions for block in region.blocks for argument in block.arguments):
             argument.set_location(named(argument.location))
+
+
+def _name_arguments(module: ir.Operation, text: str, file: str) -> None:
+    """MLIR's parser forgets what values were called. The printer takes their names from named locations."""
+    lines = text.encode().split(b"\n")
+    for function in functions(module):
+        for argument in () if function.is_external else function.arguments:
+            at = argument.location
+            is_in_text = at.is_a_file() and at.filename == file and 0 < at.start_line <= len(lines)
+            if is_in_text and (name := _ARGUMENT.match(lines[at.start_line - 1], at.start_col - 1)):
+                argument.set_location(ir.Location.name(name[1].decode(), at))

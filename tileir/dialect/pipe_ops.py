@@ -134,6 +134,7 @@ class TileIdOp(Op, mnemonic="tile_id"):
     That takes a long chain of divisions. With `pinned` they run where this op stands, and not where the id is needed.
     """
 
+    speculatable = False
     result_type: ir.Type = result(INDEX, init=False)
     value: ir.Value = operand(INDEX)
     pinned: bool = attribute(FLAG, default=False)
@@ -142,6 +143,7 @@ class TileIdOp(Op, mnemonic="tile_id"):
 class HardwareIdOp(Op, mnemonic="hardware_id"):
     """Where this block runs. `origin` is the place in the launch's grid of the hardware's block 0."""
 
+    syntax = "$which"
     result_type: ir.Type = result(INDEX, init=False)
     which: str = attribute(one_of("block", "blocks", "origin"))
     axis: int = attribute(INT, default=0)

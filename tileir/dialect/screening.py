@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mlir import ir
 
-from tileir.dialect.context import definition
+from tileir.dialect.context import plugin_ops
 from tileir.dialect.parser import UNNAMED, decoded, parse_unchecked
 from tileir.dialect.verifier import verify
 from tileir.errors import CompileError
@@ -21,8 +21,8 @@ _TRIAL = """
 import pickle, sys
 from tileir.dialect.context import context_with
 from tileir.dialect.parser import ParseError, memory_bounded, parse_unchecked
-definition, source = pickle.load(sys.stdin.buffer)
-with context_with(definition), memory_bounded(source):
+plugin_ops, source = pickle.load(sys.stdin.buffer)
+with context_with(plugin_ops), memory_bounded(source):
     try:
         parse_unchecked(source)
     except ParseError as failure:
@@ -58,7 +58,7 @@ def screened(given: object) -> ir.Module:
 def _try_elsewhere(source: str | bytes) -> None:
     """MLIR's parser fails assertions on some malformed attributes, such as `array<index: 1>`."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path)}
-    work = pickle.dumps((definition(), source))
+    work = pickle.dumps((plugin_ops(), source))
     trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL], input=work, env=environment, capture_output=True)
     if isinstance(source, bytes) and (trial.returncode < 0 or trial.stdout):
         raise CompileError(trial.stdout.decode() or "the bytecode is not valid: MLIR's reader crashes on it")

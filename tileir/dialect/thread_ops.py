@@ -14,7 +14,7 @@ from tileir.dialect.types import ANY, BOOL, I32, INDEX, POINTER, Constraint, exa
 NARROW_FLOAT = one_of("f16", "bf16", "e4m3", "e5m2")
 MMA_TYPES = ("f16", "bf16", "tf32", "e4m3", "e5m2", "s8", "u8")
 _F32 = exactly("f32")
-_ADDRESS = Constraint("a pointer", 'irdl.base "!llvm.ptr"', lambda type: True)
+_ADDRESS = Constraint("a pointer", 'irdl.base "!llvm.ptr"', lambda type: str(type).startswith("!llvm.ptr"))
 _WORD_TYPES = ("i8", "i16", "i32", "i64", "vector<2xi32>", "vector<4xi32>", "vector<2xi64>")
 _WORDS = Constraint(f"one of {', '.join(_WORD_TYPES)}", "irdl.any", lambda type: str(type) in _WORD_TYPES)
 
@@ -23,7 +23,8 @@ class LoadIfOp(Op, mnemonic="thread_load_if"):
     """One predicated, naturally aligned load of up to 16 bytes."""
 
     effect = Effect.READ
-    result_type: ir.Type = result(ANY)
+    syntax = "$condition, $address"
+    result_type: ir.Type = result(ANY, like="otherwise")
     condition: ir.Value = operand(BOOL)
     address: ir.Value = operand(_ADDRESS)
     otherwise: ir.Value = operand(_WORDS)
@@ -50,6 +51,7 @@ class AtomicIfOp(Op, mnemonic="thread_atomic_if"):
     """
 
     effect = Effect.WRITE
+    syntax = "$kind $condition, $address, $value"
     result_types: Sequence[ir.Type] = results(ANY)
     condition: ir.Value = operand(BOOL)
     address: ir.Value = operand(_ADDRESS)
@@ -65,6 +67,7 @@ class AtomicIfOp(Op, mnemonic="thread_atomic_if"):
 class NarrowOp(Op, mnemonic="thread_narrow"):
     """Rounds two f32 to a narrow float's bits, as `cvt.rn` does, saturating for fp8. The first is the low half."""
 
+    syntax = "$values"
     result_type: ir.Type = result(ANY)
     values: Sequence[ir.Value] = operands(_F32)
     format: str = attribute(NARROW_FLOAT)
@@ -77,6 +80,7 @@ class NarrowOp(Op, mnemonic="thread_narrow"):
 class PairOp(Op, mnemonic="thread_pair"):
     """Adds, subtracts or multiplies two pairs of 16-bit floats, each pair in one word."""
 
+    syntax = "$kind $lhs, $rhs"
     result_type: ir.Type = result(I32, init=False)
     lhs: ir.Value = operand(I32)
     rhs: ir.Value = operand(I32)
@@ -94,6 +98,7 @@ class SaturateOp(Op, mnemonic="thread_saturate"):
 class DivideOp(Op, mnemonic="thread_divide"):
     """`arith.divf` for a branch that is seldom taken. LLVM would lift that one out of the branch, and always run it."""
 
+    speculatable = False
     result_type: ir.Type = result(_F32, init=False)
     lhs: ir.Value = operand(_F32)
     rhs: ir.Value = operand(_F32)

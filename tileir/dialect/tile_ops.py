@@ -80,6 +80,7 @@ class PrintOp(Op, mnemonic="print"):
     """Prints once for the block: `pieces`, with a value between each two. A `float` value holds an f64's bits."""
 
     effect = Effect.WRITE
+    syntax = "$pieces"
     values: Sequence[ir.Value] = operands(INDEX)
     pieces: tuple[str, ...] = attribute(list_of(TEXT))
     kinds: tuple[str, ...] = attribute(list_of(one_of("signed", "unsigned", "float")), default=())
@@ -115,7 +116,7 @@ class ConvertOp(ElementwiseOp, mnemonic="convert"):
 class DivisionOp(ElementwiseOp):
     """`positive` promises that the result matters only where `lhs >= 0` and `rhs > 0`."""
 
-    result_type: ir.Type = result(INTEGERS)
+    result_type: ir.Type = result(INTEGERS, like="lhs")
     lhs: ir.Value = operand(INTEGERS)
     rhs: ir.Value = operand(INTEGERS)
     unsigned: bool = attribute(FLAG, default=False)
@@ -133,7 +134,8 @@ class FloorModOp(DivisionOp, mnemonic="floor_mod"):
 class ApproximateOp(ElementwiseOp, mnemonic="approximate"):
     """The hardware's fast approximation of a function. It may flush subnormals to zero."""
 
-    result_type: ir.Type = result(F32S)
+    syntax = "$function $value"
+    result_type: ir.Type = result(F32S, like="value")
     value: ir.Value = operand(F32S)
     function: str = attribute(one_of("exp2", "log2", "rcp", "rsqrt", "sqrt", "sin", "cos", "tanh"))
 
@@ -141,7 +143,7 @@ class ApproximateOp(ElementwiseOp, mnemonic="approximate"):
 class LogGammaOp(ElementwiseOp, mnemonic="log_gamma"):
     """The natural logarithm of the magnitude of the gamma function, in f64."""
 
-    result_type: ir.Type = result(VALUE)
+    result_type: ir.Type = result(VALUE, like="value")
     value: ir.Value = operand(VALUE)
 
     def check(self) -> None:
@@ -156,7 +158,8 @@ class InlinePtxOp(ElementwiseOp, mnemonic="inline_ptx"):
     list for its width.
     """
 
-    result_type: ir.Type = result(VALUE)
+    syntax = "$text"
+    result_type: ir.Type = result(VALUE, like="twin")
     twin: ir.Value = operand(VALUE)
     predicates: Sequence[ir.Value] = operands(VALUE)
     halves: Sequence[ir.Value] = operands(VALUE)
@@ -220,6 +223,7 @@ class RearrangeOp(Op):
 class BroadcastOp(RearrangeOp, mnemonic="broadcast"):
     """Repeats a scalar, or a tile of the result's rank along its axes of extent 1."""
 
+    has_folder = True
     value: ir.Value = operand(VALUE)
 
     def check(self) -> None:
@@ -232,6 +236,8 @@ class BroadcastOp(RearrangeOp, mnemonic="broadcast"):
 class ReshapeOp(RearrangeOp, mnemonic="reshape"):
     """The same elements in row-major order."""
 
+    has_folder = True
+
     def check(self) -> None:
         super().check()
         self.expect("the number of elements to stay", *map(math.prod, self.shapes))
@@ -240,6 +246,7 @@ class ReshapeOp(RearrangeOp, mnemonic="reshape"):
 class PermuteOp(RearrangeOp, mnemonic="permute"):
     """Axis `i` of the result is axis `axes[i]` of `value`."""
 
+    has_folder = True
     axes: tuple[int, ...] = attribute(INTS)
 
     def check(self) -> None:
@@ -306,7 +313,8 @@ class CombineOp(Op):
     `max` and `min` are signed, and propagate NaN. Only a function combines several tiles at once.
     """
 
-    result_types: Sequence[ir.Type] = results(TILE)
+    syntax = "$kind $values"
+    result_types: Sequence[ir.Type] = results(TILE, like="values")
     values: Sequence[ir.Value] = operands(TILE)
     axis: int = attribute(INT)
     kind: str | None = attribute(one_of("add", "mul", "max", "min", "umax", "umin"), default=None)
@@ -360,7 +368,7 @@ class DotOp(Op, mnemonic="dot"):
 
     ACC: ClassVar[int] = 2
     """The number of that operand."""
-    result_type: ir.Type = result(TILE.described_as("the type of `acc`"))
+    result_type: ir.Type = result(TILE.described_as("the type of `acc`"), like="acc")
     a: ir.Value = operand(TILE.described_as("an M×K tile of numbers"))
     b: ir.Value = operand(TILE.described_as("a K×N tile of the same element"))
     acc: ir.Value = operand(TILE.described_as("an M×N tile"))

@@ -25,18 +25,9 @@ ViewAccess = Literal["const", "mut", "shared"]
 Shape = tuple[int, ...]
 
 HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator", "ping_pong")
-IRDL = [
-    'irdl.type @view { %0 = irdl.base "!builtin.tensor" %1 = irdl.is "const" %2 = irdl.is "mut" %3 = irdl.is "shared"'
-    " %4 = irdl.any_of(%1, %2, %3) irdl.parameters(cells: %0, access: %4) }",
-    "irdl.type @list { %0 = irdl.base @tile::@view irdl.parameters(member: %0) }",
-    *(f"irdl.type @{name} {{ }}" for name in HANDLE_TYPES),
-    "irdl.attribute @registers { %0 = irdl.any %1 = irdl.any %2 = irdl.any"
-    " irdl.parameters(registers: %0, lanes: %1, warps: %2) }",
-    "irdl.attribute @panels { %0 = irdl.any %1 = irdl.any irdl.parameters(padded: %0, inner_panel_swizzle: %1) }",
-]
 
 _BY_MLIR_NAME = {dtype.mlir_name: dtype for dtype in dtypes.ALL}
-# Python cannot read an IRDL type's parameters back, so they are read from its spelling.
+# The bindings have no class for the type, so its parameters are read from its spelling.
 _VIEW = re.compile(r'!tile\.view<tensor<((?:(?:\d+|\?)x)*)(\w+)(?:, #tile\.panels<(.*)>)?>, "(\w+)">')
 
 
@@ -209,7 +200,7 @@ def _is_buffer(type: ir.Type) -> bool:
 
 @dataclass(frozen=True)
 class Constraint:
-    """A set of types. MLIR checks `irdl`; `accepts` checks the rest."""
+    """A set of types: those that `accepts` takes. MLIR itself checks only the wider set `irdl`, or its ODS form."""
 
     summary: str
     irdl: str
@@ -225,7 +216,7 @@ class Constraint:
 
 def exactly(spelling: str) -> Constraint:
     irdl = f"irdl.base @tile::@{spelling[6:]}" if spelling.startswith("!tile.") else f"irdl.is {spelling}"
-    return Constraint(spelling, irdl, lambda type: True, spelling)
+    return Constraint(spelling, irdl, lambda type: str(type) == spelling, spelling)
 
 
 def _values_of(summary: str, accepts: Callable[[DType], bool]) -> Constraint:

@@ -46,6 +46,7 @@ from tileir.dtypes import PACKED_BITS
 class DimOp(Op, mnemonic="dim"):
     """The extent of a view on one axis."""
 
+    has_folder = True
     result_type: ir.Type = result(INDEX, init=False)
     view: ir.Value = operand(VIEW)
     axis: int = attribute(INT)
@@ -79,6 +80,7 @@ class LengthOp(ListOp, mnemonic="length"):
 class MemberOp(ListOp, mnemonic="member"):
     """One array of a list. For an index outside the list, an array with no element."""
 
+    syntax = "$arrays[$index]"
     result_type: ir.Type = result(VIEW)
     arrays: ir.Value = operand(LIST)
     index: ir.Value = operand(INDEX)
@@ -90,7 +92,7 @@ class MemberOp(ListOp, mnemonic="member"):
 
 
 class CaptureOp(Op, mnemonic="capture"):
-    """Wraps a scalar or a view that a view's function takes. IRDL wants one type for a whole list of operands."""
+    """Wraps a scalar or a view that a view's function takes. A list of operands has one type."""
 
     result_type: ir.Type = result(CAPTURED, init=False)
     value: ir.Value = operand(ANY.described_as("a scalar or a view"))
@@ -245,6 +247,7 @@ class Im2colOp(LayerOp, mnemonic="im2col"):
 class RelayoutOp(LayerOp, mnemonic="relayout"):
     """A user's layout: `function(coordinates..., captures...)` gives the source's coordinates and a verdict."""
 
+    syntax = "$source shape [$shape]"
     shape: Sequence[ir.Value] = operands(INDEX)
     captures: Sequence[ir.Value] = operands(CAPTURED)
     function: str = attribute(SYMBOL)
@@ -258,6 +261,7 @@ class RelayoutOp(LayerOp, mnemonic="relayout"):
 class MapOp(LayerOp, mnemonic="map"):
     """Reads as `function(the source's element, coordinates..., captures...)`."""
 
+    syntax = "$source"
     captures: Sequence[ir.Value] = operands(CAPTURED)
     function: str = attribute(SYMBOL)
 
@@ -269,6 +273,7 @@ class MapOp(LayerOp, mnemonic="map"):
 class OnWriteOp(LayerOp, mnemonic="on_write"):
     """A write stores `function(value, coordinates..., captures...)` in the source. It cannot be read."""
 
+    syntax = "$source"
     captures: Sequence[ir.Value] = operands(CAPTURED)
     function: str = attribute(SYMBOL)
 
@@ -280,6 +285,7 @@ class OnWriteOp(LayerOp, mnemonic="on_write"):
 class CallBackedOp(ViewOp):
     """A view with no memory under it."""
 
+    syntax = "shape [$shape]"
     shape: Sequence[ir.Value] = operands(INDEX)
     captures: Sequence[ir.Value] = operands(CAPTURED)
     function: str = attribute(SYMBOL)

@@ -28,7 +28,7 @@ class WarpMmaOp(Op, mnemonic="warp_mma"):
     """
 
     effect = Effect.READ
-    result_type: ir.Type = result(TILE)
+    result_type: ir.Type = result(TILE, like="acc")
     acc: ir.Value = operand(TILE)
     a: ir.Value = operand(ANY)
     b: ir.Value = operand(BUFFER)
@@ -84,7 +84,7 @@ class MmaSyncOp(Op, mnemonic="thread_mma_sync"):
     """
 
     effect = Effect.WRITE
-    result_type: ir.Type = result(_ACCUMULATOR)
+    result_type: ir.Type = result(_ACCUMULATOR, like="acc")
     acc: ir.Value = operand(_ACCUMULATOR)
     a: ir.Value = operand(_one_of_types("vector<4xi32>"))
     b: ir.Value = operand(_one_of_types("vector<2xi32>"))

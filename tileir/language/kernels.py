@@ -86,6 +86,8 @@ def _run(
     types = [dialect.list_type(view) if kind == arguments.LIST else view for view, kind in zip(types, kinds)]
     kernel = func.FuncOp(name, ir.FunctionType.get(types, []), ip=ir.InsertionPoint(trace.module.body))
     with tracing.Region(tracing.new_block(kernel.body, types), "the kernel") as region:
+        for argument, label in zip(region.block.arguments, _leaf_names(declared, structure)):
+            argument.set_location(ir.Location.name(label, argument.location))
         leaves = iter(list(map(_leaf, region.block.arguments, leaf_types, facts, reasons)))
         try:
             values = [arguments.rebuild(node, leaves.__next__) for node in structure]
@@ -96,6 +98,13 @@ def _run(
             raise _at_users_line(error, trace) from error
         tracing.emit("func.return", None)
     return kernel, result
+
+
+def _leaf_names(declared: Sequence[Parameter], structure: Any) -> Iterator[str]:
+    """A view from the host is several arguments: `a`, `a.1` and so on."""
+    for parameter, node in zip(declared, structure):
+        for number, _ in enumerate(arguments.leaf_kinds(node)):
+            yield f"{parameter.name}.{number}" if number else parameter.name
 
 
 def _outside_the_language(entry: TracebackType | None) -> Iterator[tuple[SourceLine, TracebackType]]:

@@ -18,6 +18,7 @@ def text_of(module: ir.Operation, options: argparse.Namespace, *, may_be_invalid
     text = module.get_asm(
         enable_debug_info=options.mlir_print_debuginfo,
         print_generic_op_form=options.mlir_print_op_generic or may_be_invalid,
+        use_name_loc_as_prefix=True,
     )
     return text.rstrip("\n") + "\n"
 

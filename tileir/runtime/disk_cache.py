@@ -88,13 +88,14 @@ def _evict(place: Path) -> None:
 
 @functools.cache
 def _compiler_digest() -> bytes:
-    """Covers tileir's source, and the names and sizes of MLIR's libraries."""
+    """Covers tileir's source, and the names and sizes of the compiled dialect and of MLIR's libraries."""
     digest = hashlib.sha256()
     package = Path(__file__).parents[1]
     for path in sorted(package.rglob("*.py")):
         digest.update(os.fsencode(path)[len(os.fsencode(package)) :] + hashlib.sha256(path.read_bytes()).digest())
     mlir = importlib.util.find_spec("mlir")
-    for location in (mlir and mlir.submodule_search_locations) or ():
-        for path in sorted(Path(location).glob("_mlir_libs/*.so*")):
-            digest.update(os.fsencode(f"{path.name} {path.lstat().st_size}"))
+    locations = (mlir and mlir.submodule_search_locations) or ()
+    libraries = [path for location in locations for path in Path(location).glob("_mlir_libs/*.so*")]
+    for path in sorted([*libraries, *package.glob("dialect/*.so")]):
+        digest.update(os.fsencode(f"{path.name} {path.lstat().st_size}"))
     return digest.digest()

@@ -4,7 +4,7 @@
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @position_count(%matrix: !matrix, %i: i64) {
   // expected-error @below {{expected the length of `pos` to be 2, got 1}}
-  %0 = "tile.read"(%matrix, %i) : (!matrix, i64) -> f32
+  %0 = tile.read %matrix[%i] : f32
   return
 }
 
@@ -13,7 +13,7 @@ func.func private @position_count(%matrix: !matrix, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @element(%row: !row, %i: i64) {
   // expected-error @below {{expected the element f32, got f16}}
-  %0 = "tile.read"(%row, %i) : (!row, i64) -> f16
+  %0 = tile.read %row[%i] : f16
   return
 }
 
@@ -22,7 +22,7 @@ func.func private @element(%row: !row, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @tile_rank(%row: !row, %i: i64) {
   // expected-error @below {{a tile of rank 2 exceeds the view's rank 1}}
-  %0 = "tile.read"(%row, %i) : (!row, i64) -> tensor<8x8xf32>
+  %0 = tile.read %row[%i] : tensor<8x8xf32>
   return
 }
 
@@ -31,7 +31,7 @@ func.func private @tile_rank(%row: !row, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @gather_shape(%row: !row, %k: tensor<8xi64>) {
   // expected-error @below {{expected positions of shape (4,), got (8,)}}
-  %0 = "tile.read"(%row, %k) : (!row, tensor<8xi64>) -> tensor<4xf32>
+  %0 = tile.read %row[%k] : tensor<4xf32>
   return
 }
 
@@ -40,7 +40,7 @@ func.func private @gather_shape(%row: !row, %k: tensor<8xi64>) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @fill(%row: !row, %h: f16, %i: i64) {
   // expected-error @below {{expected a fill of type f32, got f16}}
-  %0 = "tile.read_masked"(%row, %h, %i) : (!row, f16, i64) -> tensor<8xf32>
+  %0 = tile.read_masked %row[%i] fill %h : tensor<8xf32>
   return
 }
 
@@ -49,7 +49,7 @@ func.func private @fill(%row: !row, %h: f16, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @read_only(%row: !row, %t: tensor<8xf32>, %i: i64) {
   // expected-error @below {{tile.write: the view is read-only}}
-  "tile.write"(%row, %t, %i) : (!row, tensor<8xf32>, i64) -> ()
+  tile.write %row[%i], %t
   return
 }
 
@@ -58,7 +58,7 @@ func.func private @read_only(%row: !row, %t: tensor<8xf32>, %i: i64) {
 !out = !tile.view<tensor<?xf32>, "mut">
 func.func private @atomic_result(%out: !out, %t: tensor<8xf32>, %i: i64) {
   // expected-error @below {{expected a result of type tensor<8xf32>, got f32}}
-  %0 = "tile.atomic"(%out, %t, %i) {kind = "add", operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (!out, tensor<8xf32>, i64) -> f32
+  %0 = tile.atomic add %out[%i], %t : f32
   return
 }
 
@@ -67,7 +67,7 @@ func.func private @atomic_result(%out: !out, %t: tensor<8xf32>, %i: i64) {
 !bytes = !tile.view<tensor<?xf8E4M3FN>, "mut">
 func.func private @atomic_element(%bytes: !bytes, %e: tensor<8xf8E4M3FN>, %i: i64) {
   // expected-error @below {{there are no atomics on e4m3}}
-  %0 = "tile.atomic"(%bytes, %e, %i) {kind = "add", operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (!bytes, tensor<8xf8E4M3FN>, i64) -> tensor<8xf8E4M3FN>
+  %0 = tile.atomic add %bytes[%i], %e
   return
 }
 
@@ -76,7 +76,7 @@ func.func private @atomic_element(%bytes: !bytes, %e: tensor<8xf8E4M3FN>, %i: i6
 !out = !tile.view<tensor<?xf32>, "mut">
 func.func private @cas_alone(%out: !out, %s: f32, %i: i64) {
   // expected-error @below {{expected `expected` to have the type f32, got None}}
-  %0 = "tile.atomic"(%out, %s, %i) {kind = "cas", operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (!out, f32, i64) -> f32
+  %0 = tile.atomic cas %out[%i], %s
   return
 }
 
@@ -85,7 +85,7 @@ func.func private @cas_alone(%out: !out, %s: f32, %i: i64) {
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @in_bounds_count(%matrix: !matrix, %i: i64) {
   // expected-error @below {{expected the length of `pos` to be 2, got 1}}
-  %0 = "tile.in_bounds"(%matrix, %i) : (!matrix, i64) -> i1
+  %0 = tile.in_bounds %matrix[%i] : i1
   return
 }
 
@@ -94,7 +94,7 @@ func.func private @in_bounds_count(%matrix: !matrix, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @in_bounds_shape(%row: !row, %k: tensor<8xi64>) {
   // expected-error @below {{expected a result of shape (8,), got ()}}
-  %0 = "tile.in_bounds"(%row, %k) : (!row, tensor<8xi64>) -> i1
+  %0 = tile.in_bounds %row[%k] : i1
   return
 }
 
@@ -102,7 +102,7 @@ func.func private @in_bounds_shape(%row: !row, %k: tensor<8xi64>) {
 
 func.func private @dynamic_buffer() {
   // expected-error @below {{the result must be a shared buffer of static, positive shape}}
-  %0 = "tile.shared"() : () -> !tile.view<tensor<?xf32>, "shared">
+  %0 = tile.shared : !tile.view<tensor<?xf32>, "shared">
   return
 }
 
@@ -111,7 +111,7 @@ func.func private @dynamic_buffer() {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @offset() {
   // expected-error @below {{`offset` must be from 0 to}}
-  %0 = "tile.shared"() {offset = -16} : () -> !buffer
+  %0 = tile.shared offset -16 : !buffer
   return
 }
 
@@ -119,7 +119,7 @@ func.func private @offset() {
 
 func.func private @arrivals() {
   // expected-error @below {{`arrivals` must be from 1 to 1048575, got 0}}
-  %0 = "tile.new_barrier"() {arrivals = 0} : () -> !tile.barrier
+  %0 = tile.new_barrier arrivals 0
   return
 }
 
@@ -129,7 +129,7 @@ func.func private @arrivals() {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @copy_position(%matrix: !matrix, %ready: !tile.barrier, %buffer: !buffer, %i: i64) {
   // expected-error @below {{expected the length of `pos` to be 2, got 1}}
-  "tile.tensor_map_load"(%matrix, %ready, %buffer, %i) : (!matrix, !tile.barrier, !buffer, i64) -> ()
+  tile.tensor_map_load %matrix[%i] to %buffer barrier %ready
   return
 }
 
@@ -139,7 +139,7 @@ func.func private @copy_position(%matrix: !matrix, %ready: !tile.barrier, %buffe
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @copy_element(%ints: !ints, %ready: !tile.barrier, %buffer: !buffer, %i: i64) {
   // expected-error @below {{expected a buffer of i32, got f32}}
-  "tile.tensor_map_load"(%ints, %ready, %buffer, %i) : (!ints, !tile.barrier, !buffer, i64) -> ()
+  tile.tensor_map_load %ints[%i] to %buffer barrier %ready
   return
 }
 
@@ -149,7 +149,7 @@ func.func private @copy_element(%ints: !ints, %ready: !tile.barrier, %buffer: !b
 !out = !tile.view<tensor<?xf32>, "mut">
 func.func private @copy_shape(%row: !row, %ready: !tile.barrier, %out: !out, %i: i64) {
   // expected-error @below {{the buffer must have a static, positive shape}}
-  "tile.tensor_map_load"(%row, %ready, %out, %i) : (!row, !tile.barrier, !out, i64) -> ()
+  tile.tensor_map_load %row[%i] to %out barrier %ready
   return
 }
 
@@ -159,7 +159,7 @@ func.func private @copy_shape(%row: !row, %ready: !tile.barrier, %out: !out, %i:
 !square = !tile.view<tensor<8x8xf32>, "shared">
 func.func private @copy_rank(%row: !row, %ready: !tile.barrier, %square: !square, %i: i64) {
   // expected-error @below {{a buffer of rank 2 exceeds the view's rank 1}}
-  "tile.tensor_map_load"(%row, %ready, %square, %i) : (!row, !tile.barrier, !square, i64) -> ()
+  tile.tensor_map_load %row[%i] to %square barrier %ready
   return
 }
 
@@ -169,7 +169,7 @@ func.func private @copy_rank(%row: !row, %ready: !tile.barrier, %square: !square
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @copy_destination(%row: !row, %buffer: !buffer, %i: i64) {
   // expected-error @below {{the destination is read-only}}
-  "tile.tensor_map_store"(%row, %buffer, %i) : (!row, !buffer, i64) -> ()
+  tile.tensor_map_store %buffer to %row[%i]
   return
 }
 
@@ -177,9 +177,9 @@ func.func private @copy_destination(%row: !row, %buffer: !buffer, %i: i64) {
 
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @mask_shape(%row: !row, %mask: tensor<4xi1>, %i: i64) {
-  %kept = "tile.masked"(%row, %mask) : (!row, tensor<4xi1>) -> !row
+  %kept = tile.masked %row, %mask
   // expected-error @below {{expected a mask of shape (8,), got (4,)}}
-  %0 = "tile.read"(%kept, %i) : (!row, i64) -> tensor<8xf32>
+  %0 = tile.read %kept[%i] : tensor<8xf32>
   return
 }
 
@@ -188,7 +188,7 @@ func.func private @mask_shape(%row: !row, %mask: tensor<4xi1>, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @mask_user(%row: !row, %mask: i1) {
   // expected-error @below {{only a read, a write or an atomic can use the result}}
-  %kept = "tile.masked"(%row, %mask) : (!row, i1) -> !row
-  %0 = "tile.dim"(%kept) {axis = 0} : (!row) -> i64
+  %kept = tile.masked %row, %mask
+  %0 = tile.dim %kept axis 0
   return
 }

@@ -2,7 +2,7 @@
 
 func.func @narrow_log_gamma(%x: f32) {
   // expected-error @below {{expected the element f64, got f32}}
-  %0 = "tile.log_gamma"(%x) : (f32) -> f32
+  %0 = tile.log_gamma %x
   return
 }
 
@@ -10,7 +10,7 @@ func.func @narrow_log_gamma(%x: f32) {
 
 func.func @text_leaves_its_scope(%x: i32) {
   // expected-error @below {{the braces of the PTX do not match}}
-  %0 = "tile.inline_ptx"(%x) {text = "mov.b32 $0, 0; }", widths = [32], operandSegmentSizes = array<i32: 1, 0, 0, 0, 0>} : (i32) -> i32
+  %0 = tile.inline_ptx "mov.b32 $0, 0; }" twin %x widths [32]
   return
 }
 
@@ -18,6 +18,6 @@ func.func @text_leaves_its_scope(%x: i32) {
 
 func.func @operand_of_another_width(%x: i32) {
   // expected-error @below {{expected operands of}}
-  %0 = "tile.inline_ptx"(%x, %x) {text = "mov.b32 $0, $1;", widths = [32, 16], operandSegmentSizes = array<i32: 1, 0, 0, 1, 0>} : (i32, i32) -> i32
+  %0 = tile.inline_ptx "mov.b32 $0, $1;" twin %x widths [32, 16] words [%x]
   return
 }

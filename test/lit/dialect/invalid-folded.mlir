@@ -3,7 +3,7 @@
 
 func.func private @no_lanes() {
   // expected-error @below {{an operand or the result must be a tile}}
-  "tile.report"() {message = "", operandSegmentSizes = array<i32: 0, 0, 0, 0>} : () -> ()
+  tile.report ""
   return
 }
 
@@ -12,7 +12,7 @@ func.func private @no_lanes() {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @scalar_mask(%row: !row, %k: tensor<8xi64>, %c: i1) {
   // expected-error @below {{`mask` must be a tile}}
-  %0 = "tile.load"(%row, %k, %c) {operandSegmentSizes = array<i32: 1, 1, 0, 0, 1, 0>} : (!row, tensor<8xi64>, i1) -> tensor<8xf32>
+  %0 = tile.load %row[%k] mask %c : tensor<8xf32>
   return
 }
 
@@ -21,7 +21,7 @@ func.func private @scalar_mask(%row: !row, %k: tensor<8xi64>, %c: i1) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @lane_shapes(%row: !row, %k: tensor<8xi64>) {
   // expected-error @below {{expected tiles of shape (4,), got (8,)}}
-  %0 = "tile.load"(%row, %k) {operandSegmentSizes = array<i32: 1, 1, 0, 0, 0, 0>} : (!row, tensor<8xi64>) -> tensor<4xf32>
+  %0 = tile.load %row[%k] : tensor<4xf32>
   return
 }
 
@@ -30,7 +30,7 @@ func.func private @lane_shapes(%row: !row, %k: tensor<8xi64>) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @fill_element(%row: !row, %k: tensor<8xi64>, %h: f16) {
   // expected-error @below {{expected `fill` to have the element f32, got f16}}
-  %0 = "tile.load"(%row, %k, %h) {operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!row, tensor<8xi64>, f16) -> tensor<8xf32>
+  %0 = tile.load %row[%k] fill %h : tensor<8xf32>
   return
 }
 
@@ -39,7 +39,7 @@ func.func private @fill_element(%row: !row, %k: tensor<8xi64>, %h: f16) {
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @coordinate_count(%matrix: !matrix, %k: tensor<8xi64>) {
   // expected-error @below {{expected the length of `coords` to be 2, got 1}}
-  %0 = "tile.load"(%matrix, %k) {operandSegmentSizes = array<i32: 1, 1, 0, 0, 0, 0>} : (!matrix, tensor<8xi64>) -> tensor<8xf32>
+  %0 = tile.load %matrix[%k] : tensor<8xf32>
   return
 }
 
@@ -48,7 +48,7 @@ func.func private @coordinate_count(%matrix: !matrix, %k: tensor<8xi64>) {
 !ints = !tile.view<tensor<?xi32>, "const">
 func.func private @load_element(%ints: !ints, %k: tensor<8xi64>) {
   // expected-error @below {{expected the element i32, got f32}}
-  %0 = "tile.load"(%ints, %k) {operandSegmentSizes = array<i32: 1, 1, 0, 0, 0, 0>} : (!ints, tensor<8xi64>) -> tensor<8xf32>
+  %0 = tile.load %ints[%k] : tensor<8xf32>
   return
 }
 
@@ -57,7 +57,7 @@ func.func private @load_element(%ints: !ints, %k: tensor<8xi64>) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @load_axis(%row: !row, %k: tensor<8xi64>) {
   // expected-error @below {{axis 1 is outside a tile of rank 1}}
-  %0 = "tile.load"(%row, %k) {axis = 1, operandSegmentSizes = array<i32: 1, 1, 0, 0, 0, 0>} : (!row, tensor<8xi64>) -> tensor<8xf32>
+  %0 = tile.load %row[%k] axis 1 : tensor<8xf32>
   return
 }
 
@@ -66,7 +66,7 @@ func.func private @load_axis(%row: !row, %k: tensor<8xi64>) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @vector(%row: !row, %k: tensor<8xi64>) {
   // expected-error @below {{`vector` must be a power of two, got 3}}
-  %0 = "tile.load"(%row, %k) {vector = 3, operandSegmentSizes = array<i32: 1, 1, 0, 0, 0, 0>} : (!row, tensor<8xi64>) -> tensor<8xf32>
+  %0 = tile.load %row[%k] vector 3 : tensor<8xf32>
   return
 }
 
@@ -75,7 +75,7 @@ func.func private @vector(%row: !row, %k: tensor<8xi64>) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @read_only(%row: !row, %t: tensor<8xf32>, %k: tensor<8xi64>) {
   // expected-error @below {{the array is read-only}}
-  "tile.store"(%row, %t, %k) {operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>} : (!row, tensor<8xf32>, tensor<8xi64>) -> ()
+  tile.store %row[%k], %t
   return
 }
 
@@ -84,7 +84,7 @@ func.func private @read_only(%row: !row, %t: tensor<8xf32>, %k: tensor<8xi64>) {
 !out = !tile.view<tensor<?xf32>, "mut">
 func.func private @cas_alone(%out: !out, %t: tensor<8xf32>, %k: tensor<8xi64>) {
   // expected-error @below {{`cas`, and no other kind, takes `expected`}}
-  %0 = "tile.atomic_rmw"(%out, %t, %k) {kind = "cas", operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0>} : (!out, tensor<8xf32>, tensor<8xi64>) -> tensor<8xf32>
+  %0 = tile.atomic_rmw cas %out[%k], %t
   return
 }
 
@@ -94,7 +94,7 @@ func.func private @cas_alone(%out: !out, %t: tensor<8xf32>, %k: tensor<8xi64>) {
 !square = !tile.view<tensor<8x8xf32>, "shared">
 func.func private @async_destination(%row: !row, %k: tensor<8xi64>, %square: !square, %ready: !tile.barrier) {
   // expected-error @below {{expected the length of `to` to be 2, got 1}}
-  "tile.async_copy"(%row, %k, %square, %k, %ready) {operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>} : (!row, tensor<8xi64>, !square, tensor<8xi64>, !tile.barrier) -> ()
+  tile.async_copy %row[%k] to %square[%k] barrier %ready
   return
 }
 
@@ -104,7 +104,7 @@ func.func private @async_destination(%row: !row, %k: tensor<8xi64>, %square: !sq
 !shorts = !tile.view<tensor<8xi16>, "shared">
 func.func private @async_element(%row: !row, %k: tensor<8xi64>, %shorts: !shorts, %ready: !tile.barrier) {
   // expected-error @below {{expected a buffer of f32, got i16}}
-  "tile.async_copy"(%row, %k, %shorts, %k, %ready) {operandSegmentSizes = array<i32: 1, 1, 1, 1, 1, 0, 0>} : (!row, tensor<8xi64>, !shorts, tensor<8xi64>, !tile.barrier) -> ()
+  tile.async_copy %row[%k] to %shorts[%k] barrier %ready
   return
 }
 
@@ -114,7 +114,7 @@ func.func private @async_element(%row: !row, %k: tensor<8xi64>, %shorts: !shorts
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @async_source(%cell: !cell, %buffer: !buffer, %k: tensor<8xi64>, %ready: !tile.barrier) {
   // expected-error @below {{the array must have an axis}}
-  "tile.async_copy"(%cell, %buffer, %k, %ready) {operandSegmentSizes = array<i32: 1, 0, 1, 1, 1, 0, 0>} : (!cell, !buffer, tensor<8xi64>, !tile.barrier) -> ()
+  tile.async_copy %cell[] to %buffer[%k] barrier %ready
   return
 }
 
@@ -122,7 +122,7 @@ func.func private @async_source(%cell: !cell, %buffer: !buffer, %k: tensor<8xi64
 
 func.func private @message(%k: tensor<8xi64>, %m: tensor<8xi1>) {
   // expected-error @below {{in `message` to be 1, got 0}}
-  "tile.report"(%k, %m) {message = "outside", operandSegmentSizes = array<i32: 1, 0, 1, 0>} : (tensor<8xi64>, tensor<8xi1>) -> ()
+  tile.report "outside" coords [%k] mask %m
   return
 }
 
@@ -131,7 +131,7 @@ func.func private @message(%k: tensor<8xi64>, %m: tensor<8xi1>) {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @fill_shape(%buffer: !buffer, %u: tensor<4xf32>) {
   // expected-error @below {{expected a tile of shape (8,), got (4,)}}
-  "tile.fill"(%buffer, %u) : (!buffer, tensor<4xf32>) -> ()
+  tile.fill %buffer, %u
   return
 }
 
@@ -140,7 +140,7 @@ func.func private @fill_shape(%buffer: !buffer, %u: tensor<4xf32>) {
 !shorts = !tile.view<tensor<8xi16>, "shared">
 func.func private @filled_element(%shorts: !shorts, %t: tensor<8xf32>) {
   // expected-error @below {{expected the element i16, got f32}}
-  "tile.fill"(%shorts, %t) : (!shorts, tensor<8xf32>) -> ()
+  tile.fill %shorts, %t
   return
 }
 
@@ -149,7 +149,7 @@ func.func private @filled_element(%shorts: !shorts, %t: tensor<8xf32>) {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @fill_axis(%buffer: !buffer, %t: tensor<8xf32>) {
   // expected-error @below {{axis 1 is outside a buffer of rank 1}}
-  "tile.fill"(%buffer, %t) {zero_axis = 1} : (!buffer, tensor<8xf32>) -> ()
+  tile.fill %buffer, %t zero_axis 1
   return
 }
 
@@ -159,7 +159,7 @@ func.func private @fill_axis(%buffer: !buffer, %t: tensor<8xf32>) {
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @tma_origin(%halves: !halves, %panels: !panels, %i: i64) {
   // expected-error @below {{expected the length of `origin` to be 2, got 1}}
-  "tile.tma_store"(%halves, %panels, %i) {axes = [0, 1]} : (!halves, !panels, i64) -> ()
+  tile.tma_store %panels to %halves[%i] axes [0, 1]
   return
 }
 
@@ -169,7 +169,7 @@ func.func private @tma_origin(%halves: !halves, %panels: !panels, %i: i64) {
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @tma_axis_count(%halves: !halves, %panels: !panels, %i: i64) {
   // expected-error @below {{expected the length of `axes` to be 2, got 1}}
-  "tile.tma_store"(%halves, %panels, %i, %i) {axes = [0]} : (!halves, !panels, i64, i64) -> ()
+  tile.tma_store %panels to %halves[%i, %i] axes [0]
   return
 }
 
@@ -179,7 +179,7 @@ func.func private @tma_axis_count(%halves: !halves, %panels: !panels, %i: i64) {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @tma_layout(%out: !out, %buffer: !buffer, %i: i64) {
   // expected-error @below {{the buffer has no layout}}
-  "tile.tma_store"(%out, %buffer, %i) {axes = [0]} : (!out, !buffer, i64) -> ()
+  tile.tma_store %buffer to %out[%i] axes [0]
   return
 }
 
@@ -189,7 +189,7 @@ func.func private @tma_layout(%out: !out, %buffer: !buffer, %i: i64) {
 !other = !tile.view<tensor<64x64xbf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @tma_element(%halves: !halves, %other: !other, %i: i64) {
   // expected-error @below {{expected a buffer of f16, got bf16}}
-  "tile.tma_store"(%halves, %other, %i, %i) {axes = [0, 1]} : (!halves, !other, i64, i64) -> ()
+  tile.tma_store %other to %halves[%i, %i] axes [0, 1]
   return
 }
 
@@ -199,7 +199,7 @@ func.func private @tma_element(%halves: !halves, %other: !other, %i: i64) {
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @tma_axes(%halves: !halves, %panels: !panels, %i: i64) {
   // expected-error @below {{`axes` must be -1 or distinct axes of an array of rank 2, got [0, 2]}}
-  "tile.tma_store"(%halves, %panels, %i, %i) {axes = [0, 2]} : (!halves, !panels, i64, i64) -> ()
+  tile.tma_store %panels to %halves[%i, %i] axes [0, 2]
   return
 }
 
@@ -208,7 +208,7 @@ func.func private @tma_axes(%halves: !halves, %panels: !panels, %i: i64) {
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @stages() {
   // expected-error @below {{`stages` must be from 1 to}}
-  %0 = "tile.new_pipe"() {buffers = [!panels], stages = 0} : () -> !tile.pipe
+  %0 = tile.new_pipe buffers [!panels] stages 0
   return
 }
 
@@ -217,7 +217,7 @@ func.func private @stages() {
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @pipe_arrivals() {
   // expected-error @below {{`arrivals` must be from}}
-  %0 = "tile.new_pipe"() {buffers = [!panels], stages = 2, arrivals = -1} : () -> !tile.pipe
+  %0 = tile.new_pipe buffers [!panels] stages 2 arrivals -1
   return
 }
 
@@ -226,7 +226,7 @@ func.func private @pipe_arrivals() {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @pipe_buffers() {
   // expected-error @below {{`buffers` must be shared buffers with layouts}}
-  %0 = "tile.new_pipe"() {buffers = [!buffer], stages = 2} : () -> !tile.pipe
+  %0 = tile.new_pipe buffers [!buffer] stages 2
   return
 }
 
@@ -234,7 +234,7 @@ func.func private @pipe_buffers() {
 
 func.func private @stray_pipe(%pipe: !tile.pipe) {
   // expected-error @below {{`pipe` must come from tile.new_pipe}}
-  "tile.receive"(%pipe) : (!tile.pipe) -> ()
+  tile.receive %pipe
   return
 }
 
@@ -242,9 +242,9 @@ func.func private @stray_pipe(%pipe: !tile.pipe) {
 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @stage_index() {
-  %ring = "tile.new_pipe"() {buffers = [!panels], stages = 2} : () -> !tile.pipe
+  %ring = tile.new_pipe buffers [!panels] stages 2
   // expected-error @below {{`index` must be from 0 to 0, got 1}}
-  %0 = "tile.stage"(%ring) {index = 1} : (!tile.pipe) -> !panels
+  %0 = tile.stage %ring index 1 : !panels
   return
 }
 
@@ -253,9 +253,9 @@ func.func private @stage_index() {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @stage_type() {
-  %ring = "tile.new_pipe"() {buffers = [!panels], stages = 2} : () -> !tile.pipe
+  %ring = tile.new_pipe buffers [!panels] stages 2
   // expected-error @below {{expected a result of type !tile.view<tensor<64x64xf16}}
-  %0 = "tile.stage"(%ring) {index = 0} : (!tile.pipe) -> !buffer
+  %0 = tile.stage %ring index 0 : !buffer
   return
 }
 
@@ -263,9 +263,9 @@ func.func private @stage_type() {
 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @keep() {
-  %ring = "tile.new_pipe"() {buffers = [!panels], stages = 2} : () -> !tile.pipe
+  %ring = tile.new_pipe buffers [!panels] stages 2
   // expected-error @below {{`keep` must be from 0 to 1, got 2}}
-  "tile.release"(%ring) {keep = 2} : (!tile.pipe) -> ()
+  tile.release %ring keep 2
   return
 }
 
@@ -273,7 +273,7 @@ func.func private @keep() {
 
 func.func private @hardware_axis() {
   // expected-error @below {{`axis` must be from 0 to 2, got 3}}
-  %0 = "tile.hardware_id"() {which = "block", axis = 3} : () -> i64
+  %0 = tile.hardware_id block axis 3
   return
 }
 
@@ -281,16 +281,16 @@ func.func private @hardware_axis() {
 
 func.func private @stray_accumulator(%sums: !tile.accumulator) {
   // expected-error @below {{`accumulator` must come from tile.new_accumulator}}
-  %0 = "tile.accumulated"(%sums) : (!tile.accumulator) -> tensor<8x8xf32>
+  %0 = tile.accumulated %sums : tensor<8x8xf32>
   return
 }
 
 // -----
 
 func.func private @accumulated_type(%sq: tensor<8x8xf32>) {
-  %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sq
   // expected-error @below {{expected a result of type tensor<8x8xf32>, got tensor<8xf32>}}
-  %0 = "tile.accumulated"(%acc) : (!tile.accumulator) -> tensor<8xf32>
+  %0 = tile.accumulated %acc : tensor<8xf32>
   return
 }
 
@@ -298,9 +298,9 @@ func.func private @accumulated_type(%sq: tensor<8x8xf32>) {
 
 !square = !tile.view<tensor<8x8xf32>, "shared">
 func.func private @mma_layouts(%sq: tensor<8x8xf32>, %square: !square) {
-  %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sq
   // expected-error @below {{the buffers must be matrices with layouts}}
-  "tile.mma"(%acc, %square, %square) {k = [0, 8]} : (!tile.accumulator, !square, !square) -> ()
+  tile.mma %acc, %square, %square k [0, 8]
   return
 }
 
@@ -309,9 +309,9 @@ func.func private @mma_layouts(%sq: tensor<8x8xf32>, %square: !square) {
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 !other = !tile.view<tensor<64x64xbf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @mma_elements(%sq: tensor<8x8xf32>, %panels: !panels, %other: !other) {
-  %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sq
   // expected-error @below {{expected `b` to have the element f16, got bf16}}
-  "tile.mma"(%acc, %panels, %other) {k = [0, 64]} : (!tile.accumulator, !panels, !other) -> ()
+  tile.mma %acc, %panels, %other k [0, 64]
   return
 }
 
@@ -319,9 +319,9 @@ func.func private @mma_elements(%sq: tensor<8x8xf32>, %panels: !panels, %other: 
 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @mma_parts(%sums: tensor<128x64xf32>, %panels: !panels) {
-  %acc = "tile.new_accumulator"(%sums) : (tensor<128x64xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sums
   // expected-error @below {{`parts` needs `a` in registers}}
-  "tile.mma"(%acc, %panels, %panels) {k = [0, 32], parts = 2} : (!tile.accumulator, !panels, !panels) -> ()
+  tile.mma %acc, %panels, %panels k [0, 32] parts 2
   return
 }
 
@@ -329,9 +329,9 @@ func.func private @mma_parts(%sums: tensor<128x64xf32>, %panels: !panels) {
 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @mma_axes(%sq: tensor<8x8xf32>, %panels: !panels) {
-  %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sq
   // expected-error @below {{`k_axes` must be two of 0 and 1, got [1, 2]}}
-  "tile.mma"(%acc, %panels, %panels) {k = [0, 64], k_axes = [1, 2]} : (!tile.accumulator, !panels, !panels) -> ()
+  tile.mma %acc, %panels, %panels k [0, 64] k_axes [1, 2]
   return
 }
 
@@ -339,9 +339,9 @@ func.func private @mma_axes(%sq: tensor<8x8xf32>, %panels: !panels) {
 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @mma_range(%sq: tensor<8x8xf32>, %panels: !panels) {
-  %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sq
   // expected-error @below {{`k` must be a range within 64, got [0, 128]}}
-  "tile.mma"(%acc, %panels, %panels) {k = [0, 128]} : (!tile.accumulator, !panels, !panels) -> ()
+  tile.mma %acc, %panels, %panels k [0, 128]
   return
 }
 
@@ -349,9 +349,9 @@ func.func private @mma_range(%sq: tensor<8x8xf32>, %panels: !panels) {
 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @mma_operand(%sq: tensor<8x8xf32>, %s: f32, %panels: !panels) {
-  %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sq
   // expected-error @below {{`a` must be a buffer or a tile, got f32}}
-  "tile.mma"(%acc, %s, %panels) {k = [0, 64]} : (!tile.accumulator, f32, !panels) -> ()
+  tile.mma %acc, %s, %panels k [0, 64]
   return
 }
 
@@ -359,9 +359,9 @@ func.func private @mma_operand(%sq: tensor<8x8xf32>, %s: f32, %panels: !panels) 
 
 !panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 func.func private @mma_registers(%sq: tensor<8x8xf32>, %hs: tensor<8x8xf16>, %panels: !panels) {
-  %acc = "tile.new_accumulator"(%sq) : (tensor<8x8xf32>) -> !tile.accumulator
+  %acc = tile.new_accumulator %sq
   // expected-error @below {{`a` in registers must be a matrix of 16-bit or 32-bit elements, summed along its rows}}
-  "tile.mma"(%acc, %hs, %panels) {k = [0, 8], k_axes = [0, 0]} : (!tile.accumulator, tensor<8x8xf16>, !panels) -> ()
+  tile.mma %acc, %hs, %panels k [0, 8] k_axes [0, 0]
   return
 }
 
@@ -369,7 +369,7 @@ func.func private @mma_registers(%sq: tensor<8x8xf32>, %hs: tensor<8x8xf16>, %pa
 
 func.func private @pending_stores() {
   // expected-error @below {{`pending` must be from 0 to}}
-  "tile.warp_store_wait"() {pending = -1} : () -> ()
+  tile.warp_store_wait pending -1
   return
 }
 
@@ -377,7 +377,7 @@ func.func private @pending_stores() {
 
 func.func private @block_ids(%i: i64) {
   // expected-error @below {{expected the length of `ids` to be 3, got 1}}
-  "tile.note_block"(%i) : (i64) -> ()
+  tile.note_block ids [%i]
   return
 }
 
@@ -386,7 +386,7 @@ func.func private @block_ids(%i: i64) {
 !buffer = !tile.view<tensor<8xf32>, "shared">
 func.func private @noted_buffer() {
   // expected-error @below {{`holds` must be one shared buffer with a layout, or none}}
-  "tile.note_buffer"() {label = "", offset = 0, holds = [!buffer]} : () -> ()
+  tile.note_buffer label "" offset 0 holds [!buffer]
   return
 }
 
@@ -394,7 +394,7 @@ func.func private @noted_buffer() {
 
 func.func private @checked_multiple(%i: i64) {
   // expected-error @below {{`multiple_of` must be positive, got 0}}
-  "tile.check_multiple"(%i) {multiple_of = 0} : (i64) -> ()
+  tile.check_multiple %i multiple_of 0
   return
 }
 
@@ -403,7 +403,7 @@ func.func private @checked_multiple(%i: i64) {
 gpu.module @module {
   gpu.func @event_values(%i: i64) {
     // expected-error @below {{expected the length of `values` to be 0, got 1}}
-    "tile.thread_tell"(%i) {event = "fence"} : (i64) -> ()
+    tile.thread_tell fence values [%i]
     gpu.return
   }
 }
@@ -413,7 +413,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @wgmma_operand(%p: !llvm.ptr, %n: i32, %i: i64) {
     // expected-error @below {{`a` must be i64 or a pointer, got i32}}
-    "tile.thread_wgmma"(%p, %n, %i) {n = 8, element = "f16"} : (!llvm.ptr, i32, i64) -> ()
+    tile.thread_wgmma %p, %n, %i n 8 element f16
     gpu.return
   }
 }
@@ -422,7 +422,7 @@ gpu.module @module {
 
 func.func private @pending() {
   // expected-error @below {{`pending` must be from 0 to}}
-  "tile.mma_wait"() {pending = -1} : () -> ()
+  tile.mma_wait pending -1
   return
 }
 
@@ -433,7 +433,7 @@ func.func private @pending() {
 
 func.func private @shuffle_between_warps(%u: !by_warps) {
   // expected-error @below {{no element may change its warp}}
-  %0 = "tile.shuffle"(%u) : (!by_warps) -> !by_lanes
+  %0 = tile.shuffle %u : !by_lanes
   return
 }
 
@@ -441,7 +441,7 @@ func.func private @shuffle_between_warps(%u: !by_warps) {
 
 func.func private @place_shape(%u: tensor<4xf32>) {
   // expected-error @below {{expected a result of shape (4,), got (8,)}}
-  %0 = "tile.place"(%u) : (tensor<4xf32>) -> tensor<8xf32>
+  %0 = tile.place %u : tensor<8xf32>
   return
 }
 
@@ -450,7 +450,7 @@ func.func private @place_shape(%u: tensor<4xf32>) {
 gpu.module @module {
   gpu.func @loaded_type(%c: i1, %p: !llvm.ptr, %n: i32) {
     // expected-error @below {{expected a result of type i32, got i64}}
-    %0 = "tile.thread_load_if"(%c, %p, %n) : (i1, !llvm.ptr, i32) -> i64
+    %0 = tile.thread_load_if %c, %p otherwise %n : i64
     gpu.return
   }
 }
@@ -460,7 +460,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @float_maximum(%c: i1, %p: !llvm.ptr<1>, %v: i32) {
     // expected-error @below {{floats can only be added}}
-    "tile.thread_atomic_if"(%c, %p, %v) {kind = "max", element = "f32"} : (i1, !llvm.ptr<1>, i32) -> ()
+    tile.thread_atomic_if max %c, %p, %v element f32
     gpu.return
   }
 }
@@ -470,7 +470,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @stored_type(%c: i1, %p: !llvm.ptr, %v: vector<3xi32>) {
     // expected-error @below {{`value` must be one of i8, i16}}
-    "tile.thread_store_if"(%c, %p, %v) : (i1, !llvm.ptr, vector<3xi32>) -> ()
+    tile.thread_store_if %c, %p, %v
     gpu.return
   }
 }
@@ -480,7 +480,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @narrow_count(%s: f32) {
     // expected-error @below {{expected the length of `values` to be 2, got 1}}
-    %0 = "tile.thread_narrow"(%s) {format = "f16"} : (f32) -> i32
+    %0 = tile.thread_narrow %s format f16 : i32
     gpu.return
   }
 }
@@ -490,7 +490,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @narrow_result(%s: f32) {
     // expected-error @below {{expected a result of type i16, got i32}}
-    %0 = "tile.thread_narrow"(%s, %s) {format = "e4m3"} : (f32, f32) -> i32
+    %0 = tile.thread_narrow %s, %s format e4m3 : i32
     gpu.return
   }
 }
@@ -500,7 +500,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @widen_bits(%n: i32) {
     // expected-error @below {{expected `bits` to have the type i16, got i32}}
-    %0 = "tile.thread_widen"(%n) {format = "f16"} : (i32) -> f32
+    %0 = tile.thread_widen %n format f16
     gpu.return
   }
 }
@@ -509,7 +509,7 @@ gpu.module @module {
 
 func.func @widen_pair_results(%bits: i16) {
   // expected-error @below {{the results must be two f32 or two i16}}
-  %0 = "tile.thread_widen_pair"(%bits) {format = "e4m3"} : (i16) -> f32
+  %0 = tile.thread_widen_pair %bits format e4m3 : f32
   return
 }
 
@@ -518,7 +518,7 @@ func.func @widen_pair_results(%bits: i16) {
 gpu.module @module {
   gpu.func @wgmma_range(%p: !llvm.ptr, %i: i64) {
     // expected-error @below {{`n` must be from 8 to 256, got 264}}
-    "tile.thread_wgmma"(%p, %i, %i) {n = 264, element = "f16"} : (!llvm.ptr, i64, i64) -> ()
+    tile.thread_wgmma %p, %i, %i n 264 element f16
     gpu.return
   }
 }
@@ -528,7 +528,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @wgmma_step(%p: !llvm.ptr, %i: i64) {
     // expected-error @below {{`n` must be a multiple of 8, got 12}}
-    "tile.thread_wgmma"(%p, %i, %i) {n = 12, element = "f16"} : (!llvm.ptr, i64, i64) -> ()
+    tile.thread_wgmma %p, %i, %i n 12 element f16
     gpu.return
   }
 }
@@ -538,7 +538,7 @@ gpu.module @module {
 gpu.module @module {
   gpu.func @pin_count(%p: !llvm.ptr) {
     // expected-error @below {{`count` must be from 1 to}}
-    "tile.thread_pin"(%p) {count = 0} : (!llvm.ptr) -> ()
+    tile.thread_pin %p count 0
     gpu.return
   }
 }

@@ -6,7 +6,7 @@
 
 func.func private @not_images(%x: !images, %stage: !buffer, %i: i64, %full: !tile.barrier) {
   // expected-error @below {{expected an array of rank 4, got 2}}
-  "tile.tma_im2col_load"(%x, %stage, %i, %i, %full) {axes = [0, 1], patches = [[3, 3], [1, 1], [1, 1], [1, 1]]} : (!images, !buffer, i64, i64, !tile.barrier) -> ()
+  tile.tma_im2col_load %x[%i, %i] to %stage axes [0, 1] barrier %full patches [[3, 3], [1, 1], [1, 1], [1, 1]]
   return
 }
 
@@ -17,7 +17,7 @@ func.func private @not_images(%x: !images, %stage: !buffer, %i: i64, %full: !til
 
 func.func private @three_pairs(%x: !images, %stage: !buffer, %i: i64, %full: !tile.barrier) {
   // expected-error @below {{`patches` must be four pairs}}
-  "tile.tma_im2col_load"(%x, %stage, %i, %i, %full) {axes = [0, 1], patches = [[3, 3], [1, 1], [1, 1]]} : (!images, !buffer, i64, i64, !tile.barrier) -> ()
+  tile.tma_im2col_load %x[%i, %i] to %stage axes [0, 1] barrier %full patches [[3, 3], [1, 1], [1, 1]]
   return
 }
 
@@ -28,7 +28,7 @@ func.func private @three_pairs(%x: !images, %stage: !buffer, %i: i64, %full: !ti
 
 func.func private @no_taps(%x: !images, %stage: !buffer, %i: i64, %full: !tile.barrier) {
   // expected-error @below {{the kernel must be two integers from 1, got (0, 3)}}
-  "tile.tma_im2col_load"(%x, %stage, %i, %i, %full) {axes = [0, 1], patches = [[0, 3], [1, 1], [1, 1], [1, 1]]} : (!images, !buffer, i64, i64, !tile.barrier) -> ()
+  tile.tma_im2col_load %x[%i, %i] to %stage axes [0, 1] barrier %full patches [[0, 3], [1, 1], [1, 1], [1, 1]]
   return
 }
 
@@ -39,7 +39,7 @@ func.func private @no_taps(%x: !images, %stage: !buffer, %i: i64, %full: !tile.b
 
 func.func private @long_stride(%x: !images, %stage: !buffer, %i: i64, %full: !tile.barrier) {
   // expected-error @below {{TMA's im2col mode takes at most 8}}
-  "tile.tma_im2col_load"(%x, %stage, %i, %i, %full) {axes = [0, 1], patches = [[3, 3], [1, 9], [1, 1], [1, 1]]} : (!images, !buffer, i64, i64, !tile.barrier) -> ()
+  tile.tma_im2col_load %x[%i, %i] to %stage axes [0, 1] barrier %full patches [[3, 3], [1, 9], [1, 1], [1, 1]]
   return
 }
 
@@ -50,7 +50,7 @@ func.func private @long_stride(%x: !images, %stage: !buffer, %i: i64, %full: !ti
 
 func.func private @rows_of_pixels(%x: !images, %stage: !buffer, %i: i64, %full: !tile.barrier) {
   // expected-error @below {{`axes` must put the matrix's rows along the buffer's}}
-  "tile.tma_im2col_load"(%x, %stage, %i, %i, %full) {axes = [1, 0], patches = [[3, 3], [1, 1], [1, 1], [1, 1]]} : (!images, !buffer, i64, i64, !tile.barrier) -> ()
+  tile.tma_im2col_load %x[%i, %i] to %stage axes [1, 0] barrier %full patches [[3, 3], [1, 1], [1, 1], [1, 1]]
   return
 }
 
@@ -61,6 +61,6 @@ func.func private @rows_of_pixels(%x: !images, %stage: !buffer, %i: i64, %full: 
 
 func.func private @patches_without_an_origin(%x: !images, %k: !at) {
   // expected-error @below {{expected the length of `box_origin` to be 2, got 0}}
-  %0 = "tile.load"(%x, %k, %k, %k, %k) {patches = [[3, 3], [1, 1], [1, 1], [1, 1]], operandSegmentSizes = array<i32: 1, 4, 0, 0, 0, 0>} : (!images, !at, !at, !at, !at) -> tensor<8x8xf16>
+  %0 = tile.load %x[%k, %k, %k, %k] patches [[3, 3], [1, 1], [1, 1], [1, 1]] : tensor<8x8xf16>
   return
 }

@@ -8,7 +8,7 @@ module attributes {tile.version = 2} {
 // -----
 
 // expected-error @below {{tile.block_id: it must be in a func.func}}
-%0 = "tile.block_id"() {axis = 0} : () -> i64
+%0 = tile.block_id axis 0
 
 // -----
 
@@ -135,7 +135,7 @@ func.func @register_layout() {
 
 func.func @shared_layout() {
   // expected-error @below {{a layout must be a shared buffer's, and cover it}}
-  %0 = "tile.shared"() : () -> !tile.view<tensor<128x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
+  %0 = tile.shared : !tile.view<tensor<128x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
   return
 }
 

@@ -3,7 +3,7 @@
 
 func.func private @grid_axis() {
   // expected-error @below {{`axis` must be 0, 1 or 2, got 3}}
-  %0 = "tile.block_id"() {axis = 3} : () -> i64
+  %0 = tile.block_id axis 3
   return
 }
 
@@ -11,7 +11,7 @@ func.func private @grid_axis() {
 
 func.func private @multiple(%i: i64) {
   // expected-error @below {{`multiple_of` must be positive, got 0}}
-  %0 = "tile.assume"(%i) {multiple_of = 0} : (i64) -> i64
+  %0 = tile.assume %i multiple_of 0
   return
 }
 
@@ -19,7 +19,7 @@ func.func private @multiple(%i: i64) {
 
 func.func private @print_kinds(%i: i64) {
   // expected-error @below {{expected the length of `kinds` to be 1, got 0}}
-  "tile.print"(%i) {pieces = ["", ""]} : (i64) -> ()
+  tile.print ["", ""] values [%i]
   return
 }
 
@@ -27,7 +27,7 @@ func.func private @print_kinds(%i: i64) {
 
 func.func private @print_pieces() {
   // expected-error @below {{expected the length of `pieces` to be 1, got 0}}
-  "tile.print"() {pieces = []} : () -> ()
+  tile.print []
   return
 }
 
@@ -35,7 +35,7 @@ func.func private @print_pieces() {
 
 func.func private @mixed_operands(%i: i64, %n: i32) {
   // expected-error @below {{expected operands of type i64, got i32}}
-  %0 = "tile.floor_div"(%i, %n) : (i64, i32) -> i64
+  %0 = tile.floor_div %i, %n
   return
 }
 
@@ -43,7 +43,7 @@ func.func private @mixed_operands(%i: i64, %n: i32) {
 
 func.func private @convert_shape(%t: tensor<8xf32>) {
   // expected-error @below {{expected a result of shape (8,), got ()}}
-  %0 = "tile.convert"(%t) : (tensor<8xf32>) -> f16
+  %0 = tile.convert %t : f16
   return
 }
 
@@ -51,7 +51,7 @@ func.func private @convert_shape(%t: tensor<8xf32>) {
 
 func.func private @iota_element() {
   // expected-error @below {{expected the element i64, got f32}}
-  %0 = "tile.iota"() : () -> tensor<8xf32>
+  %0 = tile.iota : tensor<8xf32>
   return
 }
 
@@ -59,7 +59,7 @@ func.func private @iota_element() {
 
 func.func private @iota_axis() {
   // expected-error @below {{axis 1 is outside a tile of rank 1}}
-  %0 = "tile.iota"() {axis = 1} : () -> tensor<8xi64>
+  %0 = tile.iota axis 1 : tensor<8xi64>
   return
 }
 
@@ -67,7 +67,7 @@ func.func private @iota_axis() {
 
 func.func private @rearranged_element(%t: tensor<8xf32>) {
   // expected-error @below {{expected the result to have the element f32, got f16}}
-  %0 = "tile.reshape"(%t) : (tensor<8xf32>) -> tensor<8xf16>
+  %0 = tile.reshape %t : tensor<8xf16>
   return
 }
 
@@ -75,7 +75,7 @@ func.func private @rearranged_element(%t: tensor<8xf32>) {
 
 func.func private @broadcast(%u: tensor<4xf32>) {
   // expected-error @below {{cannot broadcast (4,) to (8,)}}
-  %0 = "tile.broadcast"(%u) : (tensor<4xf32>) -> tensor<8xf32>
+  %0 = tile.broadcast %u : tensor<8xf32>
   return
 }
 
@@ -83,7 +83,7 @@ func.func private @broadcast(%u: tensor<4xf32>) {
 
 func.func private @reshape(%t: tensor<8xf32>) {
   // expected-error @below {{expected the number of elements to stay 8, got 64}}
-  %0 = "tile.reshape"(%t) : (tensor<8xf32>) -> tensor<8x8xf32>
+  %0 = tile.reshape %t : tensor<8x8xf32>
   return
 }
 
@@ -91,7 +91,7 @@ func.func private @reshape(%t: tensor<8xf32>) {
 
 func.func private @permute_axes(%sq: tensor<8x8xf32>) {
   // expected-error @below {{[1, 1] does not permute 2 axes}}
-  %0 = "tile.permute"(%sq) {axes = [1, 1]} : (tensor<8x8xf32>) -> tensor<8x8xf32>
+  %0 = tile.permute %sq axes [1, 1] : tensor<8x8xf32>
   return
 }
 
@@ -99,7 +99,7 @@ func.func private @permute_axes(%sq: tensor<8x8xf32>) {
 
 func.func private @permute_shape(%w: tensor<4x8xf32>) {
   // expected-error @below {{expected a result of shape (8, 4), got (4, 8)}}
-  %0 = "tile.permute"(%w) {axes = [1, 0]} : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %0 = tile.permute %w axes [1, 0] : tensor<4x8xf32>
   return
 }
 
@@ -107,7 +107,7 @@ func.func private @permute_shape(%w: tensor<4x8xf32>) {
 
 func.func private @slice_rank(%t: tensor<8xf32>) {
   // expected-error @below {{must all have the operand's rank 1}}
-  %0 = "tile.slice"(%t) {starts = [0, 0], steps = [1]} : (tensor<8xf32>) -> tensor<8xf32>
+  %0 = tile.slice %t starts [0, 0] steps [1] : tensor<8xf32>
   return
 }
 
@@ -115,7 +115,7 @@ func.func private @slice_rank(%t: tensor<8xf32>) {
 
 func.func private @slice_range(%t: tensor<8xf32>) {
   // expected-error @below {{axis 0: elements 2 to 8 are outside the extent 8}}
-  %0 = "tile.slice"(%t) {starts = [2], steps = [2]} : (tensor<8xf32>) -> tensor<4xf32>
+  %0 = tile.slice %t starts [2] steps [2] : tensor<4xf32>
   return
 }
 
@@ -123,7 +123,7 @@ func.func private @slice_range(%t: tensor<8xf32>) {
 
 func.func private @concatenate_element(%t: tensor<8xf32>, %k: tensor<8xi64>) {
   // expected-error @below {{expected the element f32, got i64}}
-  %0 = "tile.concatenate"(%t, %k) {axis = 0} : (tensor<8xf32>, tensor<8xi64>) -> tensor<16xf32>
+  %0 = tile.concatenate %t, %k axis 0 : tensor<16xf32>
   return
 }
 
@@ -131,7 +131,7 @@ func.func private @concatenate_element(%t: tensor<8xf32>, %k: tensor<8xi64>) {
 
 func.func private @concatenate_parts(%sq: tensor<8x8xf32>, %w: tensor<4x8xf32>) {
   // expected-error @below {{cannot join (8, 8) and (4, 8) on axis 1}}
-  %0 = "tile.concatenate"(%sq, %w) {axis = 1} : (tensor<8x8xf32>, tensor<4x8xf32>) -> tensor<8x16xf32>
+  %0 = tile.concatenate %sq, %w axis 1 : tensor<8x16xf32>
   return
 }
 
@@ -139,7 +139,7 @@ func.func private @concatenate_parts(%sq: tensor<8x8xf32>, %w: tensor<4x8xf32>) 
 
 func.func private @concatenate_shape(%t: tensor<8xf32>, %u: tensor<4xf32>) {
   // expected-error @below {{expected a result of shape (12,), got (8,)}}
-  %0 = "tile.concatenate"(%t, %u) {axis = 0} : (tensor<8xf32>, tensor<4xf32>) -> tensor<8xf32>
+  %0 = tile.concatenate %t, %u axis 0 : tensor<8xf32>
   return
 }
 
@@ -147,7 +147,7 @@ func.func private @concatenate_shape(%t: tensor<8xf32>, %u: tensor<4xf32>) {
 
 func.func private @extract_size(%t: tensor<8xf32>) {
   // expected-error @below {{expected the number of elements to be 1, got 8}}
-  %0 = "tile.extract"(%t) : (tensor<8xf32>) -> f32
+  %0 = tile.extract %t : f32
   return
 }
 
@@ -155,7 +155,7 @@ func.func private @extract_size(%t: tensor<8xf32>) {
 
 func.func private @extract_type(%one: tensor<1xf32>) {
   // expected-error @below {{expected a result of type f32, got f16}}
-  %0 = "tile.extract"(%one) : (tensor<1xf32>) -> f16
+  %0 = tile.extract %one : f16
   return
 }
 
@@ -163,7 +163,7 @@ func.func private @extract_type(%one: tensor<1xf32>) {
 
 func.func private @no_combination(%t: tensor<8xf32>) {
   // expected-error @below {{give either `kind` or `function`}}
-  %0 = "tile.reduce"(%t) {axis = 0} : (tensor<8xf32>) -> tensor<1xf32>
+  %0 = tile.reduce %t axis 0 : tensor<1xf32>
   return
 }
 
@@ -171,7 +171,7 @@ func.func private @no_combination(%t: tensor<8xf32>) {
 
 func.func private @kind_of_two(%t: tensor<8xf32>) {
   // expected-error @below {{`kind` combines one tile, got 2}}
-  %0:2 = "tile.reduce"(%t, %t) {axis = 0, kind = "add"} : (tensor<8xf32>, tensor<8xf32>) -> (tensor<1xf32>, tensor<1xf32>)
+  %0:2 = tile.reduce add %t, %t axis 0 : tensor<1xf32>, tensor<1xf32>
   return
 }
 
@@ -187,7 +187,7 @@ func.func private @result_count(%t: tensor<8xf32>) {
 
 func.func private @reduce_element(%t: tensor<8xf32>) {
   // expected-error @below {{expected the result to have the element f32, got f16}}
-  %0 = "tile.reduce"(%t) {axis = 0, kind = "add"} : (tensor<8xf32>) -> tensor<1xf16>
+  %0 = tile.reduce add %t axis 0 : tensor<1xf16>
   return
 }
 
@@ -195,7 +195,7 @@ func.func private @reduce_element(%t: tensor<8xf32>) {
 
 func.func private @unsigned_floats(%t: tensor<8xf32>) {
   // expected-error @below {{umax takes integers}}
-  %0 = "tile.reduce"(%t) {axis = 0, kind = "umax"} : (tensor<8xf32>) -> tensor<1xf32>
+  %0 = tile.reduce umax %t axis 0 : tensor<1xf32>
   return
 }
 
@@ -206,7 +206,7 @@ func.func private @f() {
 }
 func.func private @combining_function(%t: tensor<8xf32>) {
   // expected-error @below {{expected @f to have the type (f32, f32) -> f32}}
-  %0 = "tile.reduce"(%t) {axis = 0, function = @f} : (tensor<8xf32>) -> tensor<1xf32>
+  %0 = tile.reduce %t axis 0 function @f : tensor<1xf32>
   return
 }
 
@@ -214,7 +214,7 @@ func.func private @combining_function(%t: tensor<8xf32>) {
 
 func.func private @reduce_shape(%sq: tensor<8x8xf32>) {
   // expected-error @below {{expected a result of shape (8, 1), got (8,)}}
-  %0 = "tile.reduce"(%sq) {axis = 1, kind = "add"} : (tensor<8x8xf32>) -> tensor<8xf32>
+  %0 = tile.reduce add %sq axis 1 : tensor<8xf32>
   return
 }
 
@@ -222,7 +222,7 @@ func.func private @reduce_shape(%sq: tensor<8x8xf32>) {
 
 func.func private @scan_shape(%t: tensor<8xf32>) {
   // expected-error @below {{expected a result of shape (8,), got (1,)}}
-  %0 = "tile.scan"(%t) {axis = 0, kind = "add"} : (tensor<8xf32>) -> tensor<1xf32>
+  %0 = tile.scan add %t axis 0 : tensor<1xf32>
   return
 }
 
@@ -230,7 +230,7 @@ func.func private @scan_shape(%t: tensor<8xf32>) {
 
 func.func private @scan_segment(%t: tensor<8xf32>) {
   // expected-error @below {{`segment` must be a power of two, got -4}}
-  %0 = "tile.scan"(%t) {axis = 0, kind = "add", segment = -4} : (tensor<8xf32>) -> tensor<8xf32>
+  %0 = tile.scan add %t axis 0 segment -4
   return
 }
 
@@ -238,7 +238,7 @@ func.func private @scan_segment(%t: tensor<8xf32>) {
 
 func.func private @dot_shapes(%sq: tensor<8x8xf32>, %w: tensor<4x8xf32>) {
   // expected-error @below {{cannot multiply (8, 8) by (4, 8)}}
-  %0 = "tile.dot"(%sq, %w, %sq) : (tensor<8x8xf32>, tensor<4x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>
+  %0 = tile.dot %sq, %w, %sq
   return
 }
 
@@ -246,7 +246,7 @@ func.func private @dot_shapes(%sq: tensor<8x8xf32>, %w: tensor<4x8xf32>) {
 
 func.func private @dot_elements(%sq: tensor<8x8xf32>, %hs: tensor<8x8xf16>) {
   // expected-error @below {{expected `b` to have the element f32, got f16}}
-  %0 = "tile.dot"(%sq, %hs, %sq) : (tensor<8x8xf32>, tensor<8x8xf16>, tensor<8x8xf32>) -> tensor<8x8xf32>
+  %0 = tile.dot %sq, %hs, %sq
   return
 }
 
@@ -254,7 +254,7 @@ func.func private @dot_elements(%sq: tensor<8x8xf32>, %hs: tensor<8x8xf16>) {
 
 func.func private @dot_of_bools(%ms: tensor<8x8xi1>, %sq: tensor<8x8xf32>) {
   // expected-error @below {{the operands must be numbers, got i1}}
-  %0 = "tile.dot"(%ms, %ms, %sq) : (tensor<8x8xi1>, tensor<8x8xi1>, tensor<8x8xf32>) -> tensor<8x8xf32>
+  %0 = tile.dot %ms, %ms, %sq
   return
 }
 
@@ -262,7 +262,7 @@ func.func private @dot_of_bools(%ms: tensor<8x8xi1>, %sq: tensor<8x8xf32>) {
 
 func.func private @dot_acc_shape(%w: tensor<4x8xf32>, %sq: tensor<8x8xf32>) {
   // expected-error @below {{expected `acc` to have the shape (4, 8), got (8, 8)}}
-  %0 = "tile.dot"(%w, %sq, %sq) : (tensor<4x8xf32>, tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>
+  %0 = tile.dot %w, %sq, %sq
   return
 }
 
@@ -270,7 +270,7 @@ func.func private @dot_acc_shape(%w: tensor<4x8xf32>, %sq: tensor<8x8xf32>) {
 
 func.func private @dot_acc_element(%hs: tensor<8x8xf16>) {
   // expected-error @below {{expected `acc` to have the element f32, got f16}}
-  %0 = "tile.dot"(%hs, %hs, %hs) : (tensor<8x8xf16>, tensor<8x8xf16>, tensor<8x8xf16>) -> tensor<8x8xf16>
+  %0 = tile.dot %hs, %hs, %hs
   return
 }
 
@@ -278,6 +278,6 @@ func.func private @dot_acc_element(%hs: tensor<8x8xf16>) {
 
 func.func private @dot_result(%sq: tensor<8x8xf32>) {
   // expected-error @below {{expected a result of type tensor<8x8xf32>, got tensor<8xf32>}}
-  %0 = "tile.dot"(%sq, %sq, %sq) : (tensor<8x8xf32>, tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8xf32>
+  %0 = tile.dot %sq, %sq, %sq : tensor<8xf32>
   return
 }

@@ -4,7 +4,7 @@
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @dim_axis(%row: !row) {
   // expected-error @below {{axis 1 is outside a view of rank 1}}
-  %0 = "tile.dim"(%row) {axis = 1} : (!row) -> i64
+  %0 = tile.dim %row axis 1
   return
 }
 
@@ -12,7 +12,7 @@ func.func private @dim_axis(%row: !row) {
 
 func.func private @captured_tile(%t: tensor<8xf32>) {
   // expected-error @below {{only scalars and views are captured, got tensor<8xf32>}}
-  %0 = "tile.capture"(%t) : (tensor<8xf32>) -> !tile.captured
+  %0 = tile.capture %t
   return
 }
 
@@ -22,7 +22,7 @@ func.func private @captured_tile(%t: tensor<8xf32>) {
 !ints = !tile.view<tensor<?xi32>, "const">
 func.func private @layer_element(%row: !row, %i: i64) {
   // expected-error @below {{expected the result to have the element f32, got i32}}
-  %0 = "tile.reshaped"(%row, %i) : (!row, i64) -> !ints
+  %0 = tile.reshaped %row shape [%i] : !ints
   return
 }
 
@@ -32,7 +32,7 @@ func.func private @layer_element(%row: !row, %i: i64) {
 !out = !tile.view<tensor<?xf32>, "mut">
 func.func private @layer_access(%row: !row, %i: i64) {
   // expected-error @below {{the result must be const, got mut}}
-  %0 = "tile.reshaped"(%row, %i) : (!row, i64) -> !out
+  %0 = tile.reshaped %row shape [%i] : !out
   return
 }
 
@@ -42,7 +42,7 @@ func.func private @layer_access(%row: !row, %i: i64) {
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @reshaped_shape(%row: !row, %i: i64) {
   // expected-error @below {{expected the length of `shape` to be 2, got 1}}
-  %0 = "tile.reshaped"(%row, %i) : (!row, i64) -> !matrix
+  %0 = tile.reshaped %row shape [%i] : !matrix
   return
 }
 
@@ -51,7 +51,7 @@ func.func private @reshaped_shape(%row: !row, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @strided_origin(%row: !row, %i: i64) {
   // expected-error @below {{expected the length of `origin` to be 1, got 0}}
-  %0 = "tile.strided"(%row, %i, %i) {axes = [0], operandSegmentSizes = array<i32: 1, 0, 1, 1>} : (!row, i64, i64) -> !row
+  %0 = tile.strided %row origin [] shape [%i] steps [%i] axes [0] : !row
   return
 }
 
@@ -60,7 +60,7 @@ func.func private @strided_origin(%row: !row, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @strided_steps(%row: !row, %i: i64) {
   // expected-error @below {{expected the length of `steps` to be 1, got 0}}
-  %0 = "tile.strided"(%row, %i, %i) {axes = [0], operandSegmentSizes = array<i32: 1, 1, 1, 0>} : (!row, i64, i64) -> !row
+  %0 = tile.strided %row origin [%i] shape [%i] steps [] axes [0] : !row
   return
 }
 
@@ -70,7 +70,7 @@ func.func private @strided_steps(%row: !row, %i: i64) {
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @strided_axes(%row: !row, %i: i64) {
   // expected-error @below {{`axes` must be -1 or distinct axes of a source of rank 1, got [0, 0]}}
-  %0 = "tile.strided"(%row, %i, %i, %i, %i, %i) {axes = [0, 0], operandSegmentSizes = array<i32: 1, 1, 2, 2>} : (!row, i64, i64, i64, i64, i64) -> !matrix
+  %0 = tile.strided %row origin [%i] shape [%i, %i] steps [%i, %i] axes [0, 0] : !matrix
   return
 }
 
@@ -80,7 +80,7 @@ func.func private @strided_axes(%row: !row, %i: i64) {
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @window_rank(%row: !row, %i: i64) {
   // expected-error @below {{expected the result to have rank 1, got 2}}
-  %0 = "tile.window"(%row, %i, %i) {operandSegmentSizes = array<i32: 1, 1, 1>} : (!row, i64, i64) -> !matrix
+  %0 = tile.window %row origin [%i] shape [%i] : !matrix
   return
 }
 
@@ -89,7 +89,7 @@ func.func private @window_rank(%row: !row, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @window_boundary(%row: !row, %i: i64) {
   // expected-error @below {{expected the length of `boundary` to be 1, got 2}}
-  %0 = "tile.window"(%row, %i, %i) {boundary = ["wrap", "wrap"], operandSegmentSizes = array<i32: 1, 1, 1>} : (!row, i64, i64) -> !row
+  %0 = tile.window %row origin [%i] shape [%i] boundary [wrap, wrap] : !row
   return
 }
 
@@ -98,7 +98,7 @@ func.func private @window_boundary(%row: !row, %i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @tiled_rank(%row: !row, %i: i64) {
   // expected-error @below {{expected the result to have rank 2, got 1}}
-  %0 = "tile.tiled"(%row, %i) : (!row, i64) -> !row
+  %0 = tile.tiled %row tile_shape [%i] : !row
   return
 }
 
@@ -108,7 +108,7 @@ func.func private @tiled_rank(%row: !row, %i: i64) {
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @tiled_shape(%row: !row, %i: i64) {
   // expected-error @below {{expected the length of `tile_shape` to be 1, got 2}}
-  %0 = "tile.tiled"(%row, %i, %i) : (!row, i64, i64) -> !matrix
+  %0 = tile.tiled %row tile_shape [%i, %i] : !matrix
   return
 }
 
@@ -117,7 +117,7 @@ func.func private @tiled_shape(%row: !row, %i: i64) {
 !matrix = !tile.view<tensor<?x?xf32>, "const">
 func.func private @im2col_source(%matrix: !matrix) {
   // expected-error @below {{expected a source of rank 4, got 2}}
-  %0 = "tile.im2col"(%matrix) {kernel = [3, 3]} : (!matrix) -> !matrix
+  %0 = tile.im2col %matrix kernel [3, 3] : !matrix
   return
 }
 
@@ -127,7 +127,7 @@ func.func private @im2col_source(%matrix: !matrix) {
 !nhwc = !tile.view<tensor<?x?x?x?xf32>, "const">
 func.func private @im2col_stride(%nhwc: !nhwc) {
   // expected-error @below {{`stride` must be two integers from 1 to 32767, got [1, 0]}}
-  %0 = "tile.im2col"(%nhwc) {kernel = [3, 3], stride = [1, 0]} : (!nhwc) -> !matrix
+  %0 = tile.im2col %nhwc kernel [3, 3] stride [1, 0] : !matrix
   return
 }
 
@@ -136,7 +136,7 @@ func.func private @im2col_stride(%nhwc: !nhwc) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @no_function(%row: !row) {
   // expected-error @below {{no function is named @absent}}
-  %0 = "tile.map"(%row) {function = @absent} : (!row) -> !row
+  %0 = tile.map %row function @absent : !row
   return
 }
 
@@ -148,7 +148,7 @@ func.func private @f() {
 }
 func.func private @stray_capture(%row: !row, %any: !tile.captured) {
   // expected-error @below {{each of `captures` must come from tile.capture}}
-  %0 = "tile.map"(%row, %any) {function = @f} : (!row, !tile.captured) -> !row
+  %0 = tile.map %row function @f captures [%any] : !row
   return
 }
 
@@ -160,7 +160,7 @@ func.func private @f() {
 }
 func.func private @map_function(%row: !row) {
   // expected-error @below {{expected @f to have the type (f32, i64) -> f32, got () -> ()}}
-  %0 = "tile.map"(%row) {function = @f} : (!row) -> !row
+  %0 = tile.map %row function @f : !row
   return
 }
 
@@ -172,7 +172,7 @@ func.func private @f() {
 }
 func.func private @map_access(%out: !out) {
   // expected-error @below {{the result must be const, got mut}}
-  %0 = "tile.map"(%out) {function = @f} : (!out) -> !out
+  %0 = tile.map %out function @f : !out
   return
 }
 
@@ -184,7 +184,7 @@ func.func private @f() {
 }
 func.func private @on_write_function(%out: !out) {
   // expected-error @below {{expected @f to have the type (f32, i64) -> f32}}
-  %0 = "tile.on_write"(%out) {function = @f} : (!out) -> !out
+  %0 = tile.on_write %out function @f : !out
   return
 }
 
@@ -197,7 +197,7 @@ func.func private @f() {
 }
 func.func private @relayout_function(%matrix: !matrix, %i: i64) {
   // expected-error @below {{expected @f to have the type (i64) -> (i64, i64, i1)}}
-  %0 = "tile.relayout"(%matrix, %i) {function = @f, operandSegmentSizes = array<i32: 1, 1, 0>} : (!matrix, i64) -> !row
+  %0 = tile.relayout %matrix shape [%i] function @f : !row
   return
 }
 
@@ -209,7 +209,7 @@ func.func private @f() {
 }
 func.func private @computed_access(%i: i64) {
   // expected-error @below {{expected the result to be const, got mut}}
-  %0 = "tile.computed"(%i) {function = @f, operandSegmentSizes = array<i32: 1, 0>} : (i64) -> !out
+  %0 = tile.computed shape [%i] function @f : !out
   return
 }
 
@@ -221,7 +221,7 @@ func.func private @f() {
 }
 func.func private @computed_function(%i: i64) {
   // expected-error @below {{expected @f to have the type (i64) -> f32}}
-  %0 = "tile.computed"(%i) {function = @f, operandSegmentSizes = array<i32: 1, 0>} : (i64) -> !row
+  %0 = tile.computed shape [%i] function @f : !row
   return
 }
 
@@ -233,7 +233,7 @@ func.func private @f() {
 }
 func.func private @sink_access(%i: i64) {
   // expected-error @below {{expected the result to be mut, got const}}
-  %0 = "tile.sink"(%i) {function = @f, operandSegmentSizes = array<i32: 1, 0>} : (i64) -> !row
+  %0 = tile.sink shape [%i] function @f : !row
   return
 }
 
@@ -245,7 +245,7 @@ func.func private @f() {
 }
 func.func private @sink_function(%i: i64) {
   // expected-error @below {{expected @f to have the type (f32, i64) -> ()}}
-  %0 = "tile.sink"(%i) {function = @f, operandSegmentSizes = array<i32: 1, 0>} : (i64) -> !out
+  %0 = tile.sink shape [%i] function @f : !out
   return
 }
 
@@ -254,7 +254,7 @@ func.func private @sink_function(%i: i64) {
 !row = !tile.view<tensor<?xf32>, "const">
 func.func private @words(%row: !row) {
   // expected-error @below {{words must be 8- or 32-bit integers, got f32}}
-  %0 = "tile.decoded"(%row) {format = "u4", axis = 0, operandSegmentSizes = array<i32: 1, 0, 0, 0, 0>} : (!row) -> !row
+  %0 = tile.decoded %row format u4 axis 0 : !row
   return
 }
 
@@ -264,7 +264,7 @@ func.func private @words(%row: !row) {
 !ints = !tile.view<tensor<?xi32>, "const">
 func.func private @packed_axis(%ints: !ints) {
   // expected-error @below {{axis 1 is outside a view of rank 1}}
-  %0 = "tile.decoded"(%ints) {format = "u4", axis = 1, operandSegmentSizes = array<i32: 1, 0, 0, 0, 0>} : (!ints) -> !row
+  %0 = tile.decoded %ints format u4 axis 1 : !row
   return
 }
 
@@ -275,7 +275,7 @@ func.func private @packed_axis(%ints: !ints) {
 !ints = !tile.view<tensor<?xi32>, "const">
 func.func private @scales_rank(%ints: !ints, %matrix: !matrix) {
   // expected-error @below {{expected `scales` to have rank 1, got 2}}
-  %0 = "tile.decoded"(%ints, %matrix) {format = "u4", axis = 0, block = [8], operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>} : (!ints, !matrix) -> !row
+  %0 = tile.decoded %ints format u4 axis 0 scales %matrix block [8] : !row
   return
 }
 
@@ -285,7 +285,7 @@ func.func private @scales_rank(%ints: !ints, %matrix: !matrix) {
 !ints = !tile.view<tensor<?xi32>, "const">
 func.func private @no_block(%ints: !ints, %row: !row) {
   // expected-error @below {{expected the length of `block` to be 1, got 0}}
-  %0 = "tile.decoded"(%ints, %row) {format = "u4", axis = 0, operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>} : (!ints, !row) -> !row
+  %0 = tile.decoded %ints format u4 axis 0 scales %row : !row
   return
 }
 
@@ -295,7 +295,7 @@ func.func private @no_block(%ints: !ints, %row: !row) {
 !ints = !tile.view<tensor<?xi32>, "const">
 func.func private @empty_block(%ints: !ints, %row: !row) {
   // expected-error @below {{`block` must be positive extents, got [0]}}
-  %0 = "tile.decoded"(%ints, %row) {format = "u4", axis = 0, block = [0], operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>} : (!ints, !row) -> !row
+  %0 = tile.decoded %ints format u4 axis 0 scales %row block [0] : !row
   return
 }
 
@@ -305,7 +305,7 @@ func.func private @empty_block(%ints: !ints, %row: !row) {
 !ints = !tile.view<tensor<?xi32>, "const">
 func.func private @global_scale(%ints: !ints, %h: f16) {
   // expected-error @below {{expected `global_scale` to be f32, got f16}}
-  %0 = "tile.decoded"(%ints, %h) {format = "u4", axis = 0, operandSegmentSizes = array<i32: 1, 0, 0, 0, 1>} : (!ints, f16) -> !row
+  %0 = tile.decoded %ints format u4 axis 0 global_scale %h : !row
   return
 }
 
@@ -314,7 +314,7 @@ func.func private @global_scale(%ints: !ints, %h: f16) {
 !list = !tile.list<!tile.view<tensor<?xf32>, "const">>
 func.func private @member_type(%xs: !list, %i: i64) {
   // expected-error @below {{the result must have the list's view type}}
-  %0 = "tile.member"(%xs, %i) : (!list, i64) -> !tile.view<tensor<?xf32>, "mut">
+  %0 = tile.member %xs[%i] : !tile.view<tensor<?xf32>, "mut">
   return
 }
 
@@ -324,6 +324,6 @@ func.func private @member_type(%xs: !list, %i: i64) {
 !out = !tile.view<tensor<?xf32>, "mut">
 func.func private @choose_access(%x: !in, %y: !out, %c: i1) {
   // expected-error @below {{a read-only view gives a const result}}
-  %0 = "tile.choose"(%c, %x, %y) : (i1, !in, !out) -> !out
+  %0 = tile.choose %c, %x, %y : !out
   return
 }

@@ -4,18 +4,18 @@
 !buffer = !tile.view<tensor<16x16xf16, #tile.panels<[16, 16], [1, 16, 32]>>, "shared">
 !sums = tensor<16x16xf32>
 // CHECK-LABEL: @valid
-// CHECK: "tile.warp_mma"{{.*}}column_warps = 2
 func.func private @valid(%sums: !sums, %a: tensor<16x16xf16>, %b: !buffer) {
-  %0 = "tile.warp_mma"(%sums, %a, %b) {column_warps = 2} : (!sums, tensor<16x16xf16>, !buffer) -> !sums
+  // CHECK: tile.warp_mma %sums, %a, %b column_warps 2{{$}}
+  %0 = tile.warp_mma %sums, %a, %b column_warps 2
   return
 }
 
-// CHECK: "tile.thread_mma_sync"{{.*}}element = "s8"
-// CHECK: "tile.thread_poll"
 gpu.module @per_thread {
   gpu.func @valid(%four: vector<4xi32>, %two: vector<2xi32>, %barrier: !llvm.ptr<3>, %parity: i32) {
-    %0 = "tile.thread_mma_sync"(%four, %four, %two) {element = "s8"} : (vector<4xi32>, vector<4xi32>, vector<2xi32>) -> vector<4xi32>
-    "tile.thread_poll"(%barrier, %parity) : (!llvm.ptr<3>, i32) -> ()
+    // CHECK: tile.thread_mma_sync %{{.+}}, %{{.+}}, %{{.+}} element s8{{$}}
+    %0 = tile.thread_mma_sync %four, %four, %two element s8
+    // CHECK: tile.thread_poll %{{.+}}, %{{.+}}{{$}}
+    tile.thread_poll %barrier, %parity
     gpu.return
   }
 }
@@ -25,7 +25,7 @@ gpu.module @per_thread {
 !buffer = !tile.view<tensor<16x16xf16, #tile.panels<[16, 16], [1, 16, 32]>>, "shared">
 func.func private @few_columns(%sums: tensor<16x4xf32>, %b: !buffer) {
   // expected-error @below {{`acc` must be a matrix of 8 columns or more, got [16, 4]}}
-  %0 = "tile.warp_mma"(%sums, %b, %b) : (tensor<16x4xf32>, !buffer, !buffer) -> tensor<16x4xf32>
+  %0 = tile.warp_mma %sums, %b, %b
   return
 }
 
@@ -34,7 +34,7 @@ func.func private @few_columns(%sums: tensor<16x4xf32>, %b: !buffer) {
 !buffer = !tile.view<tensor<32x32xi8, #tile.panels<[32, 32], [1, 32, 32]>>, "shared">
 func.func private @transposed_bytes(%sums: tensor<32x32xi32>, %b: !buffer) {
   // expected-error @below {{ldmatrix transposes only 16-bit elements}}
-  %0 = "tile.warp_mma"(%sums, %b, %b) : (tensor<32x32xi32>, !buffer, !buffer) -> tensor<32x32xi32>
+  %0 = tile.warp_mma %sums, %b, %b
   return
 }
 
@@ -43,7 +43,7 @@ func.func private @transposed_bytes(%sums: tensor<32x32xi32>, %b: !buffer) {
 !buffer = !tile.view<tensor<8x16xf16, #tile.panels<[8, 16], [1, 16, 32]>>, "shared">
 func.func private @half_an_instruction(%sums: tensor<16x16xf32>, %a: tensor<16x8xf16>, %b: !buffer) {
   // expected-error @below {{K a multiple of 32 bytes}}
-  %0 = "tile.warp_mma"(%sums, %a, %b) : (tensor<16x16xf32>, tensor<16x8xf16>, !buffer) -> tensor<16x16xf32>
+  %0 = tile.warp_mma %sums, %a, %b
   return
 }
 
@@ -52,7 +52,7 @@ func.func private @half_an_instruction(%sums: tensor<16x16xf32>, %a: tensor<16x8
 gpu.module @per_thread {
   gpu.func @integer_sums_of_floats(%four: vector<4xi32>, %two: vector<2xi32>) {
     // expected-error @below {{vector<4xf32>}}
-    %0 = "tile.thread_mma_sync"(%four, %four, %two) {element = "f16"} : (vector<4xi32>, vector<4xi32>, vector<2xi32>) -> vector<4xi32>
+    %0 = tile.thread_mma_sync %four, %four, %two element f16
     gpu.return
   }
 }

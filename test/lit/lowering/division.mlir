@@ -1,34 +1,46 @@
-// RUN: tileir-opt %s --split-input-file --tile-pipeline --convert-tile-to-gpu | FileCheck %s
+// RUN: tileir-opt %s --split-input-file --convert-tile-to-gpu | FileCheck %s
 
-!matrix = !tile.view<tensor<?x?xi64>, "const">
-!flat = !tile.view<tensor<?xi64>, "const">
-!out = !tile.view<tensor<?xi64>, "mut">
+#lanes = #tile.registers<[], [[0, 0], [0, 1], [0, 2], [0, 3], [0, 4]], []>
+!matrix = !tile.view<tensor<?x?xi64>, "mut">
+!places = tensor<32xi64>
+!placed = tensor<32xi64, #lanes>
 
 // Flattening divides by the row's length. The launch works out a multiplier for it, and no thread divides.
 // CHECK: tile.launch_plan = "{{.*}}multiplier
 // CHECK-LABEL: gpu.func @tile_by_a_launch_constant
 // CHECK-NOT: {{arith\.(div|rem|floordiv)}}
 // CHECK: gpu.return
-func.func @by_a_launch_constant(%x: !matrix, %y: !out, %n: i64) {
-  %i = "tile.block_id"() {axis = 0} : () -> i64
-  %0 = "tile.reshaped"(%x, %n) : (!matrix, i64) -> !flat
-  %1 = "tile.read"(%0, %i) : (!flat, i64) -> tensor<32xi64>
-  "tile.write"(%y, %1, %i) : (!out, tensor<32xi64>, i64) -> ()
+func.func @by_a_launch_constant(%x: !matrix) attributes {tile.schedule = {warps = 1}} {
+  %block = tile.hardware_id block
+  %start = tile.broadcast %block : !places
+  %lanes = tile.iota : !places
+  %flat = arith.addi %start, %lanes : !places
+  %width = tile.dim %x axis 1
+  %widths = tile.broadcast %width : !places
+  %quotients = tile.floor_div %flat, %widths positive
+  %remainders = tile.floor_mod %flat, %widths positive
+  %rows = tile.place %quotients : !placed
+  %columns = tile.place %remainders : !placed
+  tile.store %x[%rows, %columns], %rows path scalar axis 0
   return
 }
 
 // -----
 
 !view = !tile.view<tensor<?xi64>, "mut">
+!one = tensor<1xi64, #tile.registers<[], [[], [], [], [], []], []>>
 
 // The launch cannot know a divisor that comes from memory.
 // CHECK-NOT: multiplier
 // CHECK-LABEL: gpu.func @tile_by_data
 // CHECK: arith.div
-func.func @by_data(%x: !view) {
-  %i = "tile.block_id"() {axis = 0} : () -> i64
-  %0 = "tile.read"(%x, %i) : (!view, i64) -> i64
-  %1 = "tile.floor_div"(%i, %0) : (i64, i64) -> i64
-  "tile.write"(%x, %1, %i) : (!view, i64, i64) -> ()
+func.func @by_data(%x: !view) attributes {tile.schedule = {warps = 1}} {
+  %block = tile.hardware_id block
+  %at = tile.broadcast %block : !one
+  %loaded = tile.load %x[%at] path scalar axis 0 : !one
+  %divisor = tile.extract %loaded : i64
+  %quotient = tile.floor_div %block, %divisor
+  %result = tile.broadcast %quotient : !one
+  tile.store %x[%at], %result path scalar axis 0
   return
 }

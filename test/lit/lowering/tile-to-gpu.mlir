@@ -1,13 +1,17 @@
-// RUN: tileir-opt %s --tile-pipeline --convert-tile-to-gpu > %t
-// RUN: filecheck %s < %t
+// RUN: tileir-opt %s --convert-tile-to-gpu -o %t
+// RUN: FileCheck %s < %t
 
 // What may remain: no tile, no view, and of the dialect only its per-thread ops.
-// RUN: filecheck %s --check-prefix=REMAINS < %t
+// RUN: FileCheck %s --check-prefix=REMAINS < %t
+// RUN: grep -E '^ *(%[^=]+= )?"?tile\.' %t | not grep -vE 'tile\.(thread_|approximate)'
 // REMAINS: gpu.container_module
-// REMAINS-NOT: {{tensor<|!tile\.|func\.func|"tile\.(?!thread_|approximate)}}
+// REMAINS-NOT: {{tensor<|!tile\.|func\.func}}
 
-#x = {align = 16, unit_axis = 0, small = true}
-#y = {align = 16, unit_axis = 0, small = true, alias_group = 1}
+#dense = {align = 16, unit_axis = 0, small = true}
+#single = #tile.registers<[], [[], [], [], [], []], []>
+#one_each = #tile.registers<[], [[0, 0], [0, 1], [0, 2], [0, 3], [0, 4]], []>
+#four_each = #tile.registers<[[0, 0], [0, 1]], [[0, 2], [0, 3], [0, 4], [0, 5], [0, 6]], []>
+#eight_each = #tile.registers<[[0, 5], [0, 6], [0, 7]], [[0, 0], [0, 1], [0, 2], [0, 3], [0, 4]], []>
 !in = !tile.view<tensor<?xf32>, "const">
 !out = !tile.view<tensor<?xf32>, "mut">
 
@@ -19,35 +23,59 @@
 // CHECK-NOT: {{scf.if|llvm.load}}
 // CHECK: llvm.store {{.*}}alignment = 16
 // CHECK-NEXT: gpu.return
-func.func @unchecked_copy(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y}) attributes {tile.options = {warps = 1}} {
-  %c0 = arith.constant 0 : i64
-  %0 = "tile.read"(%x, %c0) {mode = "unchecked"} : (!in, i64) -> tensor<128xf32>
-  "tile.write"(%y, %0, %c0) {mode = "unchecked"} : (!out, tensor<128xf32>, i64) -> ()
+func.func @unchecked_copy(%x: !in {tile.facts = #dense}, %y: !out {tile.facts = #dense})
+    attributes {tile.schedule = {warps = 1}} {
+  %lanes = tile.iota : tensor<128xi64>
+  %at = tile.place %lanes : tensor<128xi64, #four_each>
+  %values = tile.load %x[%at] path vector axis 0 vector 4 : tensor<128xf32, #four_each>
+  tile.store %y[%at], %values path vector axis 0 vector 4
   return
 }
 
-// A short tile pays one predicated load, which holds the select. A long one that lies inside takes plain loads.
-// CHECK-LABEL: gpu.func @tile_masked_stack
+// A short tile pays one predicated load, which holds the select.
+// CHECK-LABEL: gpu.func @tile_short_masked
 // CHECK-NOT: scf.if
-// CHECK: "tile.thread_load_if"
+// CHECK: tile.thread_load_if
+// CHECK-NOT: {{scf.if|thread_load_if|arith.select}}
+// CHECK: gpu.return
+func.func @short_masked(%x: !in {tile.facts = #dense}, %y: !out {tile.facts = #dense}, %fill: f32)
+    attributes {tile.schedule = {warps = 1}} {
+  %last = arith.constant 31 : i64
+  %length = tile.dim %x axis 0
+  %inside = arith.cmpi slt, %last, %length : i64
+  %lanes = tile.iota : tensor<32xi64>
+  %end = tile.broadcast %length : tensor<32xi64>
+  %within = arith.cmpi slt, %lanes, %end : tensor<32xi64>
+  %at = tile.place %lanes : tensor<32xi64, #one_each>
+  %mask = tile.place %within : tensor<32xi1, #one_each>
+  %values = tile.load %x[%at] fill %fill mask %mask inside %inside path scalar axis 0 : tensor<32xf32, #one_each>
+  tile.store %y[%at], %values path scalar axis 0
+  return
+}
+
+// A long one that lies inside takes plain loads.
+// CHECK-LABEL: gpu.func @tile_long_masked
 // CHECK-NOT: {{thread_load_if|arith.select}}
 // CHECK: scf.if
 // CHECK-NOT: thread_load_if
 // CHECK: llvm.load
+// CHECK-NOT: thread_load_if
 // CHECK: } else {
-// CHECK-COUNT-8: "tile.thread_load_if"
+// CHECK-COUNT-8: tile.thread_load_if
 // CHECK-NOT: {{thread_load_if|arith.select}}
 // CHECK: gpu.return
-func.func @masked_stack(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y}, %n: i64, %fill: f32) attributes {tile.options = {warps = 1}} {
-  %c0 = arith.constant 0 : i64
-  %c3 = arith.constant 3 : i64
-  %0 = "tile.window"(%x, %c3, %n) {operandSegmentSizes = array<i32: 1, 1, 1>} : (!in, i64, i64) -> !in
-  %1 = "tile.window"(%0, %c3, %n) {operandSegmentSizes = array<i32: 1, 1, 1>} : (!in, i64, i64) -> !in
-  %2 = "tile.window"(%1, %c3, %n) {operandSegmentSizes = array<i32: 1, 1, 1>} : (!in, i64, i64) -> !in
-  %3 = "tile.read_masked"(%2, %fill, %c0) : (!in, f32, i64) -> tensor<32xf32>
-  %4 = "tile.read_masked"(%2, %fill, %c0) : (!in, f32, i64) -> tensor<256xf32>
-  "tile.write"(%y, %3, %c0) {mode = "unchecked"} : (!out, tensor<32xf32>, i64) -> ()
-  "tile.write"(%y, %4, %c3) {mode = "unchecked"} : (!out, tensor<256xf32>, i64) -> ()
+func.func @long_masked(%x: !in {tile.facts = #dense}, %y: !out {tile.facts = #dense}, %fill: f32)
+    attributes {tile.schedule = {warps = 1}} {
+  %last = arith.constant 255 : i64
+  %length = tile.dim %x axis 0
+  %inside = arith.cmpi slt, %last, %length : i64
+  %lanes = tile.iota : tensor<256xi64>
+  %end = tile.broadcast %length : tensor<256xi64>
+  %within = arith.cmpi slt, %lanes, %end : tensor<256xi64>
+  %at = tile.place %lanes : tensor<256xi64, #eight_each>
+  %mask = tile.place %within : tensor<256xi1, #eight_each>
+  %values = tile.load %x[%at] fill %fill mask %mask inside %inside path scalar axis 0 : tensor<256xf32, #eight_each>
+  tile.store %y[%at], %values path scalar axis 0
   return
 }
 
@@ -56,11 +84,14 @@ func.func @masked_stack(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y}, %
 // CHECK-COUNT-5: gpu.shuffle xor
 // CHECK-NOT: {{gpu.shuffle +xor|gpu.barrier}}
 // CHECK: gpu.return
-func.func @reduction(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y}) attributes {tile.options = {warps = 1}} {
-  %c0 = arith.constant 0 : i64
-  %0 = "tile.read"(%x, %c0) : (!in, i64) -> tensor<128xf32>
-  %1 = "tile.reduce"(%0) {axis = 0, kind = "add"} : (tensor<128xf32>) -> tensor<1xf32>
-  "tile.write"(%y, %1, %c0) : (!out, tensor<1xf32>, i64) -> ()
+func.func @reduction(%x: !in {tile.facts = #dense}, %y: !out {tile.facts = #dense}, %i: i64)
+    attributes {tile.schedule = {warps = 1}} {
+  %lanes = tile.iota : tensor<128xi64>
+  %at = tile.place %lanes : tensor<128xi64, #four_each>
+  %values = tile.load %x[%at] path vector axis 0 vector 4 : tensor<128xf32, #four_each>
+  %sum = tile.reduce add %values axis 0 : tensor<1xf32, #single>
+  %to = tile.broadcast %i : tensor<1xi64, #single>
+  tile.store %y[%to], %sum path scalar axis 0
   return
 }
 
@@ -71,7 +102,10 @@ func.func @reduction(%x: !in {tile.facts = #x}, %y: !out {tile.facts = #y}) attr
 // CHECK: llvm.cmpxchg
 // CHECK-NOT: trap
 // CHECK: gpu.return
-func.func @reporting(%y: !out {tile.facts = #y}, %i: i64, %value: f32) {
-  "tile.write"(%y, %value, %i) {mode = "reporting"} : (!out, f32, i64) -> ()
+func.func @reporting(%i: i64, %length: i64) attributes {tile.schedule = {warps = 1}} {
+  %within = arith.cmpi ult, %i, %length : i64
+  %at = tile.broadcast %i : tensor<1xi64, #single>
+  %mask = tile.broadcast %within : tensor<1xi1, #single>
+  tile.report "position {} is not below {}" coords [%at] values [%length] mask %mask
   return
 }

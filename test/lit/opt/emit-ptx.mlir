@@ -4,7 +4,7 @@
 // A chunk that fails does not stop the next.
 // ERRORS: emit-ptx.mlir:7:8: error: tile.is_producer is made by the passes
 func.func @half_lowered() {
-  %0 = "tile.is_producer"() : () -> i1
+  %0 = tile.is_producer
   return
 }
 

@@ -19,7 +19,7 @@
 !out = !tile.view<tensor<?xi64>, "mut">
 
 func.func @kernel(%y: !out) {
-  %i = "tile.block_id"() {axis = 0} : () -> i64
-  "tile.write"(%y, %i, %i) : (!out, i64, i64) -> ()
+  %i = tile.block_id axis 0
+  tile.write %y[%i], %i
   return
 }

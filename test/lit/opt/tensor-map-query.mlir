@@ -7,12 +7,12 @@
 
 func.func private @fetch_if_possible(%x: !in) {
   %c0 = arith.constant 0 : i64
-  %served = "tile.has_tensor_map"(%x) : (!in) -> i1
+  %served = tile.has_tensor_map %x
   scf.if %served {
-    %box = "tile.shared"() : () -> !box
-    %landed = "tile.new_barrier"() : () -> !tile.barrier
-    "tile.tensor_map_load"(%x, %landed, %box, %c0, %c0) : (!in, !tile.barrier, !box, i64, i64) -> ()
-    "tile.wait"(%landed) : (!tile.barrier) -> ()
+    %box = tile.shared : !box
+    %landed = tile.new_barrier
+    tile.tensor_map_load %x[%c0, %c0] to %box barrier %landed
+    tile.wait %landed
   }
   return
 }
@@ -37,11 +37,11 @@ func.func @unknown(%x: !in) {
 !box = !tile.view<tensor<32xf32>, "shared">
 
 func.func private @fetch(%x: !in, %at: i64) {
-  %box = "tile.shared"() : () -> !box
-  %landed = "tile.new_barrier"() : () -> !tile.barrier
+  %box = tile.shared : !box
+  %landed = tile.new_barrier
   // expected-error @below {{the argument has no `tile.facts`}}
-  "tile.tensor_map_load"(%x, %landed, %box, %at) : (!in, !tile.barrier, !box, i64) -> ()
-  "tile.wait"(%landed) : (!tile.barrier) -> ()
+  tile.tensor_map_load %x[%at] to %box barrier %landed
+  tile.wait %landed
   return
 }
 func.func @without_asking(%x: !in, %at: i64) {

@@ -5,7 +5,7 @@
 
 // CHECK: IR Dump Before lower-hypot
 // CHECK-NEXT: tile.stage = "tile-normalise"
-// CHECK: "tile.hypot"
+// CHECK: tile.hypot %
 // CHECK: sqrt.rn.f32
 
 // RESULT: argument 2:
@@ -17,12 +17,12 @@
 func.func @lengths(%xs: !in, %ys: !in, %out: !out) {
   %c0 = arith.constant 0 : i64
   %c4 = arith.constant 4 : i64
-  %x = "tile.read"(%xs, %c0) : (!in, i64) -> tensor<4xf32>
-  %y = "tile.read"(%ys, %c0) : (!in, i64) -> tensor<4xf32>
-  %0 = "tile.hypot"(%x, %y) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-  "tile.write"(%out, %0, %c0) : (!out, tensor<4xf32>, i64) -> ()
+  %x = tile.read %xs[%c0] : tensor<4xf32>
+  %y = tile.read %ys[%c0] : tensor<4xf32>
+  %0 = tile.hypot %x, %y : tensor<4xf32>
+  tile.write %out[%c0], %0
   // expected-warning @below {{both operands are the same}}
-  %1 = "tile.hypot"(%x, %x) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-  "tile.write"(%out, %1, %c4) : (!out, tensor<4xf32>, i64) -> ()
+  %1 = tile.hypot %x, %x : tensor<4xf32>
+  tile.write %out[%c4], %1
   return
 }

@@ -4,7 +4,7 @@
 // CHECK-LABEL: @held
 // CHECK: scf.for {{.*}} iter_args(%[[HELD:[a-z0-9]+]] =
 // CHECK: scf.if
-// CHECK-NEXT: %[[ANCHORED:[a-z0-9]+]] = "tile.anchor"(%[[HELD]])
+// CHECK-NEXT: %[[ANCHORED:[a-z0-9]+]] = tile.anchor %[[HELD]]
 // CHECK-NEXT: arith.divf %[[ANCHORED]], %arg
 func.func @held(%x: !tile.view<tensor<?xf32>, "mut">, %i: i64, %n: i64, %if: i1) {
   %ones = arith.constant dense<1.0> : tensor<8xf32>
@@ -12,7 +12,7 @@ func.func @held(%x: !tile.view<tensor<?xf32>, "mut">, %i: i64, %n: i64, %if: i1)
     %1 = scf.for %k = %i to %n step %n iter_args(%new = %ones) -> tensor<8xf32> : i64 {
       scf.if %if {
         %2 = arith.divf %held, %new : tensor<8xf32>
-        "tile.write"(%x, %2, %i) : (!tile.view<tensor<?xf32>, "mut">, tensor<8xf32>, i64) -> ()
+        tile.write %x[%i], %2
       }
       %3 = arith.addf %new, %ones : tensor<8xf32>
       scf.yield %3 : tensor<8xf32>

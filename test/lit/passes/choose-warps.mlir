@@ -1,16 +1,16 @@
-// RUN: tileir-opt %s --tile-choose-warps | filecheck %s
+// RUN: tileir-opt %s --tile-choose-warps | FileCheck %s
 
 // CHECK-LABEL: @scalars
 // CHECK-SAME: tile.schedule = {warps = 1 : i64}
 func.func @scalars() {
-  %0 = "tile.block_id"() {axis = 0} : () -> i64
+  %0 = tile.block_id axis 0
   return
 }
 
 // CHECK-LABEL: @large_tile
 // CHECK-SAME: tile.schedule = {warps = {{8|16|32}} : i64}
 func.func @large_tile() {
-  %0 = "tile.iota"() : () -> tensor<32768xi64>
+  %0 = tile.iota : tensor<32768xi64>
   return
 }
 
@@ -20,7 +20,7 @@ func.func @large_tile() {
 func.func @product() {
   %a = arith.constant dense<1.0> : tensor<8x8xf16>
   %zeros = arith.constant dense<0.0> : tensor<8x8xf32>
-  %0 = "tile.dot"(%a, %a, %zeros) : (tensor<8x8xf16>, tensor<8x8xf16>, tensor<8x8xf32>) -> tensor<8x8xf32>
+  %0 = tile.dot %a, %a, %zeros
   return
 }
 

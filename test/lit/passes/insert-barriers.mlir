@@ -1,60 +1,62 @@
-// RUN: tileir-opt %s --tile-fold-views --tile-choose-paths --tile-expand-copies --tile-allocate-shared \
-// RUN:   --tile-insert-barriers | filecheck %s
+// RUN: tileir-opt %s --tile-insert-barriers | FileCheck %s
 
-#dense = {align = 16, unit_axis = 0, whole_vectors = true, forward = true, nonempty = true, small = true}
 !view = !tile.view<tensor<?xf32>, "mut">
-!buffer = !tile.view<tensor<256xf32>, "shared">
+!buffer = !tile.view<tensor<256xf32, #tile.panels<[256], [0, 256, 0]>>, "shared">
+!places = tensor<256xi64>
 
 // CHECK-LABEL: @apart
 // CHECK-NOT: tile.sync
-func.func @apart(%x: !view, %y: !view {tile.facts = {alias_group = 1}}, %i: i64) {
-  %0 = "tile.read"(%x, %i) : (!view, i64) -> tensor<256xf32>
-  "tile.write"(%y, %0, %i) : (!view, tensor<256xf32>, i64) -> ()
+func.func @apart(%x: !view, %y: !view {tile.facts = {alias_group = 1}}) {
+  %at = tile.iota : !places
+  %values = tile.load %x[%at] : tensor<256xf32>
+  tile.store %y[%at], %values
   return
 }
 
 // CHECK-LABEL: @may_overlap
 // CHECK-NOT: tile.sync
-// CHECK: "tile.load"
-// CHECK: "tile.sync"()
-// CHECK-NEXT: "tile.store"
+// CHECK: tile.load
+// CHECK-NEXT: tile.sync{{$}}
+// CHECK-NEXT: tile.store %y[
 // CHECK-NOT: tile.sync
-func.func @may_overlap(%x: !view, %y: !view, %i: i64, %j: i64) {
-  %0 = "tile.read"(%x, %i) : (!view, i64) -> tensor<256xf32>
-  "tile.write"(%y, %0, %j) : (!view, tensor<256xf32>, i64) -> ()
+func.func @may_overlap(%x: !view, %y: !view, %j: i64) {
+  %at = tile.iota : !places
+  %start = tile.broadcast %j : !places
+  %to = arith.addi %start, %at : !places
+  %values = tile.load %x[%at] : tensor<256xf32>
+  tile.store %y[%to], %values
   return
 }
 
 // The write must also wait for the read of the trip before.
 // CHECK-LABEL: @around_a_loop
 // CHECK: scf.for
-// CHECK: "tile.sync"()
-// CHECK-NEXT: "tile.store"
-// CHECK: "tile.sync"()
-// CHECK-NEXT: "tile.load"
+// CHECK-NEXT: tile.sync{{$}}
+// CHECK-NEXT: tile.store %
+// CHECK: tile.sync{{$}}
+// CHECK-NEXT: tile.load
 func.func @around_a_loop(%i: i64, %n: i64) {
-  %c0 = arith.constant 0 : i64
   %ones = arith.constant dense<1.0> : tensor<256xf32>
-  %buffer = "tile.shared"() : () -> !buffer
+  %at = tile.iota : !places
+  %buffer = tile.shared offset 0 : !buffer
   scf.for %k = %i to %n step %i : i64 {
-    "tile.write"(%buffer, %ones, %c0) : (!buffer, tensor<256xf32>, i64) -> ()
-    %0 = "tile.read"(%buffer, %k) : (!buffer, i64) -> f32
-    %1 = arith.fptosi %0 : f32 to i64
-    "tile.print"(%1) {pieces = ["", ""], kinds = ["signed"]} : (i64) -> ()
+    tile.store %buffer[%at], %ones
+    %place = tile.broadcast %k : tensor<1xi64>
+    %one = tile.load %buffer[%place] : tensor<1xf32>
   }
   return
 }
 
 // TMA sees ordinary writes only after a proxy fence.
 // CHECK-LABEL: @before_tma
-// CHECK: "tile.store"
-// CHECK: "tile.sync"() {fence = "shared"}
-// CHECK-NEXT: "tile.tma_store"
-func.func @before_tma(%y: !view {tile.facts = #dense}) {
-  %c0 = arith.constant 0 : i64
+// CHECK: tile.store %
+// CHECK-NEXT: tile.sync fence shared
+// CHECK-NEXT: tile.tma_store
+func.func @before_tma(%y: !view, %i: i64) {
   %ones = arith.constant dense<1.0> : tensor<256xf32>
-  %buffer = "tile.shared"() : () -> !buffer
-  "tile.write"(%buffer, %ones, %c0) : (!buffer, tensor<256xf32>, i64) -> ()
-  "tile.tensor_map_store"(%y, %buffer, %c0) : (!view, !buffer, i64) -> ()
+  %at = tile.iota : !places
+  %buffer = tile.shared offset 0 : !buffer
+  tile.store %buffer[%at], %ones
+  tile.tma_store %buffer to %y[%i] axes [0]
   return
 }

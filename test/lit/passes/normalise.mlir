@@ -1,26 +1,29 @@
-// RUN: tileir-opt %s --split-input-file --verify-diagnostics --tile-normalise --symbol-dce | FileCheck %s \
+// RUN: tileir-opt %s --split-input-file --verify-diagnostics --tile-normalise | FileCheck %s \
 // RUN:   --implicit-check-not=index --implicit-check-not=call --implicit-check-not=tensor.splat
 
-// CHECK-LABEL: @loop(%arg0: i64, %arg1: i32)
-// CHECK: %[[STEP:.*]] = arith.extsi %arg1 : i32 to i64
-// CHECK: scf.for %[[I:.*]] = %{{.*}} to %arg0 step %[[STEP]] : i64
-// CHECK: "tile.print"(%[[I]])
+// CHECK-LABEL: @loop(%end: i64, %narrow: i32)
+// CHECK: %[[STEP:.*]] = arith.extsi %narrow : i32 to i64
+// CHECK: scf.for %[[I:.*]] = %{{.*}} to %end step %[[STEP]] : i64
+// CHECK: tile.print {{.*}} values [%[[I]]]
 func.func @loop(%end: index, %narrow: i32) {
   %c0 = arith.constant 0 : index
   %step = arith.index_cast %narrow : i32 to index
   scf.for %i = %c0 to %end step %step {
     %wide = arith.index_cast %i : index to i64
-    "tile.print"(%wide) {pieces = ["", ""], kinds = ["signed"]} : (i64) -> ()
+    tile.print ["", ""] values [%wide] kinds [signed]
   }
   return
 }
 
 // -----
 
+// Only the kernel is rewritten.
+// CHECK-LABEL: private @filled
+// CHECK-NEXT: tensor.splat
 // CHECK-LABEL: @inlined
-// CHECK-NEXT: %[[TILE:.*]] = "tile.broadcast"(%arg0)
+// CHECK-NEXT: %[[TILE:.*]] = tile.broadcast %x
 // CHECK-NEXT: math.exp %[[TILE]]
-// CHECK-NEXT: "tile.assert"(%arg1) {pieces = ["why"]}
+// CHECK-NEXT: tile.assert %holds, ["why"]
 func.func private @filled(%x: f32) -> tensor<8xf32> {
   %0 = tensor.splat %x : tensor<8xf32>
   return %0 : tensor<8xf32>
@@ -36,9 +39,10 @@ func.func @inlined(%x: f32, %holds: i1) {
 
 // Rows that repeat and count up need no search.
 // CHECK-LABEL: @counting
-// CHECK: "tile.iota"() {axis = 1 : i64} : () -> tensor<1x3xi64>
+// CHECK: tile.iota axis 1 : tensor<1x3xi64>
 // CHECK-NOT: arith.select
-// CHECK: "tile.broadcast"{{.*}}(tensor<1x3xi32>) -> tensor<2x3xi32>
+// CHECK: %[[ROW:.*]] = arith.trunci {{.*}} to tensor<1x3xi32>
+// CHECK-NEXT: tile.broadcast %[[ROW]] : tensor<2x3xi32>
 func.func @counting() {
   %0 = arith.constant dense<[[5, 7, 9], [5, 7, 9]]> : tensor<2x3xi32>
   return

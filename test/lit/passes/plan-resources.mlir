@@ -1,5 +1,5 @@
-// RUN: tileir-opt %s --tile-plan-resources | filecheck %s
-// RUN: sed 's/stages = 6/stages = 6, fixed = true/' %s | tileir-opt --tile-plan-resources | filecheck %s --check-prefix=FIXED
+// RUN: tileir-opt %s --tile-plan-resources | FileCheck %s
+// RUN: sed 's/stages 6/stages 6 fixed/' %s | tileir-opt --tile-plan-resources | FileCheck %s --check-prefix=FIXED
 
 !buffer = !tile.view<tensor<192x64xf16, #tile.panels<[192, 64], [1, 64, 128]>>, "shared">
 
@@ -9,13 +9,13 @@
 // Stages that were asked for win over blocks.
 // FIXED: tile.schedule = {producer_registers = 40 : i64, producer_warps = 4 : i64, warps = 4 : i64}
 func.func @small_tiles() attributes {tile.schedule = {warps = 4, producer_warps = 4}} {
-  %pipe = "tile.new_pipe"() {buffers = [!buffer], stages = 6} : () -> !tile.pipe
-  %role = "tile.is_producer"() : () -> i1
+  %pipe = tile.new_pipe buffers [!buffer] stages 6
+  %role = tile.is_producer
   scf.if %role {
-    %full = "tile.acquire"(%pipe) : (!tile.pipe) -> !tile.barrier
+    %full = tile.acquire %pipe
   } else {
-    "tile.receive"(%pipe) : (!tile.pipe) -> ()
-    "tile.release"(%pipe) : (!tile.pipe) -> ()
+    tile.receive %pipe
+    tile.release %pipe
   }
   return
 }

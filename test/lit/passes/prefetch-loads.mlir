@@ -1,4 +1,4 @@
-// RUN: tileir-opt %s --tile-prefetch-loads | filecheck %s
+// RUN: tileir-opt %s --tile-prefetch-loads | FileCheck %s
 
 !input = !tile.view<tensor<?xf32>, "const">
 !output = !tile.view<tensor<?xf32>, "mut">
@@ -6,27 +6,27 @@
 !place = tensor<1xi64, #tile.registers<[], [[], [], [], [], []], []>>
 
 // The input is read a trip early, and only for trips that come. The output, which the loop writes, is read in place.
-// CHECK: %[[ANY:.*]] = arith.cmpi slt, %c0_i64, %[[END:\w+]]
+// CHECK: %[[ANY:.*]] = arith.cmpi slt, %c0_i64, %n
 // CHECK: %[[FIRST:.*]] = scf.if %[[ANY]]
-// CHECK: "tile.load"(%arg0
-// CHECK: scf.for %[[I:\w+]] = {{.*}} iter_args(%[[CURRENT:\w+]] = %[[FIRST]])
+// CHECK: tile.load %x[
+// CHECK: scf.for %[[I:[a-z0-9_]+]] = {{.*}} iter_args(%[[CURRENT:[a-z0-9_]+]] = %[[FIRST]])
 // CHECK: %[[NEXT:.*]] = arith.addi %[[I]], %c1_i64
-// CHECK: arith.cmpi slt, %[[NEXT]], %[[END]]
+// CHECK: arith.cmpi slt, %[[NEXT]], %n
 // CHECK: %[[FOLLOWING:.*]] = scf.if
-// CHECK-NEXT: "tile.broadcast"(%[[NEXT]])
-// CHECK-NEXT: "tile.load"(%arg0
-// CHECK: %[[OLD:.*]] = "tile.load"(%arg1
+// CHECK-NEXT: tile.broadcast %[[NEXT]]
+// CHECK-NEXT: tile.load %x[
+// CHECK: %[[OLD:.*]] = tile.load %y[
 // CHECK-NEXT: arith.addf %[[CURRENT]], %[[OLD]]
 // CHECK: scf.yield %[[FOLLOWING]]
 func.func @accumulate(%x: !input, %y: !output {tile.facts = {alias_group = 1}}, %n: i64) attributes {tile.schedule = {warps = 1}} {
   %c0 = arith.constant 0 : i64
   %c1 = arith.constant 1 : i64
   scf.for %i = %c0 to %n step %c1 : i64 {
-    %at = "tile.broadcast"(%i) : (i64) -> !place
-    %0 = "tile.load"(%x, %at) {operandSegmentSizes = array<i32: 1, 1, 0, 0, 0, 0>} : (!input, !place) -> !one
-    %1 = "tile.load"(%y, %at) {operandSegmentSizes = array<i32: 1, 1, 0, 0, 0, 0>} : (!output, !place) -> !one
+    %at = tile.broadcast %i : !place
+    %0 = tile.load %x[%at] : !one
+    %1 = tile.load %y[%at] : !one
     %2 = arith.addf %0, %1 : !one
-    "tile.store"(%y, %2, %at) {operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>} : (!output, !one, !place) -> ()
+    tile.store %y[%at], %2
   }
   return
 }

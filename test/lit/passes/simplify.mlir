@@ -3,28 +3,28 @@
 !out = !tile.view<tensor<?xi64>, "mut">
 
 // CHECK-LABEL: @equal_and_dead_ops
-// CHECK-NEXT: %[[ID:.*]] = "tile.block_id"
-// CHECK-NEXT: "tile.write"(%arg0, %[[ID]], %[[ID]])
+// CHECK-NEXT: %[[ID:.*]] = tile.block_id
+// CHECK-NEXT: tile.write %y[%[[ID]]], %[[ID]]
 // CHECK-NEXT: return
 func.func @equal_and_dead_ops(%y: !out) {
   %c0 = arith.constant 0 : i64
-  %0 = "tile.block_id"() {axis = 0} : () -> i64
-  %1 = "tile.block_id"() {axis = 0} : () -> i64
+  %0 = tile.block_id axis 0
+  %1 = tile.block_id axis 0
   %2 = arith.addi %1, %c0 : i64
-  %dead = "tile.iota"() : () -> tensor<8xi64>
-  "tile.write"(%y, %0, %2) : (!out, i64, i64) -> ()
+  %dead = tile.iota : tensor<8xi64>
+  tile.write %y[%2], %0
   return
 }
 
 // Memory may change between two equal reads.
 // CHECK-LABEL: @equal_reads
-// CHECK: "tile.read"
-// CHECK: "tile.write"
-// CHECK: "tile.read"
+// CHECK: tile.read %
+// CHECK: tile.write
+// CHECK: tile.read %
 func.func @equal_reads(%y: !out, %i: i64) {
-  %0 = "tile.read"(%y, %i) : (!out, i64) -> i64
-  "tile.write"(%y, %i, %0) : (!out, i64, i64) -> ()
-  %1 = "tile.read"(%y, %i) : (!out, i64) -> i64
-  "tile.write"(%y, %i, %1) : (!out, i64, i64) -> ()
+  %0 = tile.read %y[%i] : i64
+  tile.write %y[%0], %i
+  %1 = tile.read %y[%i] : i64
+  tile.write %y[%1], %i
   return
 }

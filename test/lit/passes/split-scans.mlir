@@ -1,25 +1,28 @@
-// RUN: tileir-opt %s --tile-fold-views --tile-split-scans | filecheck %s
+// RUN: tileir-opt %s --tile-split-scans | FileCheck %s
 
 !view = !tile.view<tensor<?xi32>, "mut">
 
 // CHECK-LABEL: @long
-// CHECK: "tile.scan"{{.*}}segment = {{.*}} -> tensor<4096xi32>
-// CHECK: purpose = "totals of a scan"
-// CHECK: "tile.scan"
+// CHECK: %[[VALUES:.*]] = tile.load %x[
+// CHECK: tile.scan add %[[VALUES]] axis 0 segment {{[0-9]+$}}
+// CHECK: tile.shared purpose "totals of a scan"
+// CHECK: tile.scan add
 // CHECK: arith.addi {{.*}} : tensor<4096xi32>
-func.func @long(%x: !view, %i: i64) {
-  %0 = "tile.read"(%x, %i) : (!view, i64) -> tensor<4096xi32>
-  %1 = "tile.scan"(%0) {axis = 0, kind = "add"} : (tensor<4096xi32>) -> tensor<4096xi32>
-  "tile.write"(%x, %1, %i) : (!view, tensor<4096xi32>, i64) -> ()
+func.func @long(%x: !view) {
+  %at = tile.iota : tensor<4096xi64>
+  %values = tile.load %x[%at] : tensor<4096xi32>
+  %running = tile.scan add %values axis 0
+  tile.store %x[%at], %running
   return
 }
 
 // CHECK-LABEL: @short
-// CHECK: "tile.scan"(%{{\w+}}) {axis = 0 : i64, kind = "add"}
+// CHECK: tile.scan add %{{.*}} axis 0{{$}}
 // CHECK-NOT: {{tile.scan|tile.shared}}
-func.func @short(%x: !view, %i: i64) {
-  %0 = "tile.read"(%x, %i) : (!view, i64) -> tensor<32xi32>
-  %1 = "tile.scan"(%0) {axis = 0, kind = "add"} : (tensor<32xi32>) -> tensor<32xi32>
-  "tile.write"(%x, %1, %i) : (!view, tensor<32xi32>, i64) -> ()
+func.func @short(%x: !view) {
+  %at = tile.iota : tensor<32xi64>
+  %values = tile.load %x[%at] : tensor<32xi32>
+  %running = tile.scan add %values axis 0
+  tile.store %x[%at], %running
   return
 }

@@ -177,8 +177,9 @@ def test_every_stage_prints_parses_and_runs_on_to_the_same_ptx(sample, tmp_path,
         assert opt(text, "--emit=ptx")[0] == ptx, f"stage {number}"
 
 
-def test_the_op_reference_is_current():
-    done = subprocess.run([sys.executable, ROOT / "tools/op_reference.py", "--check"], capture_output=True, text=True)
+@pytest.mark.parametrize("tool", ["op_definitions.py", "op_reference.py"])
+def test_what_is_generated_from_the_declarations_is_current(tool, compiled_dialect):
+    done = subprocess.run([sys.executable, ROOT / "tools" / tool, "--check"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -190,7 +191,7 @@ def test_the_op_references_builders_take_what_it_says():
         names = ", ".join(re.findall(r"(?:^| )([a-z]\w*)", parameters))
         with pytest.raises(TypeError, match=re.escape(f"takes ({names})")):
             getattr(tile, name)(no_such_field=0)
-    assert re.search(r"### `tile\.iota`[^#]*```mlir\n%\w+ = \"tile\.iota\"[^#]*\| result \| a tile of i64 \|", page)
+    assert re.search(r"### `tile\.iota`[^#]*```mlir\n%\w+ = tile\.iota [^#]*\| result \| a tile of i64 \|", page)
 
 
 def test_the_manuals_samples_run():

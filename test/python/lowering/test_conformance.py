@@ -12,7 +12,10 @@ import numpy as np
 import pytest
 
 import tileir as ti
-from tileir import dtypes
+from tileir import dtypes, pipeline
+from tileir.dialect import new_context
+from tileir.dialect.structure import ops_of
+from tileir.dialect.thread_ops import WgmmaOp
 from tileir.launch_plan import TensorMapPlan
 
 from support.assembler import assemble
@@ -384,8 +387,10 @@ def test_wgmma(conform, dtype, orders, k):
     kernel, constants = product.options(warps=4), {"k": k, "from_registers": orders[0] == "R"}
     stored = arguments(a, b, np.zeros((64, 48), np.float32 if dtype.is_float else np.int32))
     compiled = kernel.compile(*arguments(*map(aligned, stored)), **constants)
-    last = [line for line in compiled.ir("gpu").splitlines() if "thread_wgmma" in line][-1]
-    modes = ["transpose_a" in last, "transpose_b" in last, "(!llvm.ptr, !llvm.ptr" in last]
+    with new_context():
+        module = pipeline.parse(compiled.ir("gpu"))
+        last = ops_of(module.operation, WgmmaOp)[-1]
+        modes = [last.transpose_a, last.transpose_b, last.a_in_registers]
     assert modes == [orders[0] == "F", orders[1] == "C", orders[0] == "R"]
     *_, c = conform(compiled[1], *stored, arguments=arguments, agree=agree)
     assert (np.abs(c - wide_a @ wide_b) <= from_exact).all()

@@ -17,7 +17,7 @@ TESTS = sorted(path for path in LIT.glob("*/*") if path.suffix in (".mlir", ".te
 
 
 @pytest.mark.parametrize("path", TESTS, ids=lambda path: path.relative_to(LIT).as_posix())
-def test_lit(path):
+def test_lit(path, compiled_dialect):
     command = [sys.executable, "-P", "-c", "from lit.main import main; main()", "-v", "-j1", path]
     run = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0 and "PASS: " in run.stdout, run.stdout + run.stderr
@@ -25,7 +25,7 @@ def test_lit(path):
 
 def test_every_op_has_a_round_trip():
     round_trips = [path for path in TESTS if path.parent.name == "dialect" and not path.name.startswith("invalid")]
-    checked = {name for path in round_trips for name in re.findall(r'CHECK: "(tile\.\w+)"', path.read_text())}
+    checked = {name for path in round_trips for name in re.findall(r"CHECK: (tile\.\w+)", path.read_text())}
     assert set(OPS) - checked == set()
 
 

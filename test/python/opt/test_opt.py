@@ -3,9 +3,12 @@
 import random
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from mlir import ir
 
+from tileir.dialect import library, new_context
 from tileir.dialect.declaration import OPS
 from tileir.opt.driver import run
 from tileir.passes.base import PASSES
@@ -254,13 +257,28 @@ def mutated(text, rng):
     )()
 
 
-def test_mutated_programs_compile_or_get_a_diagnostic_of_their_own():
+def with_generic_tile_ops(text):
+    """Only that form can break every rule. It is what an install without the compiled dialect prints."""
+    with new_context():
+        generic = ir.Module.parse(text).operation.get_asm(print_generic_op_form=True)
+    with mock.patch.object(library, "is_built", lambda: False), new_context():
+        return str(ir.Module.parse(generic)).replace(" : i64}", "}").replace(" : i64,", ",")
+
+
+def mutated_syntax(text, rng):
+    field = rng.choice(list(re.finditer(r"(?<=[a-z] )(\[[^\]]*\]|-?\d+\b|@\w+$|%\w+)", text, re.MULTILINE)))
+    given = rng.choice([*ATTRIBUTES, *(f"({attribute})" for attribute in ATTRIBUTES), *re.findall(r"%\w+", text)])
+    return text[: field.start()] + given + text[field.end() :]
+
+
+def test_mutated_programs_compile_or_get_a_diagnostic_of_their_own(compiled_dialect):
     """The guards against crashes and stray exceptions must have nothing to do."""
     files = [ROOT / f"test/lit/dialect/{name}.mlir" for name in ("views", "accesses", "tiles")]
     programs = [re.sub(r"//.*\n", "", chunk) for path in files for chunk in path.read_text().split("// -----")]
-    rng, count = random.Random(0), 300
-    mutants = [mutated(rng.choice(programs), rng) for _ in range(count)]
+    rng, generic = random.Random(0), list(map(with_generic_tile_ops, programs))
+    mutants = [mutated(rng.choice(generic), rng) for _ in range(300)]
+    mutants += [mutated_syntax(rng.choice(programs), rng) for _ in range(100)]
     code, out, err = in_a_process("// -----\n".join(mutants), "--split-input-file", "--emit=ptx")
     errors = re.findall(r"^<stdin>:\d+:\d+: error: (.*)", err, re.MULTILINE)
     assert [error for error in errors if re.search("failed while|crashed|left invalid", error)] == []
-    assert code == 1 and len(errors) + out.count(".entry") == count and ".entry" in out
+    assert code == 1 and len(errors) + out.count(".entry") == len(mutants) and ".entry" in out

@@ -48,7 +48,7 @@ def test_which_passes_are_dumped(opt, options, expected):
 
 def test_a_dump_shows_the_ir_of_its_moment(opt):
     err = opt(KERNEL, *PASSES, "--mlir-print-ir-before=tile-fold-views", "--mlir-print-ir-after=tile-fold-views").err
-    assert re.search(r'Before .*"tile.write".* After .*"tile.store"', err, re.DOTALL)
+    assert re.search(r"Before .*tile.write.* After .*tile.store", err, re.DOTALL)
     failed = opt(KERNEL, "--cse", "--convert-tile-to-gpu", "--mlir-print-ir-after-failure")
     assert failed.code == 1 and dumps(failed) == ["After convert-tile-to-gpu Failed"] and "tile.write" in failed.err
 

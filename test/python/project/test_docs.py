@@ -35,7 +35,9 @@ def run_page(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
-def test_samples(page, run_page, tmp_path):
+def test_samples(page, run_page, tmp_path, request):
+    if page.name == "dialect.md":
+        request.getfixturevalue("compiled_dialect")
     run_page(page)
     for picture in tmp_path.glob("*.svg"):
         shown = page.with_name(picture.name)

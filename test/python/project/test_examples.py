@@ -28,7 +28,9 @@ def load(device, checker, monkeypatch, forget_plugins):
 
 
 @pytest.mark.parametrize("name", sorted(WITH_MAIN - NEED_PYTORCH))
-def test_example(load, capsys, name):
+def test_example(load, capsys, name, request):
+    if name == "user_op":
+        request.getfixturevalue("compiled_dialect")
     if name.startswith("experimental") and not CHIP.has_wgmma:
         pytest.skip("only Hopper has ti.experimental")
     load(name).main()

@@ -43,6 +43,7 @@ def assert_works(programs, folder):
         (folder / "page.py").write_text(script_of(ROOT / page), encoding="utf-8")
         run(folder, programs / "python", "page.py")
     assert "against NumPy" in run(folder, programs / "python", ROOT / "examples/matmul.py")
+    assert "tile.read %a[" in run(folder, programs / "tileir-opt", ROOT / "test/lit/Inputs/matmul.mlir")
     assert ".entry" in run(folder, programs / "tileir-opt", ROOT / "test/lit/Inputs/matmul.mlir", "--emit=ptx")
     assert "--grid" in run(folder, programs / "tileir-run", "--help")
 
