@@ -69,10 +69,7 @@ def _tensor_under(array: Array) -> Any:
 
 
 def _host_bytes(array: Array) -> tuple[np.ndarray, int]:
-    """All that lies from the lowest element to the highest."""
-    if not all(array.shape):
-        return np.empty(0, np.uint8), array.address
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides)]
-    lowest = array.address + sum(reach for reach in reaches if reach < 0)
-    size = sum(map(abs, reaches)) + array.dtype.itemsize
+    lowest, size = arrays.byte_range(array)
+    if not size:
+        return np.empty(0, np.uint8), lowest
     return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(lowest)).copy(), lowest

@@ -173,6 +173,14 @@ def original(array: Array) -> Array:
     return array
 
 
+def byte_range(array: Array) -> tuple[int, int]:
+    """The address and the size of all that lies from the lowest element to the highest."""
+    if not all(array.shape):
+        return array.address, 0
+    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides)]
+    return array.address + sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + array.dtype.itemsize
+
+
 def device_of(obj: object) -> int | None:
     """Unlike `as_array`, this may be asked while PyTorch traces."""
     return (_from_torch(obj) if _is_instance(obj, "torch", "Tensor") else as_array(obj)).device

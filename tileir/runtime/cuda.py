@@ -145,6 +145,17 @@ class Gpu:
         with self.current():
             _call("cuCtxSynchronize")
 
+    def read(self, address: int, size: int, stream: int) -> ctypes.Array[ctypes.c_char]:
+        """What the memory holds after the work on `stream`. A graph that is being captured is left undisturbed."""
+        copy = ctypes.create_string_buffer(size)
+        with self.current(), _relaxed_capture(), contextlib.ExitStack() as stack:
+            if int(_call("cuStreamIsCapturing", stream)):
+                stream = _call("cuStreamCreate", int(_driver().CUstream_flags.CU_STREAM_NON_BLOCKING))
+                stack.callback(_call, "cuStreamDestroy", stream)
+            _call("cuMemcpyDtoHAsync", ctypes.addressof(copy), address, size, stream)
+            _call("cuStreamSynchronize", stream)
+        return copy
+
     def raise_failure(self) -> None:
         """Raises what an earlier launch reported, once. Costs one read of host memory when nothing failed."""
         if self._status is None or not self._status[0]:
@@ -156,6 +167,17 @@ class Gpu:
         if words[0]:
             tag = words[0] // status.TAG_UNIT
             raise status.reported_error(self._sites[tag] if 0 <= tag < len(self._sites) else (), words)
+
+
+@contextlib.contextmanager
+def _relaxed_capture() -> Iterator[None]:
+    """While any stream captures, CUDA refuses waits, unless a thread says that they are no part of it."""
+    mode = ctypes.c_int(int(_driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+    _library().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        _library().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
 
 
 def _allocate_status() -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tileir import element_reads
 from tileir.arrays import Array, as_array, device_name, device_of
 from tileir.errors import LaunchError
 from tileir.runtime import _native, cuda, streams
@@ -64,7 +65,7 @@ def synchronize() -> None:
 class DeviceArray(Array):
     """A dense array on a GPU, made by `to_device`."""
 
-    __slots__ = ("_memory", "_numpy_dtype", "_size")
+    __slots__ = ("__weakref__", "_memory", "_numpy_dtype", "_size")
 
     def __init__(self, dense: np.ndarray, gpu: cuda.Gpu) -> None:
         host = as_array(dense)
@@ -85,6 +86,7 @@ class DeviceArray(Array):
 
     def numpy(self) -> np.ndarray:
         """Wait for the GPU and copy the array back. Raises what `synchronize` would."""
+        element_reads.note(self)
         buffer = np.empty(self._size, np.uint8)
         self._memory.download(buffer.ctypes.data, self._size)
         self._memory.gpu.raise_failure()

@@ -27,9 +27,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tileir.arrays import is_array
+from tileir import element_reads
+from tileir.arrays import Array, _is_instance, is_array
 from tileir.dtypes import DType
-from tileir.runtime import _native
+from tileir.runtime import _native, elements
 from tileir.runtime.names import Item, Steps, names_in, reads_of, reads_of_self, writes_of
 
 _OWN_PACKAGE = __name__.partition(".")[0]
@@ -41,7 +42,6 @@ _ARRAY_METADATA = frozenset(("shape", "dtype", "ndim", "itemsize", "device"))
 _FROM_SHAPE = frozenset(("size", "numel", "dim"))
 _DICT_VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 _ONLY_ADD = frozenset(("append", "extend", "add"))
-_TENSOR_READERS = frozenset(("item", "tolist", "numpy", "float", "int", "bool", "array", "asarray"))
 _MAX_COPIED_BYTES = 2**16
 _MAX_COMPARED_ELEMENTS = 256
 _MISSING = object()
@@ -66,6 +66,15 @@ class Watch:
     def __init__(self, roots: Iterable[object]) -> None:
         walk = _Walk(list(roots)).run()
         self._guards = _guards(guard for guard in walk.found if guard.name not in walk.writes)
+        self._unread = {} if None in walk.writes else walk.unread
+
+    def tracing(self) -> contextlib.AbstractContextManager[None]:
+        """The code must run under this, or no guard will cover the elements of the tensors that it reads."""
+        return element_reads.listening(self._note_read)
+
+    def _note_read(self, array: object) -> None:
+        if self._unread.pop(id(array), None) is not None:
+            self._guards.add_result(probe := functools.partial(elements.fingerprint, array), probe())
 
     def is_disturbed(self, had_other_threads: bool) -> bool:
         return (had_other_threads or has_other_threads()) and not self._guards.hold()
@@ -151,11 +160,11 @@ class _Walk:
     def __init__(self, roots: list[object]) -> None:
         self.found: list[_Guard] = []
         self.writes: set[str | None] = set()
+        self.unread: dict[int, object] = {}
+        """The arrays whose elements have no guard."""
         self._pending = roots
         self._seen: dict[int, object] = {}
         self._guarded: set[tuple[int, object]] = set()
-        self._tensors: list[object] = []
-        self._reads_tensors = False
         self._kernel_packages: set[str] = set()
         for root in roots:
             self._adopt(root)
@@ -166,12 +175,6 @@ class _Walk:
             if type(value) not in _ATOMS and id(value) not in self._seen:
                 self._seen[id(value)] = value
                 self._whole(value)
-        for tensor in self._tensors:
-            # Not all, or a model's weights would fail the guards at each step. `if` can read a single element.
-            if self._reads_tensors or set(getattr(tensor, "shape", ())) <= {1}:
-                self._tensor(tensor)
-            elif hasattr(tensor, "shape"):
-                self._result(functools.partial(getattr, tensor, "shape"))
         return self
 
     def _add(self, name: str | None, add: Callable[..., None], *arguments: object) -> None:
@@ -230,15 +233,19 @@ class _Walk:
         self._result(lambda: list(map(id, find())) == list(map(id, found)))
         self._pending += found
 
-    def _tensor(self, tensor: Any) -> None:
-        if not self._is_new(tensor, "elements"):
+    def _array(self, array: Any) -> None:
+        """By its elements, as no framework counts every write, unless it is known that no trace has read them."""
+        if _is_instance(array, "jax", "Array"):  # which never changes
             return
-        with contextlib.suppress(AttributeError, RuntimeError):
-            if tensor.is_cpu and tensor.numel() <= _MAX_COMPARED_ELEMENTS:  # as a write through `data` is not counted
-                return self._result(lambda: repr(tensor.tolist()))
-            self._result(lambda: (tensor.data_ptr(), tensor.shape))
-        with contextlib.suppress(AttributeError, RuntimeError):  # only torch counts writes, and not in inference mode
-            self._result(functools.partial(getattr, tensor, "_version"))
+        reports_reads = isinstance(array, Array) or _is_instance(array, "torch", "Tensor")
+        if element_reads.was_read(array) or not reports_reads:
+            self._result(functools.partial(elements.fingerprint, array))
+        else:
+            self.unread[id(array)] = array
+        for name in element_reads.metadata_read(array):
+            with contextlib.suppress(RuntimeError, TypeError):  # as a sparse tensor has no strides
+                member = getattr(array, name)
+                self._result(member if callable(member) else functools.partial(getattr, array, name))
 
     def _follow(self, value: Any, steps: Steps) -> None:
         """Guards each step for as long as it is a plain look-up, and then the whole of what it has reached."""
@@ -278,8 +285,6 @@ class _Walk:
                 return
             else:
                 break
-        if is_array(value):
-            self._tensor(value)
         self._pending.append(value)
 
     def _table_part(self, array: np.ndarray, key: Any) -> bool:
@@ -338,7 +343,7 @@ class _Walk:
         elif isinstance(value, np.ndarray):
             self._table(value)
         elif is_array(value):
-            self._tensors.append(value)
+            self._array(value)
         else:
             self._contents(value)
             self._attributes(value)
@@ -347,7 +352,6 @@ class _Walk:
         if self._is_library(namespace.get("__name__")):
             return
         self.writes |= writes_of(code)
-        self._reads_tensors |= not _TENSOR_READERS.isdisjoint(names_in(code))
         for home, name, steps in reads_of(code):
             if home == "global" and name not in passed:
                 self._follow(self._entry(namespace, name, name), steps)

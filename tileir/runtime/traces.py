@@ -37,7 +37,8 @@ class Traces:
             valid = [trace for traces in self._by_key.values() for trace in traces if trace.guards.hold()]
             had_other_threads, roots = has_other_threads(), find_roots()
             watch = Watch(roots)
-            tile_ir = make_tile_ir()
+            with watch.tracing():
+                tile_ir = make_tile_ir()
             # A kernel may change things as it is traced, such as a counter. Its variants must not evict each other.
             for trace in valid:
                 if not trace.guards.hold():

@@ -20,7 +20,7 @@ Card cards[] = {{9, 0, 132, 227 * 1024}, {8, 6, 72, 99 * 1024}};
 constexpr int kCards = std::size(cards);
 
 // A context, an event or a stream other than the default one names its card in its last hex digit.
-constexpr uintptr_t kPrimary = 0xC0, kEvent = 0xE0;
+constexpr uintptr_t kPrimary = 0xC0, kEvent = 0xE0, kOwnStream = 0x50;
 int card_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle) % 16; }
 
 constexpr int64_t kIm2colMark = 1;
@@ -171,6 +171,21 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 }
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   return std::memcpy(to, reinterpret_cast<void*>(from), bytes), in_context();
+}
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  events += "{\"downloaded\":" + std::to_string(bytes) +
+            ",\"stream\":" + std::to_string(reinterpret_cast<uintptr_t>(stream)) + "}\n";
+  return std::memcpy(to, reinterpret_cast<void*>(from), bytes), on_stream(stream);
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  *stream = reinterpret_cast<CUstream>(kOwnStream + current_card());
+  return flags == CU_STREAM_NON_BLOCKING ? in_context() : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuStreamDestroy(CUstream stream) { return on_stream(stream); }
+CUresult cuStreamSynchronize(CUstream stream) {
+  if (stream && stream == captured) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  return on_stream(stream) ? on_stream(stream) : outside_capture();
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {

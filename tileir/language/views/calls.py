@@ -100,7 +100,9 @@ class Mapped(Elementwise):
             from tileir.runtime.guards import Watch, failed_guards, guards_of, has_other_threads
 
             had_other_threads, watch = has_other_threads(), Watch([self])
-            dtype, guards = evaluate(self, lambda view: view.dtype), guards_of([self])
+            with watch.tracing():
+                dtype = evaluate(self, lambda view: view.dtype)
+            guards = guards_of([self])
             return _KnownType(dtype, (failed_guards() if watch.is_disturbed(had_other_threads) else guards).hold)
         trace = tracing.current()
         functions = len(trace.functions)
