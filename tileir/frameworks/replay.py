@@ -18,7 +18,7 @@ from tileir import arrays
 from tileir.language import arguments
 from tileir.runtime import _native
 from tileir.runtime.eager import eager
-from tileir.runtime.guards import guards_of, roots_in_structure
+from tileir.runtime.guards import Watch, roots_in_structure
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MAX_PLANS = 1024
@@ -45,6 +45,8 @@ class _Recording:
         parts: list[Any] = signature[1] if signature else [None]
         self.reading, self._tensors = parts[0], parts[1:]
         self.steps: list[tuple[Callable[..., Any], tuple[Any, ...], Any]] = []
+        structure: Any = arguments.flatten(tuple(view for view in values if isinstance(view, ti.View)))[0]
+        self._watch = Watch(roots_in_structure(structure))
 
     def plan(self, result: Any) -> _Plan | None:
         """`None` if a step took something that no step made."""
@@ -55,8 +57,7 @@ class _Recording:
         places = {id(value): place for place, value in reversed(list(enumerate(known)))}
         try:
             steps = [(step, _picker([places[id(arg)] for arg in args])) for step, args, _ in self.steps]
-            structure: Any = arguments.flatten(tuple(view for view in self._values if isinstance(view, ti.View)))[0]
-            return _Plan(constants, steps, places[id(result)], guards_of(roots_in_structure(structure)), self._named)
+            return _Plan(constants, steps, places[id(result)], self._watch.guards_of_result(), self._named)
         except KeyError:
             return None
 
@@ -119,7 +120,10 @@ def op(function: F) -> F:
             return function(*args, **keywords)
         if len(plans) >= _MAX_PLANS:
             plans.clear()
-        result, plans[key] = _record(function, values, tuple(keywords))
+        result, plan = _record(function, values, tuple(keywords))
+        # The key holds the closures of the views' functions, which another thread may have rebound since.
+        if (after := _native.op_signature(values, None)) is not None and after[0] == signature[0]:
+            plans[key] = plan
         return result
 
     return eager(call)  # type: ignore[return-value]

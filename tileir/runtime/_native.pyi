@@ -77,8 +77,10 @@ class WarmLaunches:
     def or_else(self, cold: Callable[[object, tuple, dict[str, object]], None], /) -> Callable[..., None]:
         """A function of `(grid, *args, **constants)` that calls `cold` for what `launch` declines."""
 
+    def key_of(self, args: tuple, constants: dict[str, object], /) -> bytes | None: ...
     def remember(
         self,
+        key: bytes,
         args: tuple,
         constants: dict[str, object],
         packed: Arguments,

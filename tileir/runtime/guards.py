@@ -64,7 +64,8 @@ class Watch:
     """Tells whether another thread has since changed something that the code under `roots` reads and never writes."""
 
     def __init__(self, roots: Iterable[object]) -> None:
-        walk = _Walk(list(roots)).run()
+        self._roots, self._had_other_threads = list(roots), has_other_threads()
+        walk = _Walk(list(self._roots)).run()
         self._guards = _guards(guard for guard in walk.found if guard.name not in walk.writes)
         self._unread = {} if None in walk.writes else walk.unread
 
@@ -78,6 +79,11 @@ class Watch:
 
     def is_disturbed(self, had_other_threads: bool) -> bool:
         return (had_other_threads or has_other_threads()) and not self._guards.hold()
+
+    def guards_of_result(self) -> _native.Guards:
+        """For what the code has just made. They fail if they may have a newer value than the code read."""
+        guards = guards_of(self._roots)
+        return failed_guards() if self.is_disturbed(self._had_other_threads) else guards
 
 
 def has_other_threads() -> bool:

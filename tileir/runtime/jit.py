@@ -114,6 +114,7 @@ class Kernel:
     @eager
     def _launch(self, grid: object, args: tuple, constants: dict[str, object]) -> None:
         extents = _native.read_grid(grid)
+        warm_key = self._warm.key_of(args, constants) if self._program.can_repeat else None
         call = self._program.bind(args, constants)
         if is_checking() and common_device(call) is None:
             return self._launch_checked(extents, call)
@@ -127,8 +128,8 @@ class Kernel:
             trace = self._trace(call)
             known = self._launchers[key] = _Loaded(trace.variant.launcher(device), gpu, written, trace.guards)
         launcher, gpu, written, guards = known
-        if self._program.can_repeat:
-            self._warm.remember(args, constants, call.packed, launcher, written, guards)
+        if warm_key is not None:
+            self._warm.remember(warm_key, args, constants, call.packed, launcher, written, guards)
         if 0 not in extents:
             bump_versions(call, written)
         if gpu is None:

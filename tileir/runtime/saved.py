@@ -70,6 +70,7 @@ class SavedKernel:
     @eager
     def _launch(self, grid: object, args: tuple) -> None:
         extents = _native.read_grid(grid)
+        warm_key = self._warm.key_of(args, {})
         call, guards = self._signature.bind(args)
         device = common_device(call)
         check_writable(call, self._signature.written)
@@ -83,8 +84,8 @@ class SavedKernel:
             )
         gpu = cuda.gpu(device)
         launcher = self._launcher(gpu)
-        if can_repeat:
-            self._warm.remember(args, {}, call.packed, launcher, self._signature.written, guards)
+        if can_repeat and warm_key is not None:
+            self._warm.remember(warm_key, args, {}, call.packed, launcher, self._signature.written, guards)
         gpu.raise_failure()
         bump_versions(call, self._signature.written)
         streams.launch(launcher, gpu, extents, call, self._stream)

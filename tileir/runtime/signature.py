@@ -17,7 +17,7 @@ from tileir.errors import LaunchError
 from tileir.facts import ArrayFacts, IntFacts
 from tileir.runtime import _native, programs
 from tileir.runtime.arguments import Call, Facts, Leaf, facts_of
-from tileir.runtime.guards import guards_of, roots_in_structure
+from tileir.runtime.guards import Watch, roots_in_structure
 
 _ELEMENTS = {dtype.name: dtype for dtype in dtypes.ALL}
 _SCALARS: dict[type, DType] = {int: dtypes.i64, np.uint64: dtypes.u64, float: dtypes.f64, bool: dtypes.bool}
@@ -147,6 +147,7 @@ class Signature:
         guards = self._recognised.get(views)
         if guards is not None and guards.hold():
             return guards
+        watch = Watch(roots_in_structure([node for _, node in views]) if views else ())
         for place, node in views:
             from tileir.runtime import structures
 
@@ -157,8 +158,7 @@ class Signature:
                     f"{parameter.name} has another structure than the saved {self.name} takes: {difference} when "
                     "saved. Build the view as it was built then, or compile the kernel with this one, and save that."
                 )
-        roots = roots_in_structure([node for _, node in views]) if views else ()
-        guards = self._recognised[views] = guards_of(roots)
+        guards = self._recognised[views] = watch.guards_of_result()
         return guards
 
     def check_facts(self, call: Call) -> bool:

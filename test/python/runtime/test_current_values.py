@@ -14,6 +14,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tileir as ti
+from tileir.frameworks import operands
+from tileir.runtime.variant import Variant
 
 X = np.arange(8, dtype=np.int32)
 BASE = "class A:\n def get(self): return self.k\n"
@@ -74,6 +76,8 @@ def tensor(array):
         ("a = tensor(np.array(2))", "a.item()", "a.data += 1"),
         ("a = [tensor(np.array(False))]", "3 if a[0] else 2", "a[0].fill_(True)"),
         ("a = [tensor(np.zeros(2))]", "len(a[0])", "a[0].data = tensor(np.zeros(3))"),
+        ("a = [tensor(np.zeros(2))]", "2 + (a[0].itemsize == 4)", "a[0].data = a[0].float()"),
+        ("a = [tensor(np.zeros((3, 2)))]", "a[0].stride(0)", "a[0].as_strided_((2, 2), (3, 1))"),
         ("class A: k = 2", "A.k", "A.k = 3"),
         ("class A: k = 2\na = A()", "a.k", "a.k = 3"),
         ("class A:\n k = 2\n def get(self): return self.k\na = A()", "a.get()", "A.k = 3"),
@@ -285,3 +289,76 @@ def store(out: ti.ViewMut, *, pauses):
         found.append(out[0])
     thread.join()
     assert found == [2, 2, 3, 3]
+
+
+def in_another_thread(function):
+    (thread := threading.Thread(target=function)).start()
+    thread.join()
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    """As if the thread of `in_another_thread` ran all the time."""
+    monkeypatch.setattr(threading, "active_count", lambda: 2)
+
+
+def after_the_first_launch(monkeypatch, change):
+    """Has another thread make `change`, once the first kernel has been traced and loaded."""
+    load, changes = Variant.launcher, [change]
+
+    def launcher(variant, device):
+        loaded = load(variant, device)
+        while changes:
+            in_another_thread(changes.pop())
+        return loaded
+
+    monkeypatch.setattr(Variant, "launcher", launcher)
+
+
+def test_another_thread_changes_a_global_while_an_op_is_recorded(monkeypatch, threads):
+    scope = script("a = 2\nview = ti.view(x).map(lambda v: v * a)", x=tensor(X))
+    after_the_first_launch(monkeypatch, lambda: scope.update(a=0.5))
+    ti.ops.copy(scope["view"])
+    for _ in range(2):
+        assert_array_equal(ti.ops.copy(scope["view"]), X * 0.5)
+
+
+@pytest.mark.parametrize("is_op", [True, False])
+def test_another_thread_changes_a_closure_during_the_first_call(monkeypatch, threads, is_op):
+    @ti.kernel
+    def copy_8(x: ti.View, out: ti.ViewMut):
+        out.write((0,), x.read((0,), (8,)))
+
+    def copied():
+        if is_op:
+            return ti.ops.copy(view)
+        copy_8[1](view, out := tensor(np.zeros(8)))
+        return out
+
+    def rebind(value):
+        nonlocal factor
+        factor = value
+
+    factor = 2
+    view = ti.view(tensor(X)).map(lambda v: v * factor)
+    after_the_first_launch(monkeypatch, lambda: rebind(0.5))
+    copied()
+    for value in (0.5, 2, 0.5):
+        rebind(value)
+        assert_array_equal(copied(), X * value)
+
+
+def test_another_thread_changes_a_closure_before_an_op_is_planned(monkeypatch, threads):
+    def rebind(value):
+        nonlocal factor
+        factor = value
+
+    factor, start = 2, operands.Call.__init__
+    view = ti.view(tensor(X)).map(lambda v: v + factor)
+    with monkeypatch.context() as patch:
+        patch.setattr(operands.Call, "__init__", lambda *args: in_another_thread(lambda: rebind(0.5)) or start(*args))
+        ti.ops.copy(view)
+    for value in (2, 0.5, 2):
+        rebind(value)
+        assert_array_equal(result := ti.ops.copy(view), X + value)
+        assert result.is_floating_point() == (value == 0.5)

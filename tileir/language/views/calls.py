@@ -97,13 +97,12 @@ class Mapped(Elementwise):
     def _traced_type(self) -> _KnownType:
         if not tracing.is_tracing():
             from tileir.language.kernels import evaluate
-            from tileir.runtime.guards import Watch, failed_guards, guards_of, has_other_threads
+            from tileir.runtime.guards import Watch
 
-            had_other_threads, watch = has_other_threads(), Watch([self])
+            watch = Watch([self])
             with watch.tracing():
                 dtype = evaluate(self, lambda view: view.dtype)
-            guards = guards_of([self])
-            return _KnownType(dtype, (failed_guards() if watch.is_disturbed(had_other_threads) else guards).hold)
+            return _KnownType(dtype, watch.guards_of_result().hold)
         trace = tracing.current()
         functions = len(trace.functions)
         (dtype,) = self._outline(self.source.dtype, lambda dtype: dtype).results

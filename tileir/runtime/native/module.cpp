@@ -209,7 +209,9 @@ void bind_launchers(nb::module_& module) {
       .def("launch", &WarmLaunches::launch, nb::arg().none(), nb::arg(), nb::arg(),
            nb::arg("known").none() = nb::none())
       .def("or_else", warm_or)
-      .def("remember", &WarmLaunches::remember, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("key_of", &WarmLaunches::key_of)
+      .def("remember", &WarmLaunches::remember, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none())
       .def_static("is_plain_constant", &WarmLaunches::is_plain_constant, nb::arg().none());
 }
 

@@ -112,12 +112,18 @@ bool WarmLaunches::launch(nb::handle grid, nb::tuple args, nb::dict constants, c
   return true;
 }
 
-void WarmLaunches::remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher,
-                            nb::handle written, nb::object guards) {
+nb::object WarmLaunches::key_of(nb::tuple args, nb::dict constants) const {
+  Call call(array_type_, {});
+  return call.read(args, constants) ? nb::object(nb::bytes(call.key.data(), call.key.size())) : nb::none();
+}
+
+void WarmLaunches::remember(nb::bytes key, nb::tuple args, nb::dict constants, const Arguments& packed,
+                            nb::object launcher, nb::handle written, nb::object guards) {
   nb::list named;
   Call call(array_type_, named);
   if (!call.read(args, constants) || call.arguments.slots != packed.slots) return;
   if (call.arguments.tables.words != packed.tables.words) return;
+  if (call.key != std::string_view(key.c_str(), key.size())) return;
   std::string ours, theirs;
   call.arguments.append_key(ours);
   packed.append_key(theirs);

@@ -20,10 +20,13 @@ class WarmLaunches {
   // False, having done nothing, unless a call with the same facts and constants was remembered, and its guards
   // hold. `known` may be null.
   bool launch(nb::handle grid, nb::tuple args, nb::dict constants, const Reading* known);
-  // Does nothing unless the call is plain, and reads here just as Python packed it.
+  // As bytes, or None if the call is not plain.
+  nb::object key_of(nb::tuple args, nb::dict constants) const;
+  // Does nothing unless the call reads here just as Python packed it, and still has the `key` that it had before that:
+  // another thread may have rebound what a view's function holds.
   // `written` indexes the leaves that the kernel may write. `guards` is a `Guards` or None.
-  void remember(nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher, nb::handle written,
-                nb::object guards);
+  void remember(nb::bytes key, nb::tuple args, nb::dict constants, const Arguments& packed, nb::object launcher,
+                nb::handle written, nb::object guards);
 
   int traverse(visitproc visit, void* arg) const;
 
