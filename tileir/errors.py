@@ -7,7 +7,7 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
 
 class SourceLine(NamedTuple):
@@ -18,10 +18,10 @@ class SourceLine(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-def user_line() -> SourceLine | None:
-    """The innermost line on the call stack that lies outside tileir."""
+def user_line(skipped: tuple[str, ...] = (PACKAGE_FOLDER,)) -> SourceLine | None:
+    """The innermost line on the call stack that lies outside the `skipped` folders."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(skipped):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
 

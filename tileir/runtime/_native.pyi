@@ -51,6 +51,8 @@ class CudaLauncher(Launcher):
     def __init__(
         self, plan: LaunchPlan, context: int, function: int, sm_count: int, status: int, status_tag: int, /
     ) -> None: ...
+    def tag_by_caller(self, folders: tuple[str, ...], tags: dict[tuple[str, int], int], /) -> None:
+        """A launch then has the status tag `tags[file, line]`, of the innermost frame that is in none of `folders`."""
 
 class Guards:
     """What objects must still hold. Ints, floats, strings and tuples compare by value, the rest by identity."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tileir import user_ptx
-from tileir.errors import CompileError, LaunchError
+from tileir.errors import CompileError, LaunchError, SourceLine
 from tileir.launch_plan import STATUS_WORDS, Site
 from tileir.runtime import _native, status
 from tileir.runtime.binary import Binary
@@ -87,7 +87,8 @@ class Gpu:
         self.chip, self.target = f"sm_{major}{minor}", target_name_for(major, minor)
         self._context: Any = None
         self._status: Any = None
-        self._sites: list[tuple[Site, ...]] = [()]  # by status tag, of which 0 is not one
+        self._tagged: list[tuple[tuple[Site, ...], SourceLine | None]] = [((), None)]
+        """The sites and the caller that each status tag stands for. 0 is no tag."""
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(_driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -136,10 +137,16 @@ class Gpu:
             with _lock:
                 if self._status is None:
                     self._status = _allocate_status()
-                tag = len(self._sites) * status.TAG_UNIT
-                self._sites.append(plan.sites)
-        words = ctypes.addressof(self._status)
-        return _native.CudaLauncher(plan, int(self._context), int(function), self.sm_count, words, tag)
+        words, new_tag = ctypes.addressof(self._status), functools.partial(self._new_tag, plan.sites)
+        launcher = _native.CudaLauncher(plan, int(self._context), int(function), self.sm_count, words, new_tag(None))
+        if any(map(status.is_library_assertion, plan.sites)):
+            launcher.tag_by_caller(status.library_folders(), status.TagsByCaller(new_tag))
+        return launcher
+
+    def _new_tag(self, sites: tuple[Site, ...], caller: SourceLine | None) -> int:
+        with _lock:
+            self._tagged.append((sites, caller))
+            return (len(self._tagged) - 1) * status.TAG_UNIT
 
     def wait(self) -> None:
         with self.current():
@@ -166,7 +173,8 @@ class Gpu:
             self._status[:] = [0] * STATUS_WORDS
         if words[0]:
             tag = words[0] // status.TAG_UNIT
-            raise status.reported_error(self._sites[tag] if 0 <= tag < len(self._sites) else (), words)
+            sites, caller = self._tagged[tag if 0 <= tag < len(self._tagged) else 0]
+            raise status.reported_error(sites, words, caller)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from tileir.arrays import arrays_in
+from tileir.errors import user_line
 from tileir.launch_plan import LaunchPlan
 from tileir.runtime import _native, status
 from tileir.runtime.arguments import Call
@@ -40,7 +41,7 @@ def launcher_at(entry: int, keepalive: object, plan: LaunchPlan) -> _native.Host
     def report(words: list[int], fault: tuple[str, str, int] | None, reporter: str) -> None:
         # The kernel's own report comes first, because a skipped access may be why it faulted later.
         if words[0] or fault is None:
-            raise status.reported_error(plan.sites, words, reporter)
+            raise status.reported_error(plan.sites, words, user_line(status.library_folders()), reporter)
         class_name, message, site = fault
         raise status.error_at(plan.sites, site, class_name, message)
 

@@ -277,7 +277,8 @@ def test_a_label_or_an_id_out_of_range_is_an_error(place, randn, bad):
         with pytest.raises(ti.KernelAssertionError, match=message) as caught:
             run()
             ti.synchronize()
-        assert caught.value.where.file.endswith(file)
+        assert caught.value.where == (__file__, run.__code__.co_firstlineno)
+        assert f"{file}:" in caught.value.message
 
 
 def test_bad_arguments_are_refused_at_the_users_line():

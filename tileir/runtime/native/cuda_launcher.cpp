@@ -34,6 +34,12 @@ void mend_small_map(const TensorMap& map, EncodedTensorMap& encoded) {
     encoded.bytes[kLargeTensorBit / 8] &= ~(1 << kLargeTensorBit % 8);
 }
 
+bool is_in_any(nanobind::handle file, nanobind::handle folders) {
+  for (nanobind::handle folder : nanobind::borrow<nanobind::tuple>(folders))
+    if (PyUnicode_Tailmatch(file.ptr(), folder.ptr(), 0, PY_SSIZE_T_MAX, -1) == 1) return true;
+  return false;
+}
+
 }  // namespace
 
 CudaLauncher::CudaLauncher(Plan plan, cuda::Handle context, cuda::Handle function, int sm_count, Status status)
@@ -41,6 +47,30 @@ CudaLauncher::CudaLauncher(Plan plan, cuda::Handle context, cuda::Handle functio
   if (plan_.tensor_maps.size() > kMaxTensorMaps)
     refuse_launch("the kernel has %zu tensor maps, and the limit is %zu", plan_.tensor_maps.size(), kMaxTensorMaps);
   if (!plan_.tensor_maps.empty()) map_cache_.resize(size_t{1} << kMapCacheBits);
+}
+
+void CudaLauncher::tag_by_caller(nanobind::tuple folders, nanobind::object tags) {
+  library_folders_ = std::move(folders);
+  tags_by_caller_ = std::move(tags);
+}
+
+Status CudaLauncher::status_of_this_launch() {
+  if (!tags_by_caller_) return status_;
+  for (nanobind::object held = nanobind::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); held;) {
+    auto* const frame = reinterpret_cast<PyFrameObject*>(held.ptr());
+    const nanobind::object code = nanobind::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+    const int instruction = PyFrame_GetLasti(frame);
+    if (code.is(last_caller_.code) && instruction == last_caller_.instruction) return {status_.words, last_caller_.tag};
+    const nanobind::handle file = reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename;
+    if (!is_in_any(file, library_folders_)) {
+      const nanobind::object caller = nanobind::make_tuple(file, PyFrame_GetLineNumber(frame));
+      const auto tag = nanobind::cast<int64_t>(nanobind::object(tags_by_caller_[caller]));
+      last_caller_ = {code, instruction, tag};
+      return {status_.words, tag};
+    }
+    held = nanobind::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame)));
+  }
+  return status_;
 }
 
 const EncodedTensorMap& CudaLauncher::encode(const TensorMap& map) {
@@ -113,13 +143,14 @@ int64_t CudaLauncher::resident_blocks(int cluster) {
 }
 
 void CudaLauncher::launch(const Grid& grid, Slots slots, const Tables& tables, uintptr_t stream) {
+  const Status status = status_of_this_launch();
   const cuda::ContextScope scope(context_);
   std::optional<DeviceTables> copy;
   if (tables.bytes() && grid[0] && grid[1] && grid[2]) {
     const nanobind::gil_scoped_release release;
     tables.place(slots, copy.emplace(context_, tables, reinterpret_cast<cuda::Handle>(stream)).address());
   }
-  for_each_piece(grid, slots, status_, [&](const Piece& piece) {
+  for_each_piece(grid, slots, status, [&](const Piece& piece) {
     EncodedTensorMap maps[kMaxTensorMaps];  // copies, since the cache may change once the GIL is released
     std::vector<void*> parameters;
     parameters.reserve(plan_.tensor_maps.size() + piece.slots.size());

@@ -198,6 +198,7 @@ void bind_launchers(nb::module_& module) {
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("check", launch_checked);
   nb::class_<CudaLauncher, Launcher>(module, "CudaLauncher")
+      .def("tag_by_caller", &CudaLauncher::tag_by_caller)
       .def("__init__", [](CudaLauncher* self, nb::handle plan, uintptr_t context, uintptr_t function, int sm_count,
                           uintptr_t status, int64_t tag) {
         new (self)
