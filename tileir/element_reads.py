@@ -20,6 +20,7 @@ _BOOKKEEPING = frozenset(("is_inference", "_version", "__hash__"))
 
 class _ThreadState(threading.local):
     listeners: tuple[Callable[[Any], None], ...] = ()
+    has_mode = False
 
 
 _thread = _ThreadState()
@@ -48,11 +49,13 @@ def listening(listener: Callable[[Any], None]) -> Iterator[None]:
     """Tells `listener` of each use that this thread makes of a torch tensor or an array of `ti.to_device`."""
     torch, outer = sys.modules.get("torch"), _thread.listeners
     with contextlib.ExitStack() as stack:
-        if not outer and torch is not None and hasattr(torch, "overrides"):
+        if not _thread.has_mode and torch is not None and hasattr(torch, "overrides"):
             stack.enter_context(
                 torch._C._EnableTorchFunction()
             )  # a dispatch mode turns it off for the ops that it runs
             stack.enter_context(_noting_mode(torch)())
+            stack.callback(setattr, _thread, "has_mode", False)
+            _thread.has_mode = True
         _thread.listeners = *outer, listener
         try:
             yield

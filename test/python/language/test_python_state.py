@@ -3,19 +3,23 @@
 import collections
 import contextvars
 import ctypes
+import datetime
 import enum
 import functools
+import hashlib
 import importlib.util
 import itertools
 import linecache
 import logging
 import queue
 import random
+import re
 import subprocess
 import sys
 import threading
 import types
 import weakref
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -154,6 +158,63 @@ def in_a_bounded_cache():
     return in_an_attribute_of(functools.lru_cache(lambda: types.SimpleNamespace()))
 
 
+def in_what_is_first_made_by(find):
+    def step():
+        find().count += 1
+
+    return step, lambda: find().count
+
+
+def in_an_empty_cache():
+    return in_what_is_first_made_by(functools.cache(lambda: types.SimpleNamespace(count=0)))
+
+
+def in_an_empty_bounded_cache():
+    lists = functools.lru_cache(lambda: [types.SimpleNamespace(count=0)])
+    return in_what_is_first_made_by(lambda: lists()[0])
+
+
+def in_a_cached_class():
+    @functools.cache
+    class Counter:
+        def __init__(self):
+            self.count = 0
+
+    return in_what_is_first_made_by(Counter)
+
+
+def in_a_cached_property():
+    class Owner:
+        @functools.cached_property
+        def counter(self):
+            return types.SimpleNamespace(count=0)
+
+    owner = Owner()
+    return in_what_is_first_made_by(lambda: owner.counter)
+
+
+def over_a_cached_property():
+    class Owner:
+        count = functools.cached_property(lambda self: 0)
+
+    owner = Owner()
+    return in_what_is_first_made_by(lambda: owner)
+
+
+def in_a_cache_of_a_builtin():
+    return in_an_attribute_of(functools.cache(types.SimpleNamespace))
+
+
+def in_a_context_variable():
+    (variable := contextvars.ContextVar("counter")).set(types.SimpleNamespace())
+    return in_an_attribute_of(variable.get)
+
+
+def behind_a_native_object():
+    error = ValueError(types.SimpleNamespace())
+    return in_an_attribute_of(lambda: error.args[0])
+
+
 def behind_a_mapping_proxy():
     proxy = types.MappingProxyType({"key": types.SimpleNamespace()})
     return in_an_attribute_of(lambda: proxy["key"])
@@ -198,6 +259,8 @@ def counts(out: ti.ViewMut, n: int, *, make):
         in_slots, in_private_slots, in_a_deque, in_a_class, over_a_class_attribute, in_a_global, in_a_global_list,
         in_a_module, in_a_default, far_down, in_a_thread_local, in_an_enum, behind_a_weak_reference,
         behind_a_weak_proxy, in_a_cache, in_a_bounded_cache, behind_a_mapping_proxy, through_globals,
+        in_an_empty_cache, in_an_empty_bounded_cache, in_a_cached_class, in_a_cached_property, in_a_cache_of_a_builtin,
+        over_a_cached_property, in_a_context_variable, behind_a_native_object,
     ],
 )  # fmt: skip
 def test_state_is_carried(device, make):
@@ -215,6 +278,20 @@ def second_lap():
     laps = itertools.cycle([1, 2, 3])
     list(itertools.islice(laps, 4))
     return laps
+
+
+def begun(iterator):
+    next(iterator)
+    return iterator
+
+
+def torch():
+    return pytest.importorskip("torch")
+
+
+def inference_tensor():
+    with torch().inference_mode():
+        return torch().zeros(2)
 
 
 @pytest.mark.parametrize(
@@ -236,6 +313,21 @@ def second_lap():
         (lambda: bytearray(2), lambda data: data.append(1)),
         (lambda: random.Random(0), random.Random.random),
         (lambda: np.random.default_rng(0), lambda rng: rng.random()),
+        (lambda: functools.cache(lambda: []), lambda cached: cached().append(1)),
+        (lambda: functools.cache(lambda: np.zeros(2)), lambda cached: cached().fill(1)),
+        (lambda: functools.cache(list), lambda cached: cached().append(1)),
+        (lambda: begun(itertools.product(range(3), range(3))), lambda pairs: sum(next(pairs))),
+        (lambda: re.finditer("a", "aaa"), next),
+        (lambda: np.arange(3).flat, next),
+        (lambda: np.random.PCG64(0), lambda bits: bits.random_raw()),
+        (hashlib.sha256, lambda digest: digest.update(b"a")),
+        (types.CellType, lambda cell: setattr(cell, "cell_contents", 1)),
+        (lambda: ElementTree.Element("a"), lambda element: element.set("count", "1")),
+        (lambda: torch().zeros(2), lambda table: table.data.add_(1)),
+        (inference_tensor, lambda table: table.numpy().fill(1)),
+        (lambda: torch().Generator(), lambda generator: sys.modules["torch"].rand(1, generator=generator)),
+        (lambda: torch().randn, lambda draw: draw(1)),
+        (lambda: np.random.rand, lambda draw: draw()),
         (types.SimpleNamespace, lambda s: setattr(s, "count", getattr(s, "count", 0) + 1)),
     ],
 )
@@ -268,6 +360,33 @@ def test_a_cache_may_fill_under_a_loop(device, size):
 
     device.run(sums[1], out := np.zeros(1, np.int64), 5)
     assert out[0] == 49
+
+
+def test_a_cache_may_fill_with_a_table_that_is_only_read(device):
+    table, name = functools.cache(lambda: {"steps": [np.arange(4)]}), re.compile("a+")
+    lock, hashed, day = threading.Lock(), hashlib.sha256(), datetime.date(2000, 1, 2)
+
+    @ti.kernel
+    def sums(out: ti.ViewMut, n: int):
+        total = 0
+        for _ in range(n):
+            with lock:
+                total += int(table()["steps"][0][3]) + name.match("aa").end() + len(hashed.digest()) + len({day})
+        out.write((0,), total)
+
+    device.run(sums[1], out := np.zeros(1, np.int64), 5)
+    assert out[0] == 5 * (3 + 2 + 32 + 1)
+
+
+def test_under_a_profiler_a_cache_must_be_filled_before_the_loop():
+    sys.setprofile(profiler := lambda *event: None)
+    try:
+        with pytest.raises(ti.CompileError, match="Use it once before") as refusal:
+            counts.compile(np.zeros(1, np.int64), 7, make=lambda: in_an_empty_cache())
+        assert sys.getprofile() is profiler
+    finally:
+        sys.setprofile(None)
+    assert refusal.value.where.file == __file__
 
 
 def test_an_iterator_may_steer_an_unrolled_loop_around_a_branch(device):

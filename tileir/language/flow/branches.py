@@ -63,7 +63,7 @@ class _Arm:
 
     def __init__(self, block: ir.Block, body: Callable[[], Any], state: State, flag: Slot | None, test: Any) -> None:
         self.region = tracing.Region(block, state.what)
-        with self.region:
+        with self.region, state.watching():
             self.result = merging.snapshot(body())
         self.has_jumped = flag is not None and (flag.get() is True or flag.get() is test)
         self.has_returned = RETURNED in state.named and state.named[RETURNED].get() is True

@@ -192,7 +192,8 @@ class _Loop:
         functions = len(tracing.current().functions)
         while True:
             starts = {slot: merging.snapshot(self.state.before[slot]) for slot in self.plans}
-            op, results = trace(merging.operands(self._carried(starts)))
+            with self.state.watching():
+                op, results = trace(merging.operands(self._carried(starts)))
             self.state.restore()
             if self.is_settled:
                 return self._assign(results)

@@ -11,9 +11,11 @@ import io
 import itertools
 import mmap
 import operator
+import pickle
 import queue
 import random
 import sys
+import threading
 import types
 import warnings
 import zlib
@@ -22,19 +24,95 @@ from typing import Any
 
 import numpy as np
 
+from tileir.arrays import _is_instance
+
 _TEE: Any = type(itertools.tee(())[0])
 _C_DATA = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure, ctypes.Union, mmap.mmap)
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_NO_STATE = (
+    io.IOBase, type(threading.Lock()), type(threading.RLock()), threading.local,
+    types.FrameType, types.TracebackType, types.MemberDescriptorType, types.GetSetDescriptorType,
+)  # fmt: skip
+"""Of the objects with fields in C: what other threads change, and what leads to the whole interpreter."""
+_TORCH_DRAWS = ("rand", "normal", "bernoulli", "multinomial", "poisson")
 
 
-def is_native_iterator(value: object) -> bool:
+def _is_native_iterator(value: object) -> bool:
     """One written in Python keeps its position in attributes, which are slots."""
     advance = getattr(type(value), "__next__", None)
     return isinstance(advance, types.WrapperDescriptorType) and not isinstance(value, io.IOBase)
 
 
-def parts_of(iterator: Iterator[Any]) -> list[Any]:
-    """What it draws from, and a generator's variables."""
-    return [part for part in gc.get_referents(iterator) if not isinstance(part, types.FrameType)]
+def _native_base(value: object) -> type | None:
+    """The base that gives it fields in C, unless it hashes by value, as only what never changes should."""
+    kind: Any = type(value)
+    if kind.__hash__ not in (None, object.__hash__) or callable(value) or isinstance(value, _NO_STATE):
+        return None
+    base: Any = kind
+    while base is not object and not _adds_native_fields(base):
+        base = base.__base__
+    return None if base is object else base
+
+
+def _adds_native_fields(kind: Any) -> bool:
+    def size(kind: Any) -> int:
+        return int(kind.__basicsize__ - _WORD * ((kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)))
+
+    return "__slots__" not in vars(kind) and size(kind) > size(kind.__base__)
+
+
+def parts_of(value: Any) -> list[Any]:
+    """The objects that it holds: what an iterator draws from, and a generator's variables."""
+    if isinstance(value, np.ndarray):
+        return list(value.flat) if value.dtype == object else []
+    if isinstance(value, contextvars.ContextVar):
+        return [value.get(None)]
+    return [part for part in gc.get_referents(value) if not isinstance(part, types.FrameType)]
+
+
+def _fields(value: Any, base: Any) -> object:
+    """The bytes of an object's C structure, and its pickle, which shows what those point to."""
+    offsets = range(object.__basicsize__, base.__basicsize__ - _WORD + 1, _WORD)
+    kept = (offset for offset in offsets if offset not in (base.__dictoffset__, base.__weakrefoffset__))
+    pickled = None if type(value).__dictoffset__ or type(value) is not base else _pickled(value)
+    return pickled, [ctypes.string_at(id(value) + offset, _WORD) for offset in kept]
+
+
+def _pickled(value: Any) -> bytes | None:
+    """Without its parts, which are watched in their own right."""
+    parts = set(map(id, parts_of(value)))
+
+    class Shallow(pickle.Pickler):
+        def persistent_id(self, part: object) -> int | None:
+            return id(part) if id(part) in parts else None
+
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):  # any, from a library's own code
+        Shallow(file := io.BytesIO()).dump(value)
+        return file.getvalue()
+    return None
+
+
+def is_tensor(value: object) -> bool:
+    return _is_instance(value, "torch", "Tensor")
+
+
+def elements_of(tensor: Any) -> object:
+    """A tensor's version would miss a write through an alias."""
+    if tensor.is_meta:
+        return None
+    plain = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
+    dense = plain.new_empty(plain.numel()).copy_(plain.reshape(-1))
+    return plain.shape, zlib.crc32(dense.view(sys.modules["torch"].uint8).numpy())
+
+
+def generators_behind(function: Any) -> list[Any]:
+    """Those that a function of torch draws from, though it does not refer to them."""
+    torch = sys.modules.get("torch")
+    if torch is None or getattr(function, "__module__", None) != "torch":
+        return []
+    return (
+        [torch.default_generator, *torch.cuda.default_generators] if function.__name__.startswith(_TORCH_DRAWS) else []
+    )
 
 
 def _position(iterator: Iterator[Any]) -> object:
@@ -58,8 +136,10 @@ def _position(iterator: Iterator[Any]) -> object:
 
 def state_of(value: Any) -> object:
     """Something that differs once `value` has changed, or `None` if it is no such object."""
-    if is_native_iterator(value):
+    if isinstance(value, types.GeneratorType):
         return _position(value)
+    if _is_native_iterator(value):
+        return _position(value), (base := _native_base(value)) and _fields(value, base)
     if isinstance(value, (np.ndarray, bytearray, array.array, memoryview)):
         return zlib.crc32(np.asarray(value).tobytes())
     if isinstance(value, _C_DATA) and not getattr(value, "closed", False):
@@ -78,7 +158,10 @@ def state_of(value: Any) -> object:
     if isinstance(value, io.IOBase) and not value.closed and value.readable() and value.seekable():
         with contextlib.suppress(OSError):
             return None if value.writable() and not isinstance(value, (io.StringIO, io.BytesIO)) else value.tell()
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(value, torch.Tensor) and not value.is_inference():
-        return value._version
-    return None
+    if _is_instance(value, "torch", "Generator"):
+        return value.get_state().numpy().tobytes()
+    if _is_instance(value, "cupy", "ndarray"):
+        return zlib.crc32(value.tobytes())
+    if _is_instance(value, "_hashlib", "HASH") and value.digest_size:
+        return value.digest()
+    return (base := _native_base(value)) and _fields(value, base)

@@ -14,12 +14,13 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tileir import element_reads
 from tileir.errors import CompileError
 from tileir.language import tracing
-from tileir.language.flow import opaque
+from tileir.language.flow import caches, opaque
 from tileir.language.flow.merging import UNBOUND
 from tileir.language.flow.slots import Attribute, Field, Item, Slot, cells_of, variable
 
@@ -64,18 +65,6 @@ def _is_tileirs(module: object) -> bool:
     return path[0] == "tileir" and path[1:2] != ["ops"]
 
 
-def _cached_results(function: Any) -> list[Any]:
-    """A bounded cache refers to its results, and an unbounded one to a dict of them. Either may gain more."""
-    parts = [part for part in gc.get_referents(function) if part is not vars(function)]
-    if function.cache_info().maxsize is None:
-        return [result for part in parts if isinstance(part, dict) for result in part.values()]
-    return [part for part in parts if not (isinstance(part, dict) and any(map(_is_cache_link, part.values())))]
-
-
-def _is_cache_link(value: object) -> bool:
-    return type(value).__name__ == "_lru_list_elem"
-
-
 class State:
     """Every slot that some closures can reach, and the value that each has now."""
 
@@ -87,7 +76,10 @@ class State:
         """How many have been given a run-time value. Such a value guards itself against use outside its region."""
         self._package = str(closures[0].__globals__.get("__name__")).partition(".")[0]
         self._containers: list[tuple[str, Any, Any]] = []
-        self._opaque: list[tuple[str, Any, object]] = []
+        self._opaque: list[tuple[str, Any, Callable[[Any], object], object]] = []
+        self._unused_tensors: dict[int, str] = {}
+        self._caches: list[caches.Cache] = []
+        self._cached_properties: dict[types.CodeType, functools.cached_property[Any]] = {}
         self._owners: list[tuple[str, Any, set[str]]] = []
         self._places: set[tuple[int, Any]] = set()
         self._seen: dict[int, Any] = {}
@@ -100,9 +92,37 @@ class State:
             self.named.setdefault(name, Item(name, closures[0].__globals__, name))  # declared `global`
         mentioned = [name for closure in closures for name in _names_in(closure.__code__).attributes]
         self._add(self.named.values(), mentioned)
-        self._reach("", closures, mentioned)
+        self._mentioned = mentioned
+        self._include("", closures)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Around the statement's trace, in which caches may fill and tensors may be used."""
+        makers = {*(cache.code for cache in self._caches if cache.code), *self._cached_properties}
+        with caches.on_return(makers, self._include_cached), element_reads.listening(self._include_elements):
+            yield
+
+    def _include(self, name: str, values: Iterable[Any]) -> None:
+        self._reach(name, values, self._mentioned)
         while self._pending:
             self._explore(*self._pending.popleft())
+
+    def _include_cached(self, frame: types.FrameType, result: Any) -> None:
+        """A new result counts as if it had been made before the statement."""
+        for cache in list(self._caches):
+            self._include(cache.name, cache.new_results(frame, result))
+        cached = self._cached_properties.get(frame.f_code)
+        if cached is not None and id(owner := caches.first_argument(frame)) in self._seen:
+            name = f"{type(owner).__name__}.{cached.attrname}"
+            if (place := (id(vars(owner)), cached.attrname)) not in self._places:
+                self._places.add(place)
+                self.before[Item(name, vars(owner), cached.attrname)] = result
+                self._include(name, [result])
+
+    def _include_elements(self, tensor: Any) -> None:
+        """Only at a tensor's first use, as a whole model may be in reach."""
+        if (name := self._unused_tensors.pop(id(tensor), None)) is not None:
+            self._opaque.append((name, tensor, opaque.elements_of, opaque.elements_of(tensor)))
 
     def _add(self, slots: Iterable[Slot], mentioned: Sequence[str]) -> None:
         for slot in slots:
@@ -121,6 +141,10 @@ class State:
         if (file := namespace.get("__file__")) is None:
             return package not in sys.builtin_module_names
         return package != "tileir" and (package == self._package or not file.startswith(tracing.LIBRARIES))
+
+    def _is_library_function(self, function: Any) -> bool:
+        function = inspect.unwrap(function)
+        return isinstance(function, types.FunctionType) and not self._is_users(function.__globals__)
 
     def _explore(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
         """`mentioned` has the attributes that the nearest function names, which are all that count of a module."""
@@ -147,6 +171,7 @@ class State:
         elif isinstance(value, types.FunctionType):
             self._explore_function(value)
         elif isinstance(value, (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)):
+            self._reach(name, opaque.generators_behind(value), mentioned)
             if not isinstance(value.__self__, types.ModuleType):
                 self._reach(name, [value.__self__, getattr(value, "__func__", None)], mentioned)
         elif isinstance(value, (staticmethod, classmethod)):
@@ -161,8 +186,13 @@ class State:
             self._reach(name, gc.get_referents(value), mentioned)
         elif isinstance(value, functools._lru_cache_wrapper):
             self._reach(name, [value.__wrapped__], mentioned)
-            if self._is_users(getattr(value.__wrapped__, "__globals__", {"__name__": "builtins"})):
-                self._reach(f"{name}()", _cached_results(value), mentioned)
+            if not self._is_library_function(value.__wrapped__):
+                self._caches.append(cache := caches.Cache(f"{name}()", value))
+                self._reach(cache.name, cache.results(), mentioned)
+        elif isinstance(value, functools.cached_property):
+            self._reach(name, [value.func], mentioned)
+            if isinstance(value.func, types.FunctionType) and not self._is_library_function(value.func):
+                self._cached_properties[value.func.__code__] = value
         elif not _is_tileirs(type(value).__module__):
             self._explore_contents(name, value, mentioned)
             self._explore_attributes(name, value, mentioned)
@@ -198,12 +228,11 @@ class State:
         if isinstance(value, (tuple, dict, set, frozenset)):
             for place, item in enumerate(value):
                 self._reach(f"{name}[{place}]", [item], mentioned)
-        elif (state := opaque.state_of(value)) is not None:
-            self._opaque.append((name, value, state))
-            if opaque.is_native_iterator(value):
-                self._reach(name, opaque.parts_of(value), mentioned)
-            elif getattr(value, "dtype", None) == "O":
-                self._reach(name, value.flat, mentioned)
+        elif opaque.is_tensor(value):
+            self._unused_tensors[id(value)] = name
+        elif not isinstance(value, _CONTAINERS) and (state := opaque.state_of(value)) is not None:
+            self._opaque.append((name, value, opaque.state_of, state))
+            self._reach(name, opaque.parts_of(value), mentioned)
 
     def _explore_attributes(self, name: str, value: Any, mentioned: Sequence[str]) -> None:
         has_dict = type(value).__dictoffset__ or isinstance(value, threading.local)
@@ -220,17 +249,35 @@ class State:
         """Deal with an attribute that `owner` did not have before."""
         classes = owner.__mro__[1:] if isinstance(owner, type) else type(owner).__mro__
         inherited = next((vars(kind)[key] for kind in classes if key in vars(kind)), UNBOUND)
-        if key.startswith("__") or inspect.ismethoddescriptor(inherited):  # Python's own caches, and cached properties
+        if any(inherited is cached for cached in self._cached_properties.values()):
+            if (id(vars(owner)), key) not in self._places:
+                raise self._unseen_result(f"{name}.{key}")
+            return
+        if key.startswith("__") or inspect.ismethoddescriptor(inherited):  # the caches of Python and of libraries
             return
         if inherited is UNBOUND and isinstance(vars(owner)[key], tracing.Traced):
             self.new_attributes += 1
         else:
             self.before[Attribute(f"{name}.{key}", owner, key, inherited)] = inherited
 
+    def _unseen_result(self, name: str) -> CompileError:
+        return CompileError(
+            f"the cached `{name}` gets its value inside {self.what}, where a change to it cannot be followed, and "
+            "would happen only once, at compile time. Use it once before that line."
+        )
+
+    def _extent(self) -> int:
+        return sum(map(len, (self.before, self._containers, self._opaque, self._owners, self._unused_tensors)))
+
     def changes(self) -> dict[Slot, Any]:
         """The slots that differ from before, with their values."""
-        for name, value, state in self._opaque:
-            if opaque.state_of(value) != state:
+        for cache in [cache for cache in self._caches if cache.has_unseen_results()]:
+            extent = self._extent()
+            self._include(cache.name, cache.results())
+            if self._extent() != extent:  # one of them can change
+                raise self._unseen_result(cache.name)
+        for name, value, state_of, state in self._opaque:
+            if state_of(value) != state:
                 raise CompileError(
                     f"the {type(value).__name__} `{name}` changes inside {self.what}, and would change only once, at "
                     "compile time. Keep the state in a variable or a list, or loop with ti.static_range."
