@@ -154,6 +154,13 @@ def _digest(array: np.ndarray) -> bytes:
     return hashlib.sha256(array.tobytes()).digest()
 
 
+def _may_change(value: object) -> bool:
+    """A bounded cache also refers to classes, and to a bare `object`."""
+    if type(value) is tuple:
+        return any(map(_may_change, value))
+    return type(value) not in _ATOMS and type(value) is not object and not isinstance(value, type)
+
+
 def _is_descriptor(value: object) -> bool:
     return hasattr(type(value), "__get__") and not isinstance(value, types.MemberDescriptorType)
 
@@ -417,6 +424,8 @@ class _Walk:
             items = (value.mapping,)
         elif isinstance(value, contextvars.ContextVar):
             self._found_by(lambda: [value.get(_MISSING)])
+        elif isinstance(value, functools._lru_cache_wrapper):
+            items = self._cached_results(value)
         elif isinstance(value, weakref.ref):
             items = (value(),)
         elif isinstance(value, types.MethodType):
@@ -433,6 +442,18 @@ class _Walk:
             with contextlib.suppress(TypeError, ValueError):  # a bytearray, or an array.array
                 self._result(lambda: memoryview(value).tobytes())
         self._pending += items
+
+    def _cached_results(self, cache: Any) -> list[object]:
+        """Those that can change, with a guard that the cache still has them. It may gain more."""
+        from tileir.language.flow.caches import results_of
+
+        function = inspect.unwrap(cache)
+        if isinstance(function, types.FunctionType) and self._is_library(function.__module__):
+            return []
+        results = [each for each in results_of(cache) if each is not function and _may_change(each)]
+        if kept := {id(each): each for each in results}:
+            self._result(lambda: kept.keys() <= set(map(id, results_of(cache))))
+        return results
 
     def _attributes(self, value: Any) -> None:
         kind = type(value)

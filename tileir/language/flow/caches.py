@@ -24,13 +24,7 @@ class Cache:
         self.code = getattr(maker.__init__ if self._is_class else maker, "__code__", None)
 
     def results(self) -> list[Any]:
-        """A bounded cache refers to its results, and an unbounded one to a dict of them."""
-        if not self._function.cache_info().currsize:  # its own dict could not be told from a result
-            return []
-        parts = [part for part in gc.get_referents(self._function) if part is not vars(self._function)]
-        if self._function.cache_info().maxsize is None:
-            return [result for part in parts if isinstance(part, dict) for result in part.values()]
-        return [part for part in parts if not (isinstance(part, dict) and any(map(_is_link, part.values())))]
+        return results_of(self._function)
 
     def has_unseen_results(self) -> bool:
         counts = self._function.cache_info()
@@ -42,6 +36,17 @@ class Cache:
             return []
         self._misses += 1
         return [first_argument(frame) if self._is_class else returned]
+
+
+def results_of(cache: Any) -> list[Any]:
+    """A bounded `lru_cache` refers to its results among other things, and an unbounded one to a dict of them."""
+    counts = cache.cache_info()
+    if not counts.currsize:  # its own dict could not be told from a result
+        return []
+    parts = [part for part in gc.get_referents(cache) if part is not vars(cache)]
+    if counts.maxsize is None:
+        return [result for part in parts if isinstance(part, dict) for result in part.values()]
+    return [part for part in parts if not (isinstance(part, dict) and any(map(_is_link, part.values())))]
 
 
 def _is_link(value: object) -> bool:
