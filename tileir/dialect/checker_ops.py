@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from tileir.dialect.declaration import INT, TEXT, TYPES, Effect, Op, attribute, one_of, operand, operands
+from tileir.dialect.declaration import FLAG, INT, TEXT, TYPES, Effect, Op, attribute, one_of, operand, operands
 from tileir.dialect.types import BUFFER, INDEX, ViewType
 
 WAS_UNCHECKED = "tile.was_unchecked"
@@ -14,6 +14,7 @@ WAS_UNCHECKED = "tile.was_unchecked"
 _EVENT_VALUES = {
     "block": 3,
     "buffer": 1,
+    "stage": 2,
     "shared": 4,
     "global": 4,
     "atomic": 2,
@@ -46,6 +47,14 @@ class NoteBufferOp(Op, mnemonic="note_buffer"):
     def check(self) -> None:
         laid_out = all(BUFFER.accepts(kind) and ViewType.of(kind).layout for kind in self.holds)
         self.require(laid_out and len(self.holds) < 2, "`holds` must be one shared buffer with a layout, or none")
+
+
+class NoteStageOp(Op, mnemonic="note_stage"):
+    """These warps fill a stage of the ring at `offset`, or receive one. Each block must do both equally often."""
+
+    effect = Effect.WRITE
+    offset: int = attribute(INT)
+    received: bool = attribute(FLAG, default=False)
 
 
 class CheckMultipleOp(Op, mnemonic="check_multiple"):

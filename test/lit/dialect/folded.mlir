@@ -122,6 +122,8 @@ func.func @for_the_checker(%i: i64) {
   tile.note_block ids [%i, %i, %i]
   // CHECK: tile.note_buffer label "ready" offset 0{{$}}
   tile.note_buffer label "ready" offset 0
+  // CHECK: tile.note_stage offset 0 received{{$}}
+  tile.note_stage offset 0 received
   // CHECK: tile.check_multiple %i multiple_of 8{{$}}
   tile.check_multiple %i multiple_of 8
   return

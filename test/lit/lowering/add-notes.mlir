@@ -18,3 +18,15 @@ func.func @names() {
   %ready = tile.new_barrier offset 128
   return
 }
+
+// CHECK-LABEL: @ring_by_hand
+// CHECK: tile.note_stage offset 256{{$}}
+// CHECK-NEXT: tile.acquire
+// CHECK-NEXT: tile.note_stage offset 256 received
+// CHECK-NEXT: tile.receive
+func.func @ring_by_hand() attributes {tile.by_hand = {}} {
+  %ring = tile.new_pipe buffers [!buffer] stages 2 offset 256
+  %full = tile.acquire %ring
+  tile.receive %ring
+  return
+}

@@ -135,6 +135,15 @@ def test_the_cpu_finds_mistakes_that_depend_on_the_run(mistake, error, message):
     assert "test_experimental.py:" in str(raised.value)
 
 
+@pytest.mark.parametrize("persistent", [False, True])
+def test_the_checker_counts_the_fills_that_threads_copy(persistent):
+    a, b = integers(64, 256)[:, ::2], integers(128, 64)[:, ::2]
+    roles = (("warpgroups", 1), ("persistent", persistent))
+    with pytest.raises(ti.RaceError, match="fills 5 stages of a ring, and its block receives 4") as raised:
+        small_gemm[1](a, b, unwritten(64, 32), roles=roles, mistake="extra fill")
+    assert raised.value.where.line == line_of(small_gemm.__wrapped__, "ring.fill")
+
+
 def test_fills_by_different_paths_share_a_ring(device):
     """One ring is filled by TMA here and by threads there, beside a ring that only TMA fills."""
 

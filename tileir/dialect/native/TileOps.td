@@ -281,6 +281,16 @@ def Tile_NoteBufferOp : Tile_Op<"note_buffer", [MemoryEffects<[MemRead, MemWrite
   }];
 }
 
+def Tile_NoteStageOp : Tile_Op<"note_stage", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "These warps fill a stage of the ring at `offset`, or receive one. Each block must do both equally often.";
+  let arguments = (ins AnyAttr:$offset, OptionalAttr<AnyAttr>:$received);
+  let assemblyFormat = [{
+    `offset` custom<Plain>($offset)
+    oilist(`received` `` custom<Flag>($received))
+    attr-dict
+  }];
+}
+
 def Tile_CheckMultipleOp : Tile_Op<"check_multiple", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Fails the launch unless `value` is a multiple of `multiple_of`, whatever the passes take as known.";
   let arguments = (ins I64:$value, AnyAttr:$multiple_of);

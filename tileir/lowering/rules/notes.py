@@ -7,7 +7,7 @@ from mlir.dialects import arith
 from tileir.algebra.shared_layout import SharedLayout
 from tileir.analysis.arena import MBARRIER_BYTES
 from tileir.dialect.buffers import layout_of_buffer
-from tileir.dialect.checker_ops import CheckMultipleOp, NoteBlockOp, NoteBufferOp, TellOp
+from tileir.dialect.checker_ops import CheckMultipleOp, NoteBlockOp, NoteBufferOp, NoteStageOp, TellOp
 from tileir.dialect.types import ViewType
 from tileir.errors import TileError
 from tileir.launch_plan import SharedBuffer
@@ -42,6 +42,11 @@ def _note_buffer(thread: Thread, op: NoteBufferOp) -> None:
         swizzle=layout.swizzle,
     )
     TellOp("buffer", [constant(integer(64), number_of(buffer, thread.launch.buffers))])
+
+
+@rule(NoteStageOp)
+def _note_stage(thread: Thread, op: NoteStageOp) -> None:
+    TellOp("stage", [constant(integer(64), value) for value in (op.offset, int(op.received))])
 
 
 @rule(CheckMultipleOp)

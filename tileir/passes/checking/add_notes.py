@@ -8,9 +8,10 @@ from mlir.dialects import func
 
 from tileir.analysis import arena
 from tileir.dialect.access_ops import BarrierOp, SharedOp
-from tileir.dialect.checker_ops import CheckMultipleOp, NoteBufferOp
+from tileir.dialect.checker_ops import CheckMultipleOp, NoteBufferOp, NoteStageOp
 from tileir.dialect.declaration import source_line
-from tileir.dialect.pipe_ops import NewPipeOp
+from tileir.dialect.functions import hand_schedule_of
+from tileir.dialect.pipe_ops import AcquireOp, NewPipeOp, ReceiveOp
 from tileir.dialect.structure import before, ops_of
 from tileir.dialect.tile_ops import AssumeOp
 from tileir.passes.base import Pass
@@ -18,7 +19,7 @@ from tileir.passes.base import Pass
 
 @dataclass(frozen=True)
 class AddNotes(Pass, name="tile-add-notes"):
-    """For the checker, once tiles are placed: name each part of shared memory, and test each assumption."""
+    """For the checker, once tiles are placed: name each part of shared memory, test assumptions, count stages."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         for op in ops_of(kernel, (SharedOp, BarrierOp, NewPipeOp, AssumeOp)):
@@ -33,6 +34,9 @@ class AddNotes(Pass, name="tile-add-notes"):
                     _note_pipe(op)
                 elif isinstance(op, AssumeOp):
                     CheckMultipleOp(op.value, op.multiple_of)
+        for step in ops_of(kernel, (AcquireOp, ReceiveOp)) if hand_schedule_of(kernel) else ():
+            with before(step):
+                NoteStageOp(arena.offset_of(step.pipe.owner), received=isinstance(step, ReceiveOp))
 
 
 def _made_by(op: ir.OpView, what: str) -> str:

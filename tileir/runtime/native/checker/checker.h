@@ -2,6 +2,7 @@
 // at the first access that nothing orders after an earlier, conflicting one.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "../model/machine.h"
@@ -22,6 +23,7 @@ class Checker {
   void start();
   void enter_block(const Thread& thread, int64_t x, int64_t y, int64_t z);
   void allocate(const Thread& thread, int buffer);
+  void count_stage(const Thread& thread, int site, int64_t ring, bool is_received);
   void exit_block(const Block& block);
   // What to report of a run that ended with `fault`, or with none.
   std::optional<Failure> verdict(std::optional<Failure> fault);
@@ -133,11 +135,18 @@ class Checker {
     uint16_t written = 0;  // the bytes that have been, since that allocation
   };
 
+  // How often one of the grid's blocks has used one ring.
+  struct RingUse {
+    std::map<int, int> fills, receipts;  // by thread
+    int site = 0;                        // of the last fill
+  };
+
   struct BlockState {
     std::vector<ThreadState> threads;
     std::vector<WarpgroupState> warpgroups;
     std::vector<SharedCell> cells;
     std::unordered_map<uint32_t, MbarrierState> mbarriers;
+    std::map<std::pair<uint32_t, int64_t>, RingUse> rings;  // by the grid's block, and the ring's offset
     std::unordered_map<int, Placed> visitors;  // by agent, the last access from an engine or another block
   };
 
@@ -147,6 +156,8 @@ class Checker {
 
   // lifetimes.cpp
   Allocation allocation_at(const Thread& thread, uint32_t address) const;
+  void check_visitors(const Block& block);
+  void check_rings(const Block& block);
 
   // accesses.cpp
   Access make_access(const Thread& thread, int site, Kind kind);

@@ -18,6 +18,10 @@ void tileir_check_block(int32_t, int64_t x, int64_t y, int64_t z) { tell(&Checke
 
 void tileir_check_buffer(int32_t, int64_t index) { tell(&Checker::allocate, index); }
 
+void tileir_check_stage(int32_t site, int64_t ring, int64_t is_received) {
+  tell(&Checker::count_stage, site, ring, is_received);
+}
+
 void tileir_check_shared(int32_t site, const char* address, int64_t bytes, int64_t align, int64_t kind) {
   tell(&Checker::access_shared, site, address, bytes, align, Kind(kind));
 }

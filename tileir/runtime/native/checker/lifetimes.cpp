@@ -22,6 +22,7 @@ void Checker::start() {
       shared.written = 0;
     }
     own.mbarriers.clear();
+    own.rings.clear();
     own.visitors.clear();
   }
 }
@@ -54,8 +55,33 @@ std::string Checker::describe_shared(const Thread& thread, uint32_t address) con
   return buffer ? buffer->describe(byte) : format("byte %u of shared memory", byte);
 }
 
-// The next block may get this shared memory as soon as the last thread has gone.
+void Checker::count_stage(const Thread& thread, int site, int64_t ring, bool is_received) {
+  RingUse& use = state(*thread.block).rings[{state(thread).block, ring}];
+  ++(is_received ? use.receipts : use.fills)[thread.info.thread];
+  if (!is_received) use.site = site;
+}
+
 void Checker::exit_block(const Block& block) {
+  check_visitors(block);
+  check_rings(block);
+}
+
+// A persistent block would take a stage that is left over for one of its next block's.
+void Checker::check_rings(const Block& block) {
+  for (const auto& [key, use] : state(block).rings) {
+    const auto [filler, fills] = use.fills.empty() ? std::pair<const int, int>() : *use.fills.begin();
+    const int receipts = use.receipts.empty() ? 0 : use.receipts.begin()->second;
+    if (fills <= receipts) continue;
+    throw Failure{"RaceError",
+                  launch_.describe_thread(key.first, filler) +
+                      format(" fills %d stages of a ring, and its block receives %d. The counts must be equal.", fills,
+                             receipts),
+                  use.site};
+  }
+}
+
+// The next block may get this shared memory as soon as the last thread has gone.
+void Checker::check_visitors(const Block& block) {
   if (state(block).visitors.empty()) return;
   Gathering exits;
   for (const Thread& thread : block.threads) publish(thread, exits);

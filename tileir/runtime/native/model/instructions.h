@@ -76,6 +76,7 @@ void tileir_check_shared(int32_t site, const char* address, int64_t bytes, int64
 void tileir_check_global(int32_t site, const char* address, int64_t bytes, int64_t align, int64_t kind);
 void tileir_check_atomic(int32_t site, const char* address, int64_t bytes);
 void tileir_check_atomic_end(int32_t site);
+void tileir_check_stage(int32_t site, int64_t ring, int64_t is_received);
 void tileir_check_fence(int32_t site);
 void tileir_check_accumulator(int32_t site, const char* start, int64_t bytes);
 }

@@ -40,6 +40,7 @@ std::map<std::string, uintptr_t> tileir::model::symbols() {
       SYMBOL(tileir_check_global),
       SYMBOL(tileir_check_atomic),
       SYMBOL(tileir_check_atomic_end),
+      SYMBOL(tileir_check_stage),
       SYMBOL(tileir_check_fence),
       SYMBOL(tileir_check_accumulator),
   };
