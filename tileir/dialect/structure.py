@@ -232,5 +232,5 @@ def effects_in(root: ir.OpView) -> list[ir.OpView]:
     return _ops_where(root, Effect.WRITE, lambda op: effect_of(op) == Effect.WRITE)
 
 
-def erase_dead_ops(kernel: func.FuncOp) -> None:
-    Slice(effects_in(kernel)).prune(kernel.entry_block)
+def erase_dead_ops(kernel: func.FuncOp, kept: Iterable[ir.OpView] = ()) -> None:
+    Slice([*effects_in(kernel), *kept]).prune(kernel.entry_block)

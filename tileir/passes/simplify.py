@@ -5,23 +5,25 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import func
 
+from tileir.dialect.access_ops import ReadOp
 from tileir.dialect.declaration import Effect
-from tileir.dialect.structure import effect_of, erase_dead_ops
+from tileir.dialect.structure import effect_of, erase_dead_ops, ops_of
 from tileir.dialect.upstream import run_upstream
 from tileir.passes.base import Pass
 
 
 @dataclass(frozen=True)
 class Simplify(Pass, name="tile-simplify"):
-    """Canonicalise, share equal ops and erase dead ones. Upstream's passes leave the dialect's ops alone."""
+    """Canonicalise, share equal ops and erase dead ones."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         _share_equal_ops(kernel.entry_block, {})
-        erase_dead_ops(kernel)
+        erase_dead_ops(kernel, kept=[read for read in ops_of(kernel, ReadOp) if read.mode == "reporting"])
         run_upstream(kernel, "canonicalize")
 
 
 def _share_equal_ops(block: ir.Block, visible: dict[tuple, ir.OpView]) -> None:
+    """MLIR's `cse` would do, but not in an install without the compiled dialect, which must give the same code."""
     for op in block.operations:
         if len(op.regions):
             for region in op.regions:

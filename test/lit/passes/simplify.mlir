@@ -28,3 +28,12 @@ func.func @equal_reads(%y: !out, %i: i64) {
   tile.write %y[%1], %i
   return
 }
+
+// CHECK-LABEL: @unused_reads
+// CHECK-NEXT: tile.read %y[%i] mode reporting
+// CHECK-NEXT: return
+func.func @unused_reads(%y: !out, %i: i64) {
+  %0 = tile.read %y[%i] : i64
+  %1 = tile.read %y[%i] mode reporting : i64
+  return
+}
