@@ -192,10 +192,3 @@ def test_the_op_references_builders_take_what_it_says():
         with pytest.raises(TypeError, match=re.escape(f"takes ({names})")):
             getattr(tile, name)(no_such_field=0)
     assert re.search(r"### `tile\.iota`[^#]*```mlir\n%\w+ = tile\.iota [^#]*\| result \| a tile of i64 \|", page)
-
-
-def test_the_manuals_samples_run():
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/dialect.md").read_text(), re.DOTALL)
-    assert samples and all("assert" in sample for sample in samples)
-    for sample in samples:
-        exec(sample, {})

@@ -216,7 +216,7 @@ def test_ir_from_any_stage_launches_within_its_facts(opt, device, last):
         assert x.tolist() == [*range(5, 13), *range(8, 16)]
 
 
-def test_a_users_op_lives_until_a_later_stage(forget_plugins):
+def test_a_users_op_lives_until_a_later_stage(forget_plugins, compiled_dialect):
     example = runpy.run_path(str(ROOT / "examples/user_op.py"))
     seen = []
 

@@ -29,7 +29,7 @@ def damaged(text, rng):
     return text[: token.start()] + replacement + (text[token.end() :] if rng.random() < 0.95 else "\n")
 
 
-def test_damaged_text():
+def test_damaged_text(compiled_dialect):
     files = sorted((ROOT / "test/lit").glob("*/*.mlir"))
     chunks = [re.sub(r"//.*\n", "\n", chunk) for path in files for chunk in path.read_text().split(SEPARATOR)]
     rng = random.Random(0)
@@ -47,7 +47,7 @@ def test_damaged_text():
         pending = pending[text.splitlines(keepends=True)[: int(errors[-1][0])].count(SEPARATOR) + 1 :]
 
 
-def test_damaged_bytecode(opt):
+def test_damaged_bytecode(opt, compiled_dialect):
     opt((ROOT / "test/lit/Inputs/matmul.mlir").read_text(), "--emit-bytecode", "-o", "out.mlirbc")
     bytecode, rng = Path("out.mlirbc").read_bytes(), random.Random(0)
     for start in rng.sample(range(4, len(bytecode) // 2), 2):

@@ -136,7 +136,7 @@ def test_a_remark_of_one_of_mlirs_passes(opt):
 PAGE = (ROOT / "docs/tileir-opt.md").read_text(encoding="utf-8")
 
 
-def test_the_manuals_commands_run(opt):
+def test_the_manuals_commands_run(opt, compiled_dialect):
     assert opt(re.search(r"```mlir\n(.*?)```", PAGE, re.DOTALL)[1], "--verify-diagnostics") == (0, "", "")
     commands = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
     script = re.sub(r"\btileir-opt\b", f"'{sys.executable}' -P -m tileir.opt", commands)
@@ -145,7 +145,7 @@ def test_the_manuals_commands_run(opt):
     assert ".entry tile_matmul" in done.stdout and "tile.approximate" in done.stdout
 
 
-def test_the_manuals_lit_suite_passes_outside_the_tree_and_can_fail(tmp_path):
+def test_the_manuals_lit_suite_passes_outside_the_tree_and_can_fail(tmp_path, compiled_dialect):
     (suite := tmp_path / "suite").mkdir()
     files = dict(re.findall(r"^`suite/([\w.]+)`.*\n\n```\w+\n((?s:.*?))```", PAGE, re.MULTILINE))
     assert set(files) == {"lit.cfg.py", "double.mlir"}
