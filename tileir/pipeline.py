@@ -48,7 +48,9 @@ from tileir.passes.placement.share_barriers import ShareBarriers
 from tileir.passes.placement.split_scans import SplitScans
 from tileir.passes.placement.split_sorts import SplitSorts
 from tileir.passes.products.check_products import CheckProducts
+from tileir.passes.products.factor_scales import FactorScales
 from tileir.passes.products.orient_dots import OrientDots
+from tileir.passes.products.split_dots import SplitDots
 from tileir.passes.products.stage_dots import StageDots
 from tileir.passes.schedule.adopt_roles import AdoptRoles
 from tileir.passes.schedule.balance_arrivals import BalanceArrivals
@@ -75,6 +77,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     FoldViews(),
     AdoptRoles(),
     Simplify(),
+    FactorScales(),
     ChooseArithmetic(),
     SplitInteriors(),
     PlaceBounds(),
@@ -83,6 +86,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     OrientDots(),
     ChooseWarps(),
     CheckProducts(),
+    SplitDots(),
     StageDots(),
     SplitScans(),
     SplitSorts(),

@@ -37,9 +37,10 @@ def clone_with(op: ir.OpView, operands: Sequence[ir.Value], types: Sequence[ir.T
 
 
 def lifted(op: ir.OpView, operands: Sequence[ir.Value]) -> list[ir.Value]:
-    """An elementwise op of scalars, applied to scalars or tiles."""
+    """An elementwise op, applied to other scalars or tiles."""
     shape = common_shape(operands)
-    return list(clone_with(op, aligned(*operands), [tile_type(shape, kind) for kind in op.results.types]).results)
+    types = [tile_type(shape, element_of(kind)) for kind in op.results.types]
+    return list(clone_with(op, aligned(*operands), types).results)
 
 
 @contextmanager

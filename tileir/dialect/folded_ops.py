@@ -9,7 +9,7 @@ from typing import Any
 
 from mlir import ir
 
-from tileir import targets
+from tileir import dtypes, targets
 from tileir.algebra.linear import is_pow2
 from tileir.algebra.patches import Patches
 from tileir.algebra.shared_layout import page_starts
@@ -53,6 +53,8 @@ from tileir.dialect.types import (
     shape_of,
 )
 
+SCALED_FP8 = "tile.scaled_fp8"
+"""Marks the last op of a view's decoding, if that only scales fp8 codes."""
 PATH = one_of("tma", "async", "vector", "scalar")
 PATCHES = Codec(
     "four pairs: kernel, stride, padding and dilation",
@@ -66,6 +68,13 @@ def _check_patches(op: Traced, patches: Patches) -> None:
     for name, pair in patches._asdict().items():
         least = int(name != "padding")
         op.require(len(pair) == 2 and min(pair) >= least, f"the {name} must be two integers from {least}, got {pair}")
+
+
+def _check_element(op: Op, what: str, array: ir.Value, element: ir.Type) -> None:
+    """An array of bytes may be read as fp8."""
+    stored = ViewType.of(array).dtype
+    if not (stored.is_integer and stored.bits == 8 and dtype_of(element) in (dtypes.e4m3, dtypes.e5m2)):
+        op.expect(what, scalar_type(stored), element)
 
 
 class Traced(Op, kw_only=True):
@@ -124,7 +133,7 @@ class MemoryOp(Masked, kw_only=True):
         array = ViewType.of(self.array)
         self.expect("the length of `coords` to be", array.rank, len(self.coords))
         if not isinstance(self, AsyncCopyOp):
-            self.expect("the element", scalar_type(array.dtype), element_of(self.lane_type))
+            _check_element(self, "the element", self.array, element_of(self.lane_type))
         rank = len(shape_of(self.lane_type))
         self.require(-1 <= self.axis < rank, f"axis {self.axis} is outside a tile of rank {rank}")
         self.require(is_pow2(self.vector), f"`vector` must be a power of two, got {self.vector}")
@@ -132,7 +141,7 @@ class MemoryOp(Masked, kw_only=True):
 
 
 class LoadOp(MemoryOp, mnemonic="load"):
-    """Refused lanes touch no memory, and give `fill` or 0.
+    """Refused lanes touch no memory, and give `fill` or 0. An array of bytes may be read as fp8.
 
     With `patches`, the lanes are the box at `box_origin` of that im2col matrix of `array`, or the box `transposed`.
     The coordinates say so too, but only through divisions.
@@ -214,7 +223,7 @@ class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
 
     def check(self) -> None:
         self.expect("the length of `to` to be", ViewType.of(self.buffer).rank, len(self.to))
-        self.expect("a buffer of", *(scalar_type(ViewType.of(view).dtype) for view in (self.array, self.buffer)))
+        _check_element(self, "a buffer of", self.array, scalar_type(ViewType.of(self.buffer).dtype))
         self.require(self.coords, "the array must have an axis")
         super().check()
 
@@ -332,7 +341,7 @@ class TmaOp(Paged):
         self.expect("the length of `origin` to be", self.source_rank * count, len(self.origin))
         self.expect("the length of `axes` to be", ViewType.of(self.buffer).rank, len(self.axes))
         self.require(ViewType.of(self.buffer).layout, "the buffer has no layout")
-        self.expect("a buffer of", *(scalar_type(ViewType.of(view).dtype) for view in (self.array, self.buffer)))
+        _check_element(self, "a buffer of", self.array, scalar_type(ViewType.of(self.buffer).dtype))
         rank, moved = self.source_rank, [axis for axis in self.axes if axis != -1]
         self.require(
             len(set(moved)) == len(moved) and all(0 <= axis < rank for axis in moved),

@@ -55,6 +55,8 @@ class MmaOp(AccumulatorOp, mnemonic="mma"):
     overwrite: bool = attribute(FLAG, default=False)
     parts: int = attribute(INT, default=1)
     """`a` is this many matrices, one below another, and each meets the next stretch of `b` along the summed axis."""
+    first_column: int = attribute(INT, default=0)
+    """The column of `b` that the accumulator's first one takes."""
 
     def check(self) -> None:
         super().check()
@@ -75,6 +77,10 @@ class MmaOp(AccumulatorOp, mnemonic="mma"):
         rows = shape_of(self.accumulator.owner.value.type)[0]
         whole = self.parts == 1 or (in_registers and is_pow2(rows) and rows % (self.parts * targets.WGMMA_M) == 0)
         self.require(whole, f"`parts` needs `a` in registers, with {targets.WGMMA_M} rows times a power of two in each")
+        if self.first_column:
+            columns = shape_of(self.accumulator.owner.value.type)[-1]
+            self.require_range("first_column", 0, buffers[-1].static_shape[1 - axes[1]] - columns)
+            self.require(self.first_column % columns == 0, f"`first_column` must be a multiple of {columns}")
         extent = min(extents)
         self.require(len(k) == 2 and 0 <= k[0] < k[1] <= extent, f"`k` must be a range within {extent}, got {k}")
 

@@ -15,9 +15,9 @@ from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import at
 from tileir.analysis.vectors import base_alignment, uniform_run
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import Masked, MemoryOp
+from tileir.dialect.folded_ops import LoadOp, Masked, MemoryOp
 from tileir.dialect.structure import users
-from tileir.dialect.types import Shape, ViewType, scalar_type
+from tileir.dialect.types import Shape, ViewType, dtype_of, scalar_type
 from tileir.launch_plan import Path
 from tileir.lowering.addresses import Addresses
 from tileir.lowering.packing import Packing
@@ -50,6 +50,8 @@ class Access:
         self.layout = layout or thread.layout(op.lane_type, op)
         self.addresses = Addresses(thread, op.array, op.coords)
         self.dtype = ViewType.of(op.array).dtype
+        if isinstance(op, LoadOp) and dtype_of(op.result_type).is_float:  # bytes may be read as fp8
+            self.dtype = dtype_of(op.result_type)
         self.stored_type = integer(8) if self.dtype == dtypes.bool else register_type(scalar_type(self.dtype))
         self.mask = TRUE if op.mask is None else thread.indices[op.mask]
         self.axis = op.axis % len(self.layout.shape)

@@ -82,6 +82,18 @@ def _fp8(shape: Shape, format: str) -> Contest:
     return _contest([(a, b)], [(a, decoded.T)], 0.75, "dense cuBLAS")
 
 
+def _both_fp8(shape: Shape) -> Contest:
+    """The scales are powers of two, so that the peer's bf16 operands are exactly ours."""
+    m, n, k = size(shape[0]), _whole_groups(shape[1]), _whole_groups(shape[2])
+    views, dense = [], []
+    for rows, block in ((m, 1), (n, _GROUP)):
+        codes = random(rows, k, dtype=_FP8["e4m3"])
+        scales = torch.randint(-2, 3, (rows // block, k // _GROUP), device=DEVICE).float().exp2()
+        views.append(ti.packed(codes.view(torch.uint8), "e4m3").decoded(scales, (block, _GROUP), dtype=ti.bf16))
+        dense.append((codes.float() * scales.repeat_interleave(block, 0).repeat_interleave(_GROUP, 1)).bfloat16())
+    return _contest([(views[0], views[1].T)], [(dense[0], dense[1].T)], 1.0, "dense cuBLAS")
+
+
 def _odd(shape: Shape) -> Contest:
     m, n, k = map(size, shape)
     operands = [(matrix(m, k), matrix(k, n, "columns"))]
@@ -113,6 +125,7 @@ def view_rows() -> Rows:
         yield f"sample matmul {named(shape)}, B in {format}", partial(_int4, shape, format, goal)
     for shape, format in [((2048, 4096, 4096), "e4m3"), ((3072, 5120, 4096), "e5m2")]:
         yield f"sample matmul {named(shape)}, B in {format} with 128×128 scales", partial(_fp8, shape, format)
+    yield "sample matmul 4096³, A and B in e4m3 with block scales", partial(_both_fp8, (4096, 4096, 4096))
     for shape in [(4095, 4097, 4099), (5001, 3999, 4003)]:
         yield f"sample matmul {named(shape)}, odd rows", partial(_odd, shape)
     for side, page in [(4096, 16), (5120, 32)]:

@@ -59,7 +59,7 @@ def explain_dots(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark
 
 
 def _by_wgmma(ops: list[MmaOp], schedule: functions.Schedule) -> _Form:
-    """A dot may be cut along K into several ops, and the loop that holds it may have been copied."""
+    """A dot may be cut along K or N into several ops, and the loop that holds it may have been copied."""
     op, dtype = ops[0], ViewType.of(ops[0].b).dtype
     layout = layout_of(op.accumulator.owner.value.type)
     assert layout
@@ -67,11 +67,13 @@ def _by_wgmma(ops: list[MmaOp], schedule: functions.Schedule) -> _Form:
     own_rows = targets.WGMMA_M * len({row // targets.WGMMA_M for row, _ in layout.offsets})
     own_columns = round_up(layout.offsets[-1][1] + 1, step)
     depth = sum(end - start for start, end in {piece.k for piece in ops})
+    pieces = len({piece.first_column for piece in ops})
+    columns = round_up(layout.shape[1], step) * pieces
     n, k = min(own_columns, schedule.widest_wgmma), targets.WGMMA_K_BYTES // dtype.itemsize
     name = f"wgmma m{targets.WGMMA_M}n{n}k{k}"
     name += ", from registers" * is_tile(op.a.type) + f", K in {op.parts} parts" * (op.parts > 1)
-    shape = round_up(layout.shape[0] // op.parts, targets.WGMMA_M), round_up(layout.shape[1], step), depth * op.parts
-    return _Form(name, shape, schedule.warps // targets.WARPGROUP_WARPS * own_rows * own_columns * depth)
+    shape = round_up(layout.shape[0] // op.parts, targets.WGMMA_M), columns, depth * op.parts
+    return _Form(name, shape, schedule.warps // targets.WARPGROUP_WARPS * own_rows * own_columns * pieces * depth)
 
 
 def _by_warp_mma(op: WarpMmaOp, dot: WrittenDot, warps: int) -> _Form:

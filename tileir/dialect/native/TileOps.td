@@ -473,7 +473,7 @@ def Tile_StoreWaitOp : Tile_Op<"store_wait", [MemoryEffects<[MemRead, MemWrite]>
 }
 
 def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>, AttrSizedOperandSegments, Tile_SingleOperands<[0]>]> {
-  let summary = "Refused lanes touch no memory, and give `fill` or 0.";
+  let summary = "Refused lanes touch no memory, and give `fill` or 0. An array of bytes may be read as fp8.";
   let arguments = (ins Tile_View:$array, Variadic<AnyType>:$coords, Optional<AnyType>:$fill,
       Variadic<I64>:$box_origin, OptionalAttr<AnyAttr>:$patches, OptionalAttr<AnyAttr>:$transposed,
       OptionalAttr<AnyAttr>:$access, OptionalAttr<AnyAttr>:$reason, OptionalAttr<AnyAttr>:$proved,
@@ -1077,13 +1077,14 @@ def Tile_MmaOp : Tile_Op<"mma", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Starts adding the product of `a` and `b`, over the range `k` of the summed axis, as one group.";
   let arguments = (ins Tile_Accumulator:$accumulator, AnyType:$a, Tile_View:$b, AnyAttr:$k,
       OptionalAttr<AnyAttr>:$k_axes, OptionalAttr<AnyAttr>:$unsigned, OptionalAttr<AnyAttr>:$overwrite,
-      OptionalAttr<AnyAttr>:$parts);
+      OptionalAttr<AnyAttr>:$parts, OptionalAttr<AnyAttr>:$first_column);
   let assemblyFormat = [{
     $accumulator `,` custom<Value>($a, type($a)) `,` custom<Value>($b, type($b)) `k` custom<Plain>($k)
     oilist(`k_axes` custom<Plain>($k_axes)
          | `unsigned` `` custom<Flag>($unsigned)
          | `overwrite` `` custom<Flag>($overwrite)
-         | `parts` custom<Plain>($parts))
+         | `parts` custom<Plain>($parts)
+         | `first_column` custom<Plain>($first_column))
     attr-dict
   }];
 }

@@ -164,7 +164,7 @@ def _mma(thread: Thread, op: MmaOp) -> None:
     for k in range(op.k[0], op.k[1], targets.WGMMA_K_BYTES // dtype.itemsize):
         acc, overwrite = accumulator.address, op.overwrite and k == op.k[0]
         for row, column, n in accumulator.instructions:
-            factors = a.at(row, k), b.at(column, k + row // part_rows * op.k[1])
+            factors = a.at(row, k), b.at(op.first_column + column, k + row // part_rows * op.k[1])
             WgmmaOp(acc, *factors, n, element, a.transposed, b.transposed, overwrite)
             acc = advance(acc, 4 * n // 2)
     nvvm.wgmma_commit_group_sync_aligned()

@@ -22,7 +22,7 @@ from tileir.dialect.buffers import buffer_type, layout_of_buffer
 from tileir.dialect.builders import clone_with, index, inside
 from tileir.dialect.folded_ops import LoadOp, StoreOp, SyncOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.structure import CONTROL, LOOPS, ancestors, before, carried, is_elementwise, ops_of
-from tileir.dialect.tile_ops import ConvertOp
+from tileir.dialect.tile_ops import ConcatenateOp, ConvertOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import AccumulatedOp
@@ -46,7 +46,7 @@ def is_in_wgmma_layout(value: ir.Value) -> bool:
         if isinstance(op, CONTROL) or (isinstance(op, ir.Block) and isinstance(op.owner, LOOPS)):
             loop = op.owner if isinstance(op, ir.Block) else op
             pending += [user.operands[i] for held, feeds in carried(loop) if current in held for user, i in feeds]
-        elif is_elementwise(op):
+        elif is_elementwise(op) or (isinstance(op, ConcatenateOp) and op.axis == 1):
             pending += op.operands
     return False
 

@@ -8,14 +8,14 @@ from mlir.dialects import arith, func, math, scf
 from tileir import dialect as tile
 from tileir import dtypes, targets
 from tileir.algebra.expr import Expr, axes_of
-from tileir.algebra.linear import ceil_log2, round_up
+from tileir.algebra.linear import ceil_log2, is_pow2, round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.builders import broadcast, index
 from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import after, before, erase_dead_ops, in_loop, is_zero, ops_of, zero
-from tileir.dialect.tile_ops import DotOp, ReduceOp
+from tileir.dialect.tile_ops import DotOp, ReduceOp, SliceOp
 from tileir.dialect.types import dtype_of, element_of, shape_of, tile_type
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
@@ -60,6 +60,15 @@ class StageDots(Pass, name="tile-stage-dots"):
         _Stager(kernel).run()
         erase_dead_ops(kernel)
         serve_threads_from_buffers(Indices(kernel))
+
+
+def _around_columns(operand: ir.Value) -> tuple[ir.Value, int]:
+    """The tile that `operand` is one half of the columns of, and where it starts. Both halves share one buffer."""
+    if isinstance(op := operand.owner, SliceOp) and op.steps == (1, 1):
+        whole, (depth, columns) = op.shapes
+        if whole == (depth, 2 * columns) and is_pow2(columns) and columns >= 16 and op.starts[1] % columns == 0:
+            return op.value, op.starts[1]
+    return operand, 0
 
 
 class _Stager:
@@ -111,7 +120,7 @@ class _Stager:
         dot.result.replace_all_uses_with(loop.result)
 
     def by_wgmma(self, dot: DotOp) -> None:
-        (rows, k), columns, dtype = shape_of(dot.a.type), shape_of(dot.b.type)[1], dtype_of(dot.a.type)
+        (rows, k), dtype = shape_of(dot.a.type), dtype_of(dot.a.type)
         layout = RegisterLayout.wgmma(accumulator_shape(dot.result_type), self.warps)
         depth = round_up(k, targets.WGMMA_K_BYTES // dtype.itemsize)
         rows_read = round_up(layout.offsets[-1][0] + layout.thread_mask(0) + 1, targets.WGMMA_M)
@@ -122,11 +131,12 @@ class _Stager:
             a = self.in_registers(dot)
         else:
             a = self.buffers.stage(dot, dot.a, 1, (rows_read, depth))
-        b = self.buffers.stage(dot, dot.b, 0, (round_up(columns, 16), depth))
+        whole, first_column = _around_columns(dot.b) if dtype in FP8 else (dot.b, 0)
+        b = self.buffers.stage(dot, whole, 0, (round_up(shape_of(whole.type)[1], 16), depth))
 
         def start(accumulator: ir.Value, overwrite: bool, span: tuple[int, int] = (0, depth)) -> None:
             first = dot.a if in_registers else a.buffer
-            MmaOp(accumulator, first, b.buffer, span, (a.k_axis, b.k_axis), dot.unsigned, overwrite)
+            MmaOp(accumulator, first, b.buffer, span, (a.k_axis, b.k_axis), dot.unsigned, overwrite, 1, first_column)
             if self.waits_at_once:
                 MmaWaitOp()
 

@@ -11,7 +11,7 @@ from tileir import dialect as tile
 from tileir import dtypes
 from tileir.algebra.expr import Expr
 from tileir.dialect.builders import aligned
-from tileir.dialect.folded_ops import FieldOp
+from tileir.dialect.folded_ops import SCALED_FP8, FieldOp
 from tileir.dialect.structure import zero
 from tileir.dialect.types import ViewType, dtype_of, scalar_type, shape_of, tile_type
 from tileir.dialect.view_ops import DecodedOp
@@ -46,7 +46,8 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
 
     (word, valid), bits = _words(op, frame.view(op.source), coords, read), PACKED_BITS[op.format]
     shift = frame.builder.integer(coords[op.axis] % max(op.under.dtype.bits // bits, 1) * bits)
-    code = arith.shrui(*aligned(word, _convert(shift, dtypes.i64, dtypes.i32)))
+    fills_word = bits >= op.under.dtype.bits
+    code = word if fills_word else arith.shrui(*aligned(word, _convert(shift, dtypes.i64, dtypes.i32)))
     blocks = [coord // extent for coord, extent in zip(coords, op.block)]
     zeros = None if op.zeros is None else level(op.zeros, blocks)
     if op.table is not None:
@@ -64,7 +65,11 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
         value = arith.mulf(*aligned(value, level(op.scales, blocks)))
     if op.global_scale is not None:
         value = arith.mulf(*aligned(value, frame.value(op.global_scale)))
-    return _convert(value, working, op.made.dtype), valid
+    value = _convert(value, working, op.made.dtype)
+    is_scaled = op.scales is not None or op.global_scale is not None
+    if op.format in ("e4m3", "e5m2") and is_scaled and op.table is None and op.zeros is None:
+        value.owner.attributes[SCALED_FP8] = ir.UnitAttr.get()
+    return value, valid
 
 
 def _has_small_zeros(view: View) -> bool:
