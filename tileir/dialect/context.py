@@ -24,10 +24,8 @@ def plugin_ops() -> dict[str, str]:
 
 
 def register_dialect(context: ir.Context | None = None) -> None:
-    """Add the tile dialect to `context`, or to the current one."""
-    context = context or ir.Context.current
-    if not context.is_registered_operation("tile.dim"):
-        _load(context, plugin_ops())
+    """Add the tile dialect to `context`, or to the current one. Call it again for the ops of a later plugin."""
+    _load(context or ir.Context.current, plugin_ops())
 
 
 def new_context() -> ir.Context:
@@ -48,5 +46,5 @@ def context_with(added_ops: Mapping[str, str]) -> ir.Context:
 def _load(context: ir.Context, added_ops: Mapping[str, str]) -> None:
     if library.is_built():
         library.load(context, added_ops.keys())
-    else:
+    elif not context.is_registered_operation("tile.dim"):
         irdl.load(context, added_ops.values())

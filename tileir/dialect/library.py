@@ -29,4 +29,5 @@ def load(context: ir.Context, plugin_ops: Iterable[str]) -> None:
     handle = ctypes.c_void_p(capsule_pointer(context._CAPIPtr, b"mlir.ir.Context._CAPIPtr"))
     _loaded().tileir_load_dialect(handle)
     for name in plugin_ops:
-        _loaded().tileir_declare_op(handle, name.removeprefix("tile.").encode())
+        if not context.is_registered_operation(name):
+            _loaded().tileir_declare_op(handle, name.removeprefix("tile.").encode())

@@ -12,7 +12,7 @@ from pathlib import Path
 from mlir import ir
 
 from tileir import targets
-from tileir.dialect import library
+from tileir.dialect import library, mistakes
 from tileir.dialect.functions import functions
 from tileir.dialect.locations import in_file
 from tileir.dialect.verifier import COUNTED_PASSES, from_mlir, walk
@@ -23,11 +23,6 @@ _MEMORY_PER_BYTE = 1000
 UNNAMED = "-"
 """The file in the locations that MLIR gives to text from memory."""
 _ARGUMENT = re.compile(rb"%(?!arg\d+\b)([A-Za-z_][\w$.-]*)")
-_OP_IN_OWN_SYNTAX = re.compile(r"^ *(?:%[^=\n]*= *)?(tile\.\w+)", re.MULTILINE)
-_ONLY_GENERIC = (
-    "tileir was installed without MLIR's headers, so it reads tile ops only in the generic form. Install it with "
-    "pip's build isolation, or convert the text elsewhere with `tileir-opt --mlir-print-op-generic`."
-)
 _MAX_DEPTH = 2 * targets.MAX_NESTING
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _TOKENS = re.compile(
@@ -60,9 +55,9 @@ def parse_unchecked(source: str | bytes, file: str = UNNAMED) -> ir.Module:
     try:
         module = ir.Module.parse(source)
     except ir.MLIRError as failure:
-        if not library.is_built() and (op := _OP_IN_OWN_SYNTAX.search(source)):
-            raise _error_at(_ONLY_GENERIC, file, source, op.start(1)) from None
-        raise _placed(failure, file) from None
+        if not library.is_built() and (op := mistakes.OP_IN_OWN_SYNTAX.search(source)):
+            raise _error_at(mistakes.ONLY_GENERIC, file, source, op.start(1)) from None
+        raise _placed(failure, source, file) from None
     if file != UNNAMED:
         _name_file(module.operation, file)
     _name_arguments(module.operation, source, file)
@@ -98,12 +93,15 @@ def memory_bounded(source: str | bytes) -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
-def _placed(failure: ir.MLIRError, file: str) -> CompileError:
+def _placed(failure: ir.MLIRError, text: str, file: str) -> CompileError:
     found = from_mlir(failure)
     at = in_file(failure.error_diagnostics[0].location) if failure.error_diagnostics else None
     if at is None:
         return found
-    error = _error(found.message, file if at.filename == UNNAMED else at.filename, at.start_line, at.start_col)
+    message = found.message
+    if at.filename == UNNAMED and 0 < at.start_line <= len(lines := text.split("\n")):
+        message = mistakes.explained(message, lines[at.start_line - 1], at.start_col)
+    error = _error(message, file if at.filename == UNNAMED else at.filename, at.start_line, at.start_col)
     for note in getattr(found, "__notes__", ()):
         error.add_note(file + note.removeprefix(UNNAMED) if note.startswith(f"{UNNAMED}:") else note)
     return error

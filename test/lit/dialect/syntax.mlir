@@ -39,3 +39,17 @@ func.func private @generic_form(%i: i64) {
   "tile.print"() {pieces = ["\"}\né"]} : () -> ()
   return
 }
+
+// CHECK-LABEL: @defined_further_down
+// CHECK: tile.reduce add %{{[0-9]+}}(tensor<8xf32>) axis 0
+// CHECK-NEXT: tile.extract %{{[0-9]+}} : f32
+func.func private @defined_further_down(%v: f32) -> f32 {
+  cf.br ^define
+^use:
+  %sums = tile.reduce add %tile(tensor<8xf32>) axis 0 : tensor<1xf32>
+  %sum = tile.extract %sums : f32
+  return %sum : f32
+^define:
+  %tile = tile.broadcast %v : tensor<8xf32>
+  cf.br ^use
+}

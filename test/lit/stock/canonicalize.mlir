@@ -4,7 +4,7 @@
 
 // CHECK-LABEL: @unused
 // CHECK-NEXT: return
-func.func private @unused(%x: !row, %i: i64) {
+func.func @unused(%x: !row, %i: i64) {
   %part = tile.window %x origin [%i] shape [%i] : !row
   %0 = tile.read %part[%i] : tensor<8xf32>
   %1 = tile.reduce add %0 axis 0 : tensor<1xf32>
@@ -12,17 +12,18 @@ func.func private @unused(%x: !row, %i: i64) {
   return
 }
 
-func.func private @noisy(%element: f32, %i: i64) -> f32 {
-  tile.print ["read"]
-  return %element : f32
+func.func private @looked_up(%element: f32, %i: i64, %table: !row) -> f32 {
+  %0 = tile.read %table[%i] mode reporting : f32
+  return %0 : f32
 }
 
 // CHECK-LABEL: @reads_that_do_more
 // CHECK: tile.read %x[%i] mode reporting
 // CHECK: tile.read
-func.func private @reads_that_do_more(%x: !row, %i: i64) {
+func.func @reads_that_do_more(%x: !row, %i: i64) {
   %0 = tile.read %x[%i] mode reporting : f32
-  %mapped = tile.map %x function @noisy : !row
+  %table = tile.capture %x
+  %mapped = tile.map %x function @looked_up captures [%table] : !row
   %part = tile.window %mapped origin [%i] shape [%i] : !row
   %1 = tile.read %part[%i] : f32
   return

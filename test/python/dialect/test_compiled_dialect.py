@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pytest
 from mlir import ir
+from mlir.dialects import irdl
 
 import tileir as ti
 from tileir import dialect as tile
 from tileir import pipeline
 from tileir.dialect import library
+from tileir.dialect.context import definition
 from tileir.dialect.declaration import INT, Op, attribute, operand, operands, result
 from tileir.dialect.types import INDEX, TILE
 
@@ -109,3 +111,21 @@ def test_a_plugins_op_has_a_syntax(plugin):
 def test_a_plugins_op_is_checked(plugin, line, message):
     with pytest.raises(ti.CompileError, match=message):
         plugin(line)
+
+
+def test_registering_again_adds_a_later_plugins_ops(forget_plugins):
+    with ir.Context() as context:
+        tile.register_dialect()
+
+        class LateOp(Op, mnemonic="late"):
+            pass
+
+        assert not context.is_registered_operation("tile.late")
+        tile.register_dialect()
+        assert "tile.late()" in str(ir.Module.parse("tile.late()"))
+
+
+def test_stock_mlir_reads_the_generic_form_by_the_definition():
+    with ir.Context():
+        irdl.load_dialects(ir.Module.parse(definition()))
+        assert '"tile.reduce"' in str(ir.Module.parse(stored("softmax")))

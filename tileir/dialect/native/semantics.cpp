@@ -1,4 +1,5 @@
 // What MLIR's own passes may do with an op, where a trait cannot say it. The op may not have passed `tile.verify`.
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/Builders.h>
 
 #include "dialect.h"
@@ -8,14 +9,22 @@ namespace {
 
 using namespace mlir;
 
-// Whether reading `view` may call a user's function, which may assert, print or write.
+// Any other function may be given a view with layers.
+bool is_kernels_argument(Value value) {
+  const auto argument = dyn_cast<BlockArgument>(value);
+  auto function = argument ? dyn_cast_if_present<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
+  return function && function.isPublic() && argument.getOwner()->isEntryBlock();
+}
+
+// Whether reading `view` may call a user's function, which may write, or report a read out of bounds.
 bool may_call_function(Value view) {
   SmallVector<Value> pending{view};
   DenseSet<Value> seen{view};
   while (!pending.empty()) {
-    Operation* layer = pending.pop_back_val().getDefiningOp();
-    if (!layer) continue;
-    if (layer->hasAttr("function") || !isa_and_present<TileDialect>(layer->getDialect())) return true;
+    const Value next = pending.pop_back_val();
+    if (is_kernels_argument(next)) continue;
+    Operation* layer = next.getDefiningOp();
+    if (!layer || layer->hasAttr("function") || !isa_and_present<TileDialect>(layer->getDialect())) return true;
     for (Value under : layer->getOperands())
       if (isa<ViewType>(under.getType()) && seen.insert(under).second) pending.push_back(under);
   }

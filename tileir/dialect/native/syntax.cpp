@@ -11,6 +11,7 @@ using namespace mlir;
 
 // MLIR's parser has no call that gives the type of a named value. It does name that type when a use expects another.
 ParseResult find_type(OpAsmParser& parser, const Operand& operand, Type& type) {
+  if (succeeded(parser.parseOptionalLParen())) return failure(parser.parseType(type) || parser.parseRParen());
   const Type probe = TupleType::get(parser.getContext());
   SmallVector<Value, 1> found;
   type = {};
@@ -24,7 +25,18 @@ ParseResult find_type(OpAsmParser& parser, const Operand& operand, Type& type) {
     (void)parser.resolveOperand(operand, probe, found);
   }
   if (type) return success();
-  return parser.emitError(operand.location) << "use of undeclared SSA value name '" << operand.name << "'";
+  const std::string number = operand.number ? "#" + std::to_string(operand.number) : "";
+  return parser.emitError(operand.location) << "use of undeclared SSA value name '" << operand.name << number << "'";
+}
+
+// A block may come after one that it dominates.
+bool is_defined_below(Value value, Operation* user) {
+  Block* home = value.getParentBlock();
+  Region* region = home ? home->getParent() : nullptr;
+  if (!region || region->hasOneBlock() || !user->getBlock()) return false;
+  Block* block = region->findAncestorBlockInRegion(*user->getBlock());
+  while (block && (block = block->getNextNode()) != home) continue;
+  return block == home;
 }
 
 using ParseAttribute = ParseResult (*)(OpAsmParser&, Attribute&);
@@ -71,15 +83,23 @@ ParseResult parseValue(OpAsmParser& parser, std::optional<Operand>& operand, Typ
 }
 
 ParseResult parseValues(OpAsmParser& parser, SmallVectorImpl<Operand>& operands, SmallVectorImpl<Type>& types) {
-  if (parser.parseOperandList(operands)) return failure();
-  for (const Operand& operand : operands)
-    if (find_type(parser, operand, types.emplace_back())) return failure();
+  Operand first;
+  const OptionalParseResult any = parser.parseOptionalOperand(first);
+  if (!any.has_value()) return success();
+  if (*any || find_type(parser, operands.emplace_back(first), types.emplace_back())) return failure();
+  while (succeeded(parser.parseOptionalComma()))
+    if (parseValue(parser, operands.emplace_back(), types.emplace_back())) return failure();
   return success();
 }
 
-void printValue(OpAsmPrinter& printer, Operation*, Value value, Type) { printer << value; }
+void printValue(OpAsmPrinter& printer, Operation* op, Value value, Type type) {
+  printer << value;
+  if (is_defined_below(value, op)) printer << '(' << type << ')';
+}
 
-void printValues(OpAsmPrinter& printer, Operation*, OperandRange values, TypeRange) { printer << values; }
+void printValues(OpAsmPrinter& printer, Operation* op, OperandRange values, TypeRange) {
+  llvm::interleaveComma(values, printer, [&](Value value) { printValue(printer, op, value, value.getType()); });
+}
 
 ParseResult parseTypeLike(OpAsmParser& parser, Type like, Type& type) {
   type = like;
@@ -98,6 +118,10 @@ void printTypeLike(OpAsmPrinter& printer, Operation*, TypeRange like, TypeRange 
 
 ParseResult parsePlain(OpAsmParser& parser, Attribute& attribute) {
   if (const auto list = parse_list(parser, attribute, parsePlain); list.has_value()) return *list;
+  for (const bool truth : {false, true}) {  // which `parseOptionalInteger` would read as 0 and -1
+    attribute = parser.getBuilder().getBoolAttr(truth);
+    if (succeeded(parser.parseOptionalKeyword(truth ? "true" : "false"))) return success();
+  }
   // `parseAttribute` would take the colon and the op's result type for the type of a number or of a string.
   int64_t number = 0;
   if (const auto integer = parser.parseOptionalInteger(number); integer.has_value()) {
@@ -165,10 +189,8 @@ ParseResult parsePluginOp(OpAsmParser& parser, OperationState& state) {
 
 void printPluginOp(Operation* op, OpAsmPrinter& printer, StringRef) {
   printer << op->getName().getStringRef();
-  if (op->getNumOperands())
-    printer << ' ' << op->getOperands();
-  else
-    printer << "()";
+  printer << (op->getNumOperands() ? " " : "()");
+  printValues(printer, op, op->getOperands(), {});
   printer.printOptionalAttrDict(op->getAttrs());
   if (op->getNumResults()) printer << " : " << op->getResultTypes();
 }

@@ -7,7 +7,7 @@ namespace tileir {
 
 using Operand = mlir::OpAsmParser::UnresolvedOperand;
 
-// Operands without their types, which are those of the values.
+// Operands without their types, which are those of the values. One that is defined further down is `%x(type)`.
 mlir::ParseResult parseValue(mlir::OpAsmParser&, Operand&, mlir::Type&);
 mlir::ParseResult parseValue(mlir::OpAsmParser&, std::optional<Operand>&, mlir::Type&);
 mlir::ParseResult parseValues(mlir::OpAsmParser&, llvm::SmallVectorImpl<Operand>&, llvm::SmallVectorImpl<mlir::Type>&);
