@@ -101,6 +101,41 @@ def test_the_scales_of_blocks_without_words_reach_no_result(device):
 
 
 @ti.kernel
+def one_tile(a: ti.View, b: ti.View, c: ti.ViewMut):
+    c.write_checked((0, 0), ti.dot(a.read_checked((0, 0), (64, 128)), b.read_checked((0, 0), (128, 64))))
+
+
+@pytest.mark.parametrize(
+    "dtype, stored, sums",
+    [(ti.f64, np.float64, np.float64), (ti.i8, np.int8, np.int32), (ti.e4m3, FORMATS["e4m3"], np.float32)],
+)
+def test_values_are_rounded_to_any_other_dtype(device, dtype, stored, sums):
+    words, scales, values = quantised(np.random.default_rng(0), (64, 128), (1, 128))
+    rounded, c = (values * 7).astype(stored).astype(sums), np.zeros((64, 64), sums)
+
+    def launch(words, scales, c):
+        view = decoded(words, scales, (1, 128), dtype=dtype, global_scale=7.0)
+        one_tile[1](view, view.T, c)
+
+    device.run(launch, words, scales, c)
+    np.testing.assert_array_equal(c, rounded @ rounded.T)
+
+
+@pytest.mark.parametrize("boundary", ["wrap", "clamp", "reflect"])
+def test_a_window_with_a_boundary(device, boundary):
+    words, scales, values = quantised(np.random.default_rng(0), (64, 128), (1, 128))
+    c = np.zeros((64, 64), np.float32)
+
+    def launch(words, scales, c):
+        view = decoded(words, scales, (1, 128))
+        one_tile[1](view.window((-5, 0), (64, 128), boundary=boundary), view.T, c)
+
+    device.run(launch, words, scales, c)
+    padded = np.pad(values, ((5, 0), (0, 0)), "edge" if boundary == "clamp" else boundary)
+    np.testing.assert_array_equal(c, padded[:64] @ values.T)
+
+
+@ti.kernel
 def scaled_by_hand(a: ti.View, w: ti.View, a_scales: ti.View, w_scales: ti.View, c: ti.ViewMut):
     acc = ti.zeros((128, 256), ti.f32)
     for k in range(0, a.shape[1], 128):

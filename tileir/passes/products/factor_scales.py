@@ -75,7 +75,9 @@ class _ScaledCodes:
             codes = codes.owner.value
         load = codes.owner
         is_plain = isinstance(load, LoadOp) and dtype_of(codes.type) == dtypes.i8 and load.fill is None
-        return _ScaledCodes(load, element_of(value.type), scales, k_axis) if is_plain and load.mask == mask else None
+        if not is_plain or (load.mask is None) != (mask is None) or load.mask != mask:
+            return None
+        return _ScaledCodes(load, element_of(value.type), scales, k_axis)
 
     def mask(self, indices: Indices) -> Expr:
         return Expr.of(1) if self.load.mask is None else indices[self.load.mask]
@@ -83,7 +85,9 @@ class _ScaledCodes:
 
 def _obstacle(dot: DotOp, a: _ScaledCodes, b: _ScaledCodes, indices: Indices) -> str | None:
     """The cause, and after a semicolon the cure."""
-    if dtype_of(dot.a.type) == dtypes.f32 and not dot.tf32:
+    if (dtype := dtype_of(dot.a.type)) not in (dtypes.f16, dtypes.bf16, dtypes.f32):
+        return f"their values are {dtype}; decode to f16 or bf16"
+    if dtype == dtypes.f32 and not dot.tf32:
         return "fp8 sums have fewer bits than f32; decode to a 16-bit `dtype`, or pass tf32=True"
     if a.format != b.format:
         return "their formats differ; give both one format"
