@@ -13,7 +13,8 @@ from typing import Any
 _METADATA = frozenset((
     "shape", "size", "numel", "nelement", "dim", "ndim", "__len__", "dtype", "itemsize", "element_size", "nbytes",
     "is_floating_point", "is_complex", "device", "get_device", "is_cpu", "is_cuda", "layout", "stride", "is_contiguous",
-    "is_neg", "data_ptr", "storage_offset", "requires_grad",
+    "is_neg", "data_ptr", "storage_offset", "requires_grad", "ndimension", "is_signed", "is_conj", "is_leaf", "is_meta",
+    "is_sparse", "is_sparse_csr", "is_quantized", "is_nested", "is_mkldnn", "is_mps", "is_xpu", "is_xla",
 ))  # fmt: skip
 _BOOKKEEPING = frozenset(("is_inference", "_version", "__hash__"))
 
@@ -35,6 +36,22 @@ def was_read(array: object) -> bool:
 def metadata_read(tensor: object) -> list[str]:
     """The names of attributes, and of methods that need no argument."""
     return [name for name in _METADATA if (id(tensor), name) in _read]
+
+
+def strided_parts(tensor: Any) -> list[Any]:
+    """Plain tensors that change with its elements."""
+    if tensor.is_meta:
+        return []
+    if tensor.is_nested:
+        return list(tensor.unbind())
+    if tensor.is_quantized:
+        return [tensor.dequantize()]
+    if tensor.is_mkldnn:
+        return [tensor.to_dense()]
+    if tensor.layout == sys.modules["torch"].strided:
+        return [tensor]
+    entries = tensor.detach().to_sparse()
+    return [entries._indices(), entries._values()]
 
 
 def note(array: object) -> None:

@@ -7,7 +7,7 @@ import hashlib
 import sys
 from typing import Any
 
-from tileir import arrays
+from tileir import arrays, element_reads
 from tileir.errors import LaunchError
 from tileir.runtime import cuda
 
@@ -18,6 +18,8 @@ def fingerprint(value: Any) -> object:
     """Differs after any write that changes an element. If the memory cannot be read, it differs every time."""
     try:
         is_tensor = arrays._is_instance(value, "torch", "Tensor")
+        if is_tensor and list(map(id, parts := element_reads.strided_parts(value))) != [id(value)]:
+            return None if value.is_nested else value.shape, value.dtype, list(map(fingerprint, parts))
         if is_tensor and value.is_cpu and value.numel() <= _MAX_LISTED_ELEMENTS:
             return value.dtype, repr(value.tolist())
         is_complex = is_tensor and value.is_complex()

@@ -1,9 +1,12 @@
 """Python's state under run-time control flow is carried or refused, and a file's later edits never run."""
 
+import abc
 import collections
+import contextlib
 import contextvars
 import ctypes
 import datetime
+import decimal
 import enum
 import functools
 import hashlib
@@ -11,6 +14,7 @@ import importlib.util
 import itertools
 import linecache
 import logging
+import pathlib
 import queue
 import random
 import re
@@ -321,6 +325,9 @@ def inference_tensor():
         (lambda: np.arange(3).flat, next),
         (lambda: np.random.PCG64(0), lambda bits: bits.random_raw()),
         (hashlib.sha256, lambda digest: digest.update(b"a")),
+        (decimal.Context, lambda context: setattr(context, "prec", context.prec + 1)),
+        (ValueError, lambda error: setattr(error, "args", (*error.args, 1))),
+        (lambda: torch().ones(2).to_sparse(), lambda table: table._values().add_(1)),
         (types.CellType, lambda cell: setattr(cell, "cell_contents", 1)),
         (lambda: ElementTree.Element("a"), lambda element: element.set("count", "1")),
         (lambda: torch().zeros(2), lambda table: table.data.add_(1)),
@@ -378,14 +385,63 @@ def test_a_cache_may_fill_with_a_table_that_is_only_read(device):
     assert out[0] == 5 * (3 + 2 + 32 + 1)
 
 
-def test_under_a_profiler_a_cache_must_be_filled_before_the_loop():
-    sys.setprofile(profiler := lambda *event: None)
+def raise_and_catch(error):
+    with contextlib.suppress(ValueError):
+        raise error
+    return 2
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (lambda: abc.ABCMeta("Base", (), {}), lambda base: 2 + isinstance(1.0, base)),
+        (lambda: pathlib.Path("a", "b"), lambda path: len(str(path)) - 1),
+        (lambda: functools.cache(lambda: pathlib.Path("a", "b")), lambda path: len(str(path())) - 1),
+        (decimal.Context, lambda context: int(context.divide(7, 3))),
+        (ValueError, raise_and_catch),
+        (lambda: torch().quantize_per_tensor(torch().ones(4), 2, 0, torch().qint8), lambda table: int(table.q_scale())),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*quantize")
+def test_what_an_object_notes_for_itself_is_no_change(device, make, read):
+    held = make()
+
+    @ti.kernel
+    def sums(out: ti.ViewMut, n: int):
+        total = 0
+        for _ in range(n):
+            total += read(held)
+        out.write((0,), total)
+
+    device.run(sums[1], out := np.zeros(1, np.int64), 5)
+    assert out[0] == 10
+
+
+@contextlib.contextmanager
+def hooked(profiler, debugger):
+    outer = sys.getprofile(), sys.gettrace()
+    sys.setprofile(profiler)
+    sys.settrace(debugger)
     try:
-        with pytest.raises(ti.CompileError, match="Use it once before") as refusal:
-            counts.compile(np.zeros(1, np.int64), 7, make=lambda: in_an_empty_cache())
-        assert sys.getprofile() is profiler
+        yield
+        assert (sys.getprofile(), sys.gettrace()) == (profiler, debugger)
     finally:
-        sys.setprofile(None)
+        sys.setprofile(outer[0])
+        sys.settrace(outer[1])
+
+
+@pytest.mark.parametrize("make", [in_an_empty_cache, in_a_cached_class, in_a_cached_property])
+def test_a_cache_may_fill_under_a_profiler(make):
+    with hooked(lambda *event: None, None):
+        counts[1](out := np.zeros(1, np.int64), 7, make=lambda: make())
+    counts[1](expected := np.zeros(1, np.int64), 7, make=in_slots)
+    assert out[0] == expected[0]
+
+
+def test_under_a_profiler_and_a_debugger_a_cache_must_be_filled_before_the_loop():
+    hooks = hooked(lambda *event: None, lambda *event: None)
+    with hooks, pytest.raises(ti.CompileError, match="Use it once before") as refusal:
+        counts.compile(np.zeros(1, np.int64), 7, make=lambda: in_an_empty_cache())
     assert refusal.value.where.file == __file__
 
 

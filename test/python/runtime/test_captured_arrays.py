@@ -87,6 +87,23 @@ def test_a_tensor_without_strided_memory(torch):
     assert stored(store, out) == 3
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda torch, dense: dense.to_sparse(),
+        lambda torch, dense: dense.to_sparse_csr(),
+        lambda torch, dense: dense.to("meta"),
+        lambda torch, dense: torch.quantize_per_tensor(dense, 1, 0, torch.qint8),
+        lambda torch, dense: torch.nested.nested_tensor(list(dense)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_any_kind_of_tensor_is_traced_once(torch, make):
+    table, out, traces = make(torch, torch.ones(2, 400)), torch.zeros(1), []
+    store = storing(lambda: traces.append(None) or table.clone().dim())
+    assert [stored(store, out), stored(store, out), len(traces)] == [2, 2, 1]
+
+
 def test_a_views_function_in_a_replayed_op(torch):
     table, x = torch.full((1000,), 2.0), torch.arange(8)
     view = ti.view(x).map(lambda v: v * (2 if table[500] == 2 else 0.5))
@@ -114,7 +131,11 @@ def test_a_trace_inside_a_custom_op(torch):
 
 def test_a_tensor_whose_elements_no_trace_read_is_not_compared(torch, monkeypatch):
     model, out = types.SimpleNamespace(weight=torch.ones(1000), k=2.0), torch.zeros(1)
-    store = storing(lambda: int(vars(model)["k"]) + len(model.weight) + model.weight.shape[0])
+
+    def length(tensor):
+        return 0 if tensor.is_meta or tensor.is_sparse or tensor.ndimension() > 1 else len(tensor)
+
+    store = storing(lambda: int(vars(model)["k"]) + length(model.weight) + model.weight.shape[0])
     assert stored(store, out) == 2002
     monkeypatch.setattr(guards.elements, "fingerprint", lambda array: pytest.fail("it was read"))
     monkeypatch.setattr(store._program, "bind", lambda *call: pytest.fail("the launch is not warm"))

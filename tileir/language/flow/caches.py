@@ -58,11 +58,15 @@ def first_argument(frame: types.FrameType) -> Any:
 
 
 class _ReturnHook(list[tuple[set[Any], Listener]]):
-    def __call__(self, frame: types.FrameType, event: str, value: Any) -> None:
-        if event == "return":
-            for codes, listener in self:
-                if frame.f_code in codes and _has_returned(frame):
+    def __call__(self, frame: types.FrameType, event: str, value: Any) -> _ReturnHook | None:
+        """As a trace function, it hears of a frame's return only if it has answered the call."""
+        hook = None
+        for codes, listener in self:
+            if frame.f_code in codes:
+                hook = self
+                if event == "return" and _has_returned(frame):
                     listener(frame, value)
+        return hook
 
 
 def _has_returned(frame: types.FrameType) -> bool:
@@ -72,16 +76,19 @@ def _has_returned(frame: types.FrameType) -> bool:
 
 @contextlib.contextmanager
 def on_return(codes: set[Any], listener: Listener) -> Iterator[None]:
-    """Shows `listener` each result of `codes` before the caller can change it, unless a profiler has Python's hook."""
-    outer = sys.getprofile()
+    """Shows `listener` each result of `codes` before the caller can change it, unless Python's two hooks are taken."""
+    outer: Any = sys.getprofile()
+    install: Callable[[Any], None] = sys.setprofile
+    if outer is not None and not isinstance(outer, _ReturnHook):
+        outer, install = sys.gettrace(), sys.settrace
     hook = _ReturnHook() if outer is None else outer
     if not codes or not isinstance(hook, _ReturnHook):
         yield
         return
     hook.append((codes, listener))
-    sys.setprofile(hook)
+    install(hook)
     try:
         yield
     finally:
-        sys.setprofile(outer)
+        install(outer)
         hook.pop()

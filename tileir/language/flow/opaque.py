@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import array
 import contextlib
 import contextvars
@@ -24,16 +25,17 @@ from typing import Any
 
 import numpy as np
 
+from tileir import element_reads
 from tileir.arrays import _is_instance
 
 _TEE: Any = type(itertools.tee(())[0])
 _C_DATA = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure, ctypes.Union, mmap.mmap)
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _NO_STATE = (
-    io.IOBase, type(threading.Lock()), type(threading.RLock()), threading.local,
+    io.IOBase, type(threading.Lock()), type(threading.RLock()), threading.local, type(vars(abc.ABC)["_abc_impl"]),
     types.FrameType, types.TracebackType, types.MemberDescriptorType, types.GetSetDescriptorType,
 )  # fmt: skip
-"""Of the objects with fields in C: what other threads change, and what leads to the whole interpreter."""
+"""Of the objects with fields in C: what other threads or `isinstance` change, and what leads to the interpreter."""
 _TORCH_DRAWS = ("rand", "normal", "bernoulli", "multinomial", "poisson")
 
 
@@ -98,11 +100,12 @@ def is_tensor(value: object) -> bool:
 
 def elements_of(tensor: Any) -> object:
     """A tensor's version would miss a write through an alias."""
-    if tensor.is_meta:
-        return None
-    plain = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
-    dense = plain.new_empty(plain.numel()).copy_(plain.reshape(-1))
-    return plain.shape, zlib.crc32(dense.view(sys.modules["torch"].uint8).numpy())
+    digests = []
+    for part in element_reads.strided_parts(tensor):
+        plain = part.detach().cpu().resolve_conj().resolve_neg()
+        dense = plain.new_empty(plain.numel()).copy_(plain.reshape(-1))
+        digests.append((plain.shape, zlib.crc32(dense.view(sys.modules["torch"].uint8).numpy())))
+    return digests
 
 
 def generators_behind(function: Any) -> list[Any]:
@@ -158,6 +161,10 @@ def state_of(value: Any) -> object:
     if isinstance(value, io.IOBase) and not value.closed and value.readable() and value.seekable():
         with contextlib.suppress(OSError):
             return None if value.writable() and not isinstance(value, (io.StringIO, io.BytesIO)) else value.tell()
+    if isinstance(value, BaseException):  # raising it changes its traceback
+        return id(value.args)
+    if _is_instance(value, "decimal", "Context"):  # arithmetic sets its flags
+        return value.prec, value.rounding, value.Emin, value.Emax, value.clamp, dict(value.traps)
     if _is_instance(value, "torch", "Generator"):
         return value.get_state().numpy().tobytes()
     if _is_instance(value, "cupy", "ndarray"):

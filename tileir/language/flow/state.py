@@ -10,6 +10,7 @@ import functools
 import gc
 import inspect
 import logging
+import pathlib
 import sys
 import threading
 import types
@@ -158,7 +159,7 @@ class State:
                 keys = [key for key in mentioned if key in namespace and (id(namespace), key) not in self._places]
                 self._add([Item(f"{name}.{key}", namespace, key) for key in keys], mentioned)
             return
-        if id(value) in self._seen or isinstance(value, logging.Logger):
+        if id(value) in self._seen or isinstance(value, (logging.Logger, pathlib.PurePath)):  # which only cache
             return
         self._seen[id(value)] = value
         if isinstance(value, enum.EnumType):
