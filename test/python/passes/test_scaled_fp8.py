@@ -136,6 +136,22 @@ def test_a_window_with_a_boundary(device, boundary):
 
 
 @ti.kernel
+def from_shared_words(words: ti.View, c: ti.ViewMut):
+    stage = ti.shared((64, 128), ti.u8)
+    stage.write((0, 0), words.read_checked((0, 0), (64, 128)))
+    tile = ti.packed(stage, "e4m3").decoded(global_scale=2.0, dtype=ti.bf16).read((0, 0), (64, 128))
+    c.write_checked((0, 0), ti.dot(tile, tile.T))
+
+
+def test_words_in_shared_memory(device):
+    words, c = quantised(np.random.default_rng(0), (64, 128), (1, 128))[0], np.zeros((64, 64), np.float32)
+    with ti.checking():
+        device.run(from_shared_words[1], words, c)
+    values = 2 * words.view(FORMATS["e4m3"]).astype(np.float32)
+    np.testing.assert_array_equal(c, values @ values.T)
+
+
+@ti.kernel
 def scaled_by_hand(a: ti.View, w: ti.View, a_scales: ti.View, w_scales: ti.View, c: ti.ViewMut):
     acc = ti.zeros((128, 256), ti.f32)
     for k in range(0, a.shape[1], 128):

@@ -19,7 +19,7 @@ from tileir.dialect.folded_ops import SCALED_FP8, LoadOp, RefillOp
 from tileir.dialect.remarks import give_up, remark
 from tileir.dialect.structure import after, before, erase_dead_ops, is_zero, ops_of, zero
 from tileir.dialect.tile_ops import BroadcastOp, ConvertOp, DotOp
-from tileir.dialect.types import dtype_of, element_of, is_tile, shape_of, tile_type
+from tileir.dialect.types import ViewType, dtype_of, element_of, is_tile, shape_of, tile_type
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.products.dots import absorb_addition, runs_across_k
@@ -94,6 +94,8 @@ def _obstacle(dot: DotOp, a: _ScaledCodes, b: _ScaledCodes, indices: Indices) ->
     for side in (a, b):
         if any(is_tile(scale.type) and shape_of(scale.type)[side.k_axis] > 1 for scale in side.scales):
             return "a scale may change within the tile's K; step through K by a constant that divides the block"
+        if ViewType.of(side.load.array).access == "shared":  # wgmma would read the buffer itself, as integers
+            return "its words are in shared memory; read them from the array"
         if runs_across_k(side.load.result, side.k_axis, indices):
             return "one is not stored along K; store it so"
         if not _accepts_a_corner(side.mask(indices), indices):
