@@ -31,7 +31,7 @@ from tileir import element_reads
 from tileir.arrays import Array, _is_instance, is_array
 from tileir.dtypes import DType
 from tileir.runtime import _native, elements
-from tileir.runtime.names import Item, Steps, names_in, reads_of, reads_of_self, writes_of
+from tileir.runtime.names import CALL, Item, Steps, names_in, reads_of, reads_of_self, writes_of
 
 _OWN_PACKAGE = __name__.partition(".")[0]
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
@@ -262,9 +262,13 @@ class _Walk:
 
     def _follow(self, value: Any, steps: Steps) -> None:
         """Guards each step for as long as it is a plain look-up, and then the whole of what it has reached."""
-        for step in steps:
+        for place, step in enumerate(steps):
             if value is _MISSING or type(value) in _ATOMS:
                 return
+            if step == CALL:
+                if isinstance(value, functools._lru_cache_wrapper):
+                    return self._follow_results(value, steps[place + 1 :])
+                break
             if isinstance(step, Item):
                 if type(value) is dict:
                     value = self._entry(value, step.key)
@@ -299,6 +303,11 @@ class _Walk:
             else:
                 break
         self._pending.append(value)
+
+    def _follow_results(self, cache: Any, steps: Steps) -> None:
+        self._attributes(cache)
+        for result in self._cached_results(cache):
+            self._follow(result, steps)
 
     def _table_part(self, array: np.ndarray, key: Any) -> bool:
         """Guards `array[key]` alone, if there is such a part."""

@@ -28,6 +28,8 @@ class Item(NamedTuple):
     key: object
 
 
+CALL = "()"
+"""The step of a call with no arguments, or with literal ones."""
 Steps = tuple[str | Item, ...]
 
 
@@ -89,21 +91,30 @@ def _instructions(code: types.CodeType) -> list[dis.Instruction]:
     return [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
 
 
-def _is_call_on_literals(instructions: Sequence[dis.Instruction], start: int) -> bool:
+def _past_call(instructions: Sequence[dis.Instruction], start: int) -> int | None:
+    """The place after a call of the value just loaded, if its arguments are all literals."""
     count = next(count for count in itertools.count() if instructions[start + count].opname != "LOAD_CONST")
     call = instructions[start + count]
-    return count > 0 and call.opname in _CALLS and call.arg == count
+    if call.opname not in _CALLS or call.arg != count:
+        return None
+    return start + count + 1 + (call.opname == "PRECALL")
 
 
-def _steps(instructions: Sequence[dis.Instruction], start: int) -> Iterator[str | Item]:
-    rest = itertools.islice(enumerate(instructions), start, None)
-    for place, instruction in rest:
+def _steps(instructions: Sequence[dis.Instruction], place: int) -> Iterator[str | Item]:
+    while True:
+        instruction = instructions[place]
         if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            if instruction.argval == "get" and _is_call_on_literals(instructions, place + 1):
-                yield Item(instructions[place + 1].argval)
+            key = instructions[place + 1]
+            if instruction.argval == "get" and key.opname == "LOAD_CONST" and _past_call(instructions, place + 1):
+                yield Item(key.argval)
                 return
             yield instruction.argval
-        elif instruction.opname == "LOAD_CONST" and next(rest)[1].opname == "BINARY_SUBSCR":
+            place += 1
+        elif instruction.opname == "LOAD_CONST" and instructions[place + 1].opname == "BINARY_SUBSCR":
             yield Item(instruction.argval)
+            place += 2
+        elif (following := _past_call(instructions, place)) is not None:
+            yield CALL
+            place = following
         else:
             return

@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import enum
+import functools
 import gc
 import threading
 import types
@@ -15,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import tileir as ti
 from tileir.frameworks import operands
+from tileir.runtime import guards
 from tileir.runtime.variant import Variant
 
 X = np.arange(8, dtype=np.int32)
@@ -81,6 +83,7 @@ def tensor(array):
         ("import functools; a = functools.cache(lambda: [2])", "a()[0]", "a()[0] = 3"),
         ("import functools; a = functools.lru_cache(lambda: {'k': 2})", "a()['k']", "a()['k'] = 3"),
         ("import functools; a = functools.cache(lambda: [3]); a()[0] = 2", "a()[0]", "a.cache_clear()"),
+        ("import functools; k = 2; a = functools.lru_cache(0)(lambda n: [n * k])", "a(1)[0]", "k = 3"),
         ("class A: k = 2", "A.k", "A.k = 3"),
         ("class A: k = 2\na = A()", "a.k", "a.k = 3"),
         ("class A:\n k = 2\n def get(self): return self.k\na = A()", "a.get()", "A.k = 3"),
@@ -96,6 +99,17 @@ def test_a_kernel_sees_a_change(device, before, read, change):
         exec(step, scope)
         device.run(scope["store"][1], out)
         assert out[0] == expected
+
+
+@pytest.mark.parametrize("size", [None, 4])
+def test_only_what_is_read_of_a_cached_result_is_guarded(size):
+    load = functools.lru_cache(size)(lambda name: types.SimpleNamespace(scale=2, table=np.zeros(9)))
+    config = load("small")
+    held = guards.guards_of([lambda: load("small").scale])
+    config.table[0] = 1
+    assert held.hold()
+    config.scale = 3
+    assert not held.hold()
 
 
 def test_warm_launches_see_a_closure_and_stay_native(monkeypatch):
