@@ -72,8 +72,8 @@ def _check_patches(op: Traced, patches: Patches) -> None:
 
 def _check_element(op: Op, what: str, array: ir.Value, element: ir.Type) -> None:
     """An array of bytes may be read as fp8."""
-    stored = ViewType.of(array).dtype
-    if not (stored.is_integer and stored.bits == 8 and dtype_of(element) in (dtypes.e4m3, dtypes.e5m2)):
+    stored, reads = ViewType.of(array).dtype, isinstance(op, (LoadOp, AsyncCopyOp, TmaLoadOp))
+    if not (reads and stored.is_integer and stored.bits == 8 and dtype_of(element) in (dtypes.e4m3, dtypes.e5m2)):
         op.expect(what, scalar_type(stored), element)
 
 

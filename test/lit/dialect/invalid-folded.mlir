@@ -542,3 +542,13 @@ gpu.module @module {
     gpu.return
   }
 }
+
+// -----
+
+!bytes = !tile.view<tensor<?xi8>, "mut">
+func.func private @fp8_stored_as_bytes(%bytes: !bytes, %k: tensor<8xi64>) {
+  %0 = tile.load %bytes[%k] : tensor<8xf8E4M3FN>
+  // expected-error @below {{expected the element i8, got f8E4M3FN}}
+  tile.store %bytes[%k], %0
+  return
+}
