@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from mlir import ir
 from mlir.dialects import arith, func, scf
 
+from tileir.dialect.access_ops import ReadOp
 from tileir.dialect.declaration import Effect, Op
 from tileir.dialect.pipe_ops import HardwareIdOp, IsProducerOp
 from tileir.dialect.tile_ops import BroadcastOp, ElementwiseOp, ReshapeOp
@@ -232,5 +233,11 @@ def effects_in(root: ir.OpView) -> list[ir.OpView]:
     return _ops_where(root, Effect.WRITE, lambda op: effect_of(op) == Effect.WRITE)
 
 
-def erase_dead_ops(kernel: func.FuncOp, kept: Iterable[ir.OpView] = ()) -> None:
-    Slice([*effects_in(kernel), *kept]).prune(kernel.entry_block)
+def _may_be_needed_unused(op: ir.OpView) -> bool:
+    return effect_of(op) == Effect.WRITE or isinstance(op, ReadOp)
+
+
+def erase_dead_ops(kernel: func.FuncOp) -> None:
+    """A read that reports stays, used or not."""
+    ops = _ops_where(kernel, _may_be_needed_unused, _may_be_needed_unused)
+    Slice(op for op in ops if not isinstance(op, ReadOp) or op.mode == "reporting").prune(kernel.entry_block)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import func
 
-from tileir.dialect.access_ops import ReadOp
 from tileir.dialect.declaration import Effect
-from tileir.dialect.structure import effect_of, erase_dead_ops, ops_of
+from tileir.dialect.structure import effect_of, erase_dead_ops
 from tileir.dialect.upstream import run_upstream
 from tileir.passes.base import Pass
 
@@ -18,7 +17,7 @@ class Simplify(Pass, name="tile-simplify"):
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         _share_equal_ops(kernel.entry_block, {})
-        erase_dead_ops(kernel, kept=[read for read in ops_of(kernel, ReadOp) if read.mode == "reporting"])
+        erase_dead_ops(kernel)
         run_upstream(kernel, "canonicalize")
 
 
