@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 
 from mlir import ir
@@ -37,9 +38,13 @@ def of_op(op: type[Op]) -> str:
     return f"irdl.operation @{op.OPERATION_NAME.removeprefix('tile.')} {{ {' '.join(lines)} }}"
 
 
+@functools.cache
+def _own_ops() -> tuple[str, ...]:
+    return tuple(of_op(op) for op in OPS.values() if not op.is_from_plugin())
+
+
 def of_dialect(plugin_ops: Iterable[str]) -> str:
-    own_ops = [of_op(op) for op in OPS.values() if not op.is_from_plugin()]
-    return "\n  ".join(["irdl.dialect @tile {", *_TYPES, *own_ops, *plugin_ops]) + "\n}"
+    return "\n  ".join(["irdl.dialect @tile {", *_TYPES, *_own_ops(), *plugin_ops]) + "\n}"
 
 
 def load(context: ir.Context, plugin_ops: Iterable[str]) -> None:
