@@ -42,7 +42,7 @@ generate(TileOps.cpp.inc op-defs)
 
 target_compile_features(TileDialect PRIVATE cxx_std_17)
 target_include_directories(TileDialect SYSTEM PRIVATE ${headers} "${CMAKE_CURRENT_BINARY_DIR}")
-# LLVM's wheels have assertions, and neither RTTI nor exceptions. Optimising would triple the time to install.
+# LLVM's wheels have assertions, and neither RTTI nor exceptions. -O0 keeps the install short.
 target_compile_options(TileDialect PRIVATE -Wall -UNDEBUG -fno-rtti -fno-exceptions -O0)
 # The bindings have loaded both libraries by the time that this one is, so it needs no path to them.
 target_link_libraries(TileDialect PRIVATE "${mlir}/_mlir_libs/libMLIRPythonCAPI.so" "${llvm}/lib/libLLVM.so")
