@@ -173,12 +173,17 @@ def original(array: Array) -> Array:
     return array
 
 
+def byte_offsets(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> range:
+    """The offsets from the lowest byte to the highest."""
+    moves = [(extent - 1) * stride for extent, stride in zip(shape, strides)]
+    low, high = sum(min(move, 0) for move in moves), sum(max(move, 0) for move in moves)
+    return range(low, high + itemsize) if all(shape) else range(0)
+
+
 def byte_range(array: Array) -> tuple[int, int]:
     """The address and the size of all that lies from the lowest element to the highest."""
-    if not all(array.shape):
-        return array.address, 0
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides)]
-    return array.address + sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + array.dtype.itemsize
+    offsets = byte_offsets(array.shape, array.strides, array.dtype.itemsize)
+    return array.address + offsets.start, offsets.stop - offsets.start
 
 
 def device_of(obj: object) -> int | None:

@@ -21,6 +21,8 @@ from tileir.passes.products.operands import untransposed
 from tileir.passes.products.prefetch import loads_behind, prefetched_bytes
 
 FP8 = (dtypes.e4m3, dtypes.e5m2)
+ACCUMULATORS_OF_TWO_WARPGROUPS = 192
+"""The most that each of their threads can hold."""
 _ON_TENSOR_CORES = (dtypes.f16, dtypes.bf16, dtypes.f64, dtypes.i8, *FP8)
 _MOST_COLUMNS_TO_SPLIT = 64
 

@@ -23,7 +23,7 @@ from tileir.dialect.types import ViewType, dtype_of, element_of, is_tile, shape_
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.products.dots import absorb_addition, runs_across_k
-from tileir.passes.products.operands import untransposed
+from tileir.passes.products.operands import transposed, untransposed
 from tileir.passes.products.prefetch import loads_behind
 
 
@@ -131,9 +131,7 @@ def _as_fp8(side: _ScaledCodes, k_axis: int) -> ir.Value:
 
 
 def _oriented(value: ir.Value, side: _ScaledCodes, k_axis: int) -> ir.Value:
-    if side.k_axis == k_axis or not is_tile(value.type):
-        return value
-    return tile.permute(tile_type(shape_of(value.type)[::-1], element_of(value.type)), value, (1, 0))
+    return value if side.k_axis == k_axis else transposed(value)
 
 
 def _product_of(values: list[ir.Value]) -> ir.Value:

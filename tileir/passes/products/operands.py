@@ -15,12 +15,24 @@ from tileir.analysis.indices import Indices
 from tileir.analysis.vectors import closest_axis, whole_buffer_under
 from tileir.dialect.access_ops import FreeOp, SharedOp
 from tileir.dialect.buffers import buffer_type
-from tileir.dialect.builders import clone_with
+from tileir.dialect.builders import broadcast, clone_with
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import FillOp, LoadOp
-from tileir.dialect.structure import CONTROL, after, ancestor_in, before, block_of, effect_of, is_zero, ops_of, users
+from tileir.dialect.structure import (
+    CONTROL,
+    after,
+    ancestor_in,
+    before,
+    block_of,
+    effect_of,
+    is_zero,
+    ops_of,
+    scalar_under,
+    users,
+    zero,
+)
 from tileir.dialect.tile_ops import DotOp, PermuteOp
-from tileir.dialect.types import ViewType, dtype_of, element_of, shape_of, tile_type
+from tileir.dialect.types import ViewType, dtype_of, element_of, is_tile, shape_of, tile_type
 from tileir.passes.memory.accesses import load_shared
 
 _WIDEST_PANEL = SWIZZLES[0] // 2  # of the 16-bit elements that tensor cores can transpose
@@ -30,6 +42,19 @@ _WIDEST_PANEL = SWIZZLES[0] // 2  # of the 16-bit elements that tensor cores can
 class Operand:
     buffer: ir.Value
     k_axis: int
+
+
+def transposed_type(kind: ir.Type) -> ir.Type:
+    return tile_type(shape_of(kind)[::-1], element_of(kind))
+
+
+def transposed(value: ir.Value) -> ir.Value:
+    kind = transposed_type(value.type)
+    if isinstance(value.owner, PermuteOp) and value.owner.axes == (1, 0):
+        return value.owner.value
+    if not is_tile((scalar := scalar_under(value)).type):
+        return broadcast(scalar, shape_of(kind))
+    return zero(kind) if is_zero(value) else tile.permute(kind, value, (1, 0))
 
 
 def untransposed(value: ir.Value, k_axis: int) -> tuple[ir.Value, int]:

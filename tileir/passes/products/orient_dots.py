@@ -5,20 +5,18 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import func
 
-from tileir import dialect as tile
 from tileir import dtypes, targets
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
-from tileir.dialect.builders import broadcast
 from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.remarks import TRANSPOSED, remark
-from tileir.dialect.structure import before, erase_dead_ops, in_loop, is_zero, ops_of, scalar_under, zero
-from tileir.dialect.tile_ops import DotOp, PermuteOp
-from tileir.dialect.types import dtype_of, element_of, is_tile, shape_of, tile_type
+from tileir.dialect.structure import before, erase_dead_ops, in_loop, ops_of
+from tileir.dialect.tile_ops import DotOp
+from tileir.dialect.types import dtype_of, shape_of
 from tileir.passes.base import Pass
 from tileir.passes.products.chains import Chain, chains_of
 from tileir.passes.products.dots import absorb_addition, is_made_beside, runs_across_k, takes_tensor_cores
-from tileir.passes.products.operands import untransposed
+from tileir.passes.products.operands import transposed, transposed_type, untransposed
 from tileir.passes.products.prefetch import loads_behind
 
 
@@ -64,31 +62,18 @@ def _gains_from_transposing(dot: DotOp, indices: Indices) -> bool:
     return rows < targets.WGMMA_M
 
 
-def _transposed_type(kind: ir.Type) -> ir.Type:
-    return tile_type(shape_of(kind)[::-1], element_of(kind))
-
-
-def _transposed(value: ir.Value) -> ir.Value:
-    kind = _transposed_type(value.type)
-    if isinstance(value.owner, PermuteOp) and value.owner.axes == (1, 0):
-        return value.owner.value
-    if not is_tile((scalar := scalar_under(value)).type):
-        return broadcast(scalar, shape_of(kind))
-    return zero(kind) if is_zero(value) else tile.permute(kind, value, (1, 0))
-
-
 def _transpose(chain: Chain) -> None:
     """Values are transposed where they enter the chain and where they leave it, so loops carry them as they are."""
     members = set(chain.values)
     links = [feed for _, feeds in chain.slots for feed in feeds] + [(dot, DotOp.ACC) for dot in chain.dots]
     leaving = [(use.owner, use.operand_number) for value in members for use in value.uses]
     for value in members:
-        value.set_type(_transposed_type(value.type))
+        value.set_type(transposed_type(value.type))
     entering = [(user, number) for user, number in links if user.operands[number] not in members]
     for user, number in entering + [use for use in leaving if use not in links]:
         with before(user):
-            user.operands[number] = _transposed(user.operands[number])
+            user.operands[number] = transposed(user.operands[number])
     for dot in chain.dots:
         remark(dot, TRANSPOSED)
         with before(dot):
-            dot.a, dot.b = _transposed(dot.b), _transposed(dot.a)
+            dot.a, dot.b = transposed(dot.b), transposed(dot.a)

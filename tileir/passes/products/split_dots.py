@@ -20,9 +20,7 @@ from tileir.dialect.tile_ops import BroadcastOp, DotOp
 from tileir.dialect.types import bool_type, dtype_of, element_of, is_tile, shape_of, tile_type
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
-from tileir.passes.products.dots import FP8, takes_wgmma
-
-_MOST_SUMS_PER_THREAD = 192
+from tileir.passes.products.dots import ACCUMULATORS_OF_TWO_WARPGROUPS, FP8, takes_wgmma
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class SplitDots(Pass, name="tile-split-dots"):
         dots = [dot for dot in ops_of(kernel, DotOp) if dtype_of(dot.a.type) in FP8 and _suits(dot, kernel, warps)]
         for dot in dots:
             if (chain := _up_to_the_total(dot)) is not None:
-                _split(dot, chain, Indices(kernel))
+                _split(chain, Indices(kernel))
         if dots:
             erase_dead_ops(kernel)
 
@@ -42,7 +40,7 @@ class SplitDots(Pass, name="tile-split-dots"):
 def _suits(dot: DotOp, kernel: func.FuncOp, warps: int) -> bool:
     """Each warp must have rows of its own, so that halving the columns moves nothing between threads."""
     rows, columns = shape = shape_of(dot.result_type)
-    would_spill = 2 * math.prod(shape) > _MOST_SUMS_PER_THREAD * warps * targets.WARP
+    would_spill = 2 * math.prod(shape) > ACCUMULATORS_OF_TWO_WARPGROUPS * warps * targets.WARP
     halves_well = is_pow2(rows) and rows >= targets.WARP_ROWS * warps and is_pow2(columns) and columns >= 64
     return takes_wgmma(dot, kernel, warps) and in_loop(dot) and would_spill and halves_well
 
@@ -61,19 +59,19 @@ def _up_to_the_total(dot: DotOp) -> list[ir.OpView] | None:
     return None
 
 
-def _split(dot: DotOp, chain: list[ir.OpView], indices: Indices) -> None:
-    total, width = chain[-1].result, shape_of(dot.result_type)[1] // 2
+def _split(chain: list[ir.OpView], indices: Indices) -> None:
+    total = chain[-1].result
+    width = shape_of(total.type)[1] // 2
     with before(chain[-1]):
-        left, right = (_Columns(dot, chain, indices, first, width).whole(total) for first in (0, width))
+        left, right = (_Columns(chain, indices, first, width).whole(total) for first in (0, width))
         total.replace_all_uses_with(tile.concatenate(total.type, left, right, 1))
-    remark(dot, "in two halves")
+    remark(chain[0], "in two halves")
 
 
 @dataclass(frozen=True)
 class _Columns:
     """Makes `width` columns of the tiles of `chain`, and of those that it takes."""
 
-    dot: DotOp
     chain: list[ir.OpView]
     indices: Indices
     first: int
@@ -87,7 +85,7 @@ class _Columns:
         op = value.owner
         if not is_tile(value.type) or shape_of(value.type)[1] == 1:
             return value
-        if isinstance(op, DotOp) and op == self.dot:
+        if isinstance(op, DotOp) and op in self.chain:
             kind = tile_type((shape_of(value.type)[0], self.width), element_of(value.type))
             with op.location:
                 acc = zero(kind) if is_zero(op.acc) else self.whole(op.acc)
@@ -96,9 +94,9 @@ class _Columns:
             return self._least(op.value)
         if isinstance(op, LoadOp) and (narrowed := self._narrowed(op)) is not None:
             return narrowed
-        if is_index(value.type) and not self._moved(value).axes and not self.indices.is_opaque(value):
+        if is_index(value.type) and not (moved := self._moved(value)).axes and not self.indices.is_opaque(value):
             build = Builder(self.indices)
-            return (build.condition if element_of(value.type) == bool_type() else build.integer)(self._moved(value))
+            return (build.condition if element_of(value.type) == bool_type() else build.integer)(moved)
         if is_elementwise(op) and len(op.results) == 1 and (op in self.chain or _is_outer_product(value)):
             with op.location:
                 return lifted(op, [self._least(operand) for operand in op.operands])[0]

@@ -15,10 +15,10 @@ from tileir.dialect.types import shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import NewAccumulatorOp
 from tileir.passes.base import Pass
-from tileir.passes.products.dots import has_room, k_parts
+from tileir.passes.products.dots import ACCUMULATORS_OF_TWO_WARPGROUPS, has_room, k_parts
 from tileir.passes.schedule.plain_warps import plain_warps
 
-_ACCUMULATORS_PER_THREAD, _ACCUMULATORS_OF_TWO_WARPGROUPS = 128, 192
+_ACCUMULATORS_PER_THREAD = 128
 _WARPS_THAT_SHARE_K = (16, 8)
 
 
@@ -48,6 +48,6 @@ def _default_warps(kernel: func.FuncOp) -> int:
         groups = 2 if max(rows for rows, _ in products) > targets.WGMMA_M else 1
         # Beside a producer, 16 warps have under half the registers each that 8 have.
         is_alone = groups == 2 and len(products) == 1 and functions.target_of(kernel).has_wgmma
-        wanted = warps_for(largest, _ACCUMULATORS_OF_TWO_WARPGROUPS if is_alone else _ACCUMULATORS_PER_THREAD)
+        wanted = warps_for(largest, ACCUMULATORS_OF_TWO_WARPGROUPS if is_alone else _ACCUMULATORS_PER_THREAD)
         return min(max(groups * targets.WARPGROUP_WARPS, wanted), targets.MAX_WARPS // 2)
     return plain_warps(kernel)
