@@ -41,8 +41,10 @@ from tileir.passes.memory.allocate_shared import AllocateShared
 from tileir.passes.memory.choose_paths import ChoosePaths
 from tileir.passes.memory.expand_copies import ExpandCopies
 from tileir.passes.memory.expand_gathers import ExpandGathers
+from tileir.passes.memory.fill_sectors import FillSectors
 from tileir.passes.memory.insert_barriers import InsertBarriers
 from tileir.passes.memory.stage_raw import StageRaw
+from tileir.passes.memory.stream_rereads import StreamRereads
 from tileir.passes.placement.assign_layouts import AssignLayouts
 from tileir.passes.placement.defer_reductions import DeferReductions
 from tileir.passes.placement.share_barriers import ShareBarriers
@@ -62,6 +64,7 @@ from tileir.passes.schedule.gather_arithmetic import GatherArithmetic
 from tileir.passes.schedule.group_loads import GroupLoads
 from tileir.passes.schedule.merge_pipes import MergePipes
 from tileir.passes.schedule.overlap_dots import OverlapDots
+from tileir.passes.schedule.overlap_launches import OverlapLaunches
 from tileir.passes.schedule.pipeline_loops import PipelineLoops
 from tileir.passes.schedule.plan_resources import PlanResources
 from tileir.passes.schedule.prefetch_loads import PrefetchLoads
@@ -83,9 +86,11 @@ TILE_PASSES: tuple[Pass, ...] = (
     FactorScales(),
     ChooseArithmetic(),
     SplitInteriors(),
+    FillSectors(),
     PlaceBounds(),
     Simplify(),
     # Logical tiles: who moves the data, and when.
+    StreamRereads(),
     OrientDots(),
     ChooseWarps(),
     CheckProducts(),
@@ -118,6 +123,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     InsertBarriers(),
     StaggerWarpgroups(),
     OverlapDots(),
+    OverlapLaunches(),
 )
 TO_GPU = (*TILE_PASSES, ConvertTileToGpu())
 TO_CHECKED_GPU = (AddChecks(), *TILE_PASSES, AddNotes(), ConvertTileToGpu(), Instrument())

@@ -98,6 +98,22 @@ class RegisterLayout:
         return RegisterLayout.of_threads(shape, order[: LANE_BITS + ceil_log2(warps)])
 
     @staticmethod
+    def outer_product(shape: Shape, warps: int, vectors: Sequence[int]) -> RegisterLayout | None:
+        """Each thread's block is about square, and so is each warp's, which takes the fewest loads for each product."""
+        down, along = (_bits(shape, axis)[ceil_log2(vector) :] for axis, vector in enumerate(vectors))
+        if not all(map(is_pow2, shape)) or len(along) < 3 or len(down) < 2:
+            return None
+        threads: list[Bit | None] = [*along[:3], *down[:2]]
+        down, along = down[2:], along[3:]
+        for _ in range(ceil_log2(warps)):
+            is_taller = vectors[0] << len(down) > vectors[1] << len(along)
+            longer = down if down and (is_taller or not along) else along
+            if not longer:
+                return None
+            threads.append(longer.pop())
+        return RegisterLayout.of_threads(shape, threads)
+
+    @staticmethod
     def warp_local(shape: Shape, warps: int, axis: int, span: int) -> RegisterLayout:
         """Each aligned run of `span` elements along `axis` lies within one warp."""
         inside = _bits(shape, axis)[: ceil_log2(span)]

@@ -86,6 +86,8 @@ def _range(expr: Expr) -> tuple[Expr, Expr] | None:
 def _atom_range(atom: Atom) -> tuple[Expr, Expr] | None:
     if isinstance(atom, Axis):
         return Expr.of(0), Expr.of(atom.extent - 1)
+    if isinstance(atom, Division) and atom.remainder and (atom.args[1].constant or 0) > 0:
+        return Expr.of(0), atom.args[1] - 1
     rising = isinstance(atom, Division) and not atom.remainder and (atom.args[1].constant or 0) > 0
     if (rising or isinstance(atom, Extremum)) and all(arg.exact for arg in atom.args):
         a, b = map(_range, atom.args)

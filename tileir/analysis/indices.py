@@ -239,7 +239,7 @@ class Indices:
         if isinstance(op, (BlockIdOp, HardwareIdOp)):
             return self._block_id(op)
         if isinstance(op, SkewOp):
-            return self.opaque(value, (0, targets.VECTOR_BYTES // ViewType.of(op.array).dtype.itemsize - 1))
+            return self.opaque(value, (0, op.unit // ViewType.of(op.array).dtype.itemsize - 1))
         if isinstance(op, LagOp):
             return self.opaque(value, (0, 1))
         if isinstance(op, TileIdOp):

@@ -13,7 +13,7 @@ from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, MemoryOp
 from tileir.dialect.types import ViewType, dtype_of, shape_of
 
-_WORTH_TRANSPOSING = range(2 * 1024, 64 * 1024 + 1)
+WORTH_TRANSPOSING = range(2 * 1024, 64 * 1024 + 1)
 """Bytes. A smaller tile costs less than the barriers; a larger one may not fit."""
 
 
@@ -118,7 +118,7 @@ def is_adjacent(op: MemoryOp, indices: Indices) -> bool:
 def is_worth_transposing(op: MemoryOp, indices: Indices) -> bool:
     """Whether an access that a layout scatters gains from a trip through shared memory, to lanes that lie along it."""
     shape, itemsize = shape_of(op.lane_type), dtype_of(op.lane_type).itemsize
-    return is_adjacent(op, indices) and math.prod(shape) * itemsize in _WORTH_TRANSPOSING
+    return is_adjacent(op, indices) and math.prod(shape) * itemsize in WORTH_TRANSPOSING
 
 
 def whole_buffer_under(value: ir.Value, indices: Indices) -> ir.Value | None:

@@ -156,6 +156,8 @@ class LoadOp(MemoryOp, mnemonic="load"):
     box_origin: Sequence[ir.Value] = operands(INDEX, default=())
     patches: Patches | None = attribute(PATCHES, default=None)
     transposed: bool = attribute(FLAG, default=False)
+    updated: bool = attribute(FLAG, default=False)
+    """Each element serves only to make the value that is stored in its place, so that store needs no barrier."""
 
     def check(self) -> None:
         super().check()
@@ -229,14 +231,16 @@ class AsyncCopyOp(MemoryOp, mnemonic="async_copy"):
 
 
 class SkewOp(Op, mnemonic="skew"):
-    """By how many elements an argument's address, or else its stride along `axis`, exceeds a multiple of 16 bytes."""
+    """By how many elements an argument's address, or its stride along `axis`, exceeds a multiple of `unit` bytes."""
 
     result_type: ir.Type = result(INDEX, init=False)
     array: ir.Value = operand(VIEW)
     axis: int | None = attribute(INT, default=None)
+    unit: int = attribute(INT, default=targets.VECTOR_BYTES)
 
     def check(self) -> None:
-        array = ViewType.of(self.array)
+        array, units = ViewType.of(self.array), (targets.VECTOR_BYTES, targets.SECTOR_BYTES)
+        self.require(self.unit in units, f"`unit` must be one of {units}, got {self.unit}")
         self.require(array.layout is None, "the array must be an argument")
         self.require(self.axis is None or 0 <= self.axis < array.rank, f"the array has no axis {self.axis}")
 

@@ -91,6 +91,10 @@ class ReleaseOp(PipeOp, mnemonic="release"):
         self.require_range("keep", 0, self.pipe.owner.stages - 1)
 
 
+class DrainOp(PipeOp, mnemonic="drain"):
+    """Ends both roles' use of the pipe. Readers hand back what they hold, and the producer waits for every stage."""
+
+
 class NewPingPongOp(Op, mnemonic="new_ping_pong"):
     """A right that two warpgroups hand back and forth, the first one starting. It takes 16 bytes at `offset`."""
 
@@ -126,6 +130,12 @@ class IsProducerOp(Op, mnemonic="is_producer"):
     """The condition of the `scf.if` that splits the block: the producer's warps take its first branch."""
 
     result_type: ir.Type = result(BOOL, init=False)
+
+
+class AwaitLaunchOp(Op, mnemonic="await_launch"):
+    """Waits for the kernel before this one to end. A kernel that has none waits before its first access."""
+
+    effect = Effect.WRITE
 
 
 class TileIdOp(Op, mnemonic="tile_id"):

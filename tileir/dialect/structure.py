@@ -134,6 +134,12 @@ def effect_of(op: ir.OpView) -> Effect:
     return Effect.NONE if op.operation.name.startswith(("arith.", "math.", "scf.", "ub.")) else Effect.WRITE
 
 
+def first_access(block: ir.Block) -> ir.OpView:
+    """The first op that may touch memory or holds others, or else the terminator."""
+    prepares = (Effect.NONE, Effect.ALLOCATE)
+    return next((op for op in block if effect_of(op) not in prepares or len(op.regions)), terminator(block))
+
+
 def scalar_under(value: ir.Value) -> ir.Value:
     """The scalar that `value` repeats, or else `value`."""
     while isinstance(value.owner, BroadcastOp) and not is_tile((inner := scalar_under(value.owner.value)).type):

@@ -97,6 +97,13 @@ class IndexCode:
         bits = 32 if fits(a, b) else 64
         return self.integer(a, bits).compare(Predicate.slt, self.integer(b, bits))
 
+    def is_zero(self, expr: Expr) -> ir.Value:
+        """As in `_less`, a thread's tests each compare one register with an immediate."""
+        if abs(expr.offset) >= _SATURATED:
+            return self.integer(expr).equals(0)
+        rest = expr - expr.offset
+        return self.cached((rest, "saturated"), lambda: self.saturated(rest, _SATURATED)).equals(-expr.offset)
+
     def saturated(self, expr: Expr, limit: int) -> Int:
         """The value clamped to `[-limit, limit]`, as an i32."""
         if expr.within(-limit, limit):

@@ -17,15 +17,16 @@ from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices, Parameter, at, is_index, source_coords
 from tileir.dialect import functions
 from tileir.dialect.declaration import error
+from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.structure import is_elementwise
 from tileir.dialect.thread_ops import PinOp
 from tileir.dialect.tile_ops import DivisionOp, IotaOp, RearrangeOp
-from tileir.dialect.types import Shape, element_of, is_tile, layout_of
+from tileir.dialect.types import Shape, element_of, index_type, is_tile, layout_of
 from tileir.errors import TileError
 from tileir.lowering import numbers
 from tileir.lowering.index_code import IndexCode, apply_map
 from tileir.lowering.launch import Launch
-from tileir.lowering.scalars import GLOBAL, SHARED, Int, advance, i32, integer, pointer, resize
+from tileir.lowering.scalars import GLOBAL, SHARED, Int, Predicate, advance, i32, integer, negate, pointer, resize
 from tileir.targets import WARP
 
 ARENA = "shared_arena"
@@ -33,6 +34,7 @@ Registers = dict[Shape, ir.Value]
 """A tile in one thread, by `RegisterLayout.offsets`."""
 Rule = TypeVar("Rule", bound=Callable[..., None])
 RULES: dict[type, Callable[[Thread, Any], None]] = {}
+_SMALL_LOAD = 16  # elements in a thread
 
 
 def rule(*ops: type) -> Callable[[Rule], Rule]:
@@ -43,6 +45,12 @@ def rule(*ops: type) -> Callable[[Rule], Rule]:
         return function
 
     return register
+
+
+def _equates_indices(op: ir.OpView) -> bool:
+    """As `ti.arange(n) == label` does."""
+    is_equation = isinstance(op, arith.CmpIOp) and op.predicate.value in (Predicate.eq, Predicate.ne)
+    return is_equation and is_tile(op.lhs.type) and element_of(op.lhs.type) == index_type()
 
 
 def arena_type() -> ir.Type:
@@ -90,10 +98,14 @@ class Thread:
         thread = Int(arith.index_castui(integer(32), gpu.thread_id(gpu.Dimension.x)))
         warp = Int(gpu.shuffle((thread >> 5).value, i32(0), i32(WARP), gpu.ShuffleMode.IDX)[0])
         self.role = Role(thread, warp, (self.schedule.warps + self.schedule.producer_warps) * WARP)
+        self.unfinished: dict[ir.Value, Callable[[], Registers]] = {}
+        """Loads whose vectors are on their way, and must still be shifted."""
 
     def lower(self, block: ir.Block, start: int = 0, end: int = -1) -> None:
         """Emit a block's ops; by default, all but its terminator."""
         for op in list(block)[start:end]:
+            if self.unfinished and not self._can_overtake(op):
+                self._finish_loads()
             with op.location:
                 if self._is_deferred(op):
                     if isinstance(op, DivisionOp) and not is_tile(op.result.type):
@@ -104,6 +116,18 @@ class Thread:
                     self.elementwise(op)
                 else:
                     raise error(op, f"{op.operation.name} cannot be lowered. The passes before must remove it.")
+        self._finish_loads()
+
+    def _can_overtake(self, op: ir.OpView) -> bool:
+        """A small load starts before the thread waits for the unfinished ones, and so does its address."""
+        is_small = isinstance(op, LoadOp) and len(self.layout(op.result, op).offsets) <= _SMALL_LOAD
+        return (is_small or self._is_deferred(op)) and self.unfinished.keys().isdisjoint(op.operands)
+
+    def _finish_loads(self) -> None:
+        unfinished, self.unfinished = self.unfinished, {}
+        for value, finish in unfinished.items():
+            with value.owner.location:
+                self.values[value] = finish()
 
     def _is_deferred(self, op: ir.OpView) -> bool:
         if isinstance(op, (arith.ConstantOp, IotaOp, RearrangeOp)):
@@ -121,6 +145,11 @@ class Thread:
             self.values.update((value, column[0]) for value, column in zip(op.results, results))
             return
         layout = self.layout(op.results[0], op)
+        if _equates_indices(op):
+            self.values[op.result] = {
+                offset: self._compute(op.result, self.coords(layout, offset)) for offset in layout.offsets
+            }
+            return
         operands, order = [self.registers(value, layout) for value in op.operands], layout.neighbours_first
         columns = [[registers[offset] for offset in order] for registers in operands]
         for value, column in zip(op.results, numbers.apply(op, columns)):
@@ -160,6 +189,9 @@ class Thread:
         op = value.owner
         if isinstance(op, arith.ConstantOp):
             return numbers.literal(op)
+        if _equates_indices(op):
+            is_equal = self.code.is_zero(at(self.indices[op.lhs] - self.indices[op.rhs], coords))
+            return is_equal if op.predicate.value == Predicate.eq else negate(is_equal)
         results = numbers.apply(op, [[self.element(operand, coords)] for operand in op.operands])
         return results[value.result_number][0]
 

@@ -9,14 +9,15 @@ from mlir.dialects import func, gpu, memref, nvvm, scf
 from tileir import dtypes, targets
 from tileir.dialect import functions
 from tileir.dialect.builders import inside
-from tileir.dialect.declaration import Effect, error
+from tileir.dialect.declaration import error
+from tileir.dialect.pipe_ops import AwaitLaunchOp
 from tileir.dialect.signature import SIGNATURE, signature_attribute
-from tileir.dialect.structure import effect_of
+from tileir.dialect.structure import first_access, ops_of
 from tileir.dialect.types import dtype_of, is_scalar
 from tileir.dialect.upstream import run_upstream
 from tileir.launch_plan import LaunchPlan
 from tileir.lowering import numbers, rules  # noqa: F401 (importing the rules registers them)
-from tileir.lowering.rules.control import finish_block
+from tileir.lowering.rules.control import await_launch, finish_block
 from tileir.lowering.scalars import bitcast, integer, resize
 from tileir.lowering.thread import ARENA, Thread, arena_type
 from tileir.passes.base import Pass
@@ -77,13 +78,12 @@ def _lower(kernel: func.FuncOp) -> LaunchPlan:
             if is_scalar(argument.type):
                 thread.values[argument] = _scalar_argument(thread.launch.value(argument), argument.type)
         # Setting barriers up touches no global memory, so it can overlap the kernel before this one.
-        first_access = next(number for number, op in enumerate(kernel.entry_block) if not _only_prepares(op))
+        prologue = list(kernel.entry_block).index(first_access(kernel.entry_block))
         prefetching = scf.IfOp(thread.role.thread.equals(thread.role.threads - 1))
-        thread.lower(kernel.entry_block, end=first_access)
-        if starts_early := thread.target.has_dependent_launch:
-            nvvm.griddepcontrol(nvvm.GridDepActionKind.wait)
-            nvvm.griddepcontrol(nvvm.GridDepActionKind.launch_dependents)
-        thread.lower(kernel.entry_block, start=first_access)
+        thread.lower(kernel.entry_block, end=prologue)
+        if (starts_early := thread.target.has_dependent_launch) and not ops_of(kernel, AwaitLaunchOp):
+            await_launch()
+        thread.lower(kernel.entry_block, start=prologue)
         finish_block(thread)
         gpu.ReturnOp([])
         with inside(prefetching.then_block):
@@ -99,10 +99,6 @@ def _lower(kernel: func.FuncOp) -> LaunchPlan:
         # It caps a thread's registers, and setmaxnreg is ignored without it.
         function.attributes["nvvm.minctasm"] = ir.IntegerAttr.get(integer(32), blocks)
     return plan
-
-
-def _only_prepares(op: ir.OpView) -> bool:
-    return effect_of(op) in (Effect.NONE, Effect.ALLOCATE) and not len(op.regions)
 
 
 def _scalar_argument(slot: ir.Value, type: ir.Type) -> ir.Value:

@@ -22,18 +22,22 @@ from tileir.passes.memory.accesses import LEAST_SHIFTED_ROW
 from tileir.targets import VECTOR_BYTES, WARP
 
 
-def load_shifted(access: Access) -> Registers:
-    """All the wide loads start first. Runs at the end of a row or of the view then go element by element."""
+def load_shifted(access: Access) -> Callable[[], Registers]:
+    """Starts the wide loads, and gives what ends them. Runs at the end of a row or of the view then go singly."""
     thread, registers = access.thread, Registers()
     thread.launch.record(
         access.op, "vector", "scalar", "the rows start unaligned, so each vector takes two loads; align them"
     )
     runs = [(run, thread.code.condition(_is_clear(access, run))) for run in access.vectors()]
     wide = [_load_around(access.addresses.at(run.coords), is_clear, access.op.cache) for run, is_clear in runs]
-    for (run, is_clear), cut in zip(runs, wide):
-        branches = cut, (lambda run=run: _singly(access, run, _is_touched(access, run)))
-        registers.update(_cells(access, run, thread.choose(is_clear, [integer(32)] * 4, *branches)))
-    return {offset: registers[offset] for offset in access.layout.offsets}
+
+    def end() -> Registers:
+        for (run, is_clear), cut in zip(runs, wide):
+            branches = cut, (lambda run=run: _singly(access, run, _is_touched(access, run)))
+            registers.update(_cells(access, run, thread.choose(is_clear, [integer(32)] * 4, *branches)))
+        return {offset: registers[offset] for offset in access.layout.offsets}
+
+    return end
 
 
 def cut_shared(access: Access) -> Registers:

@@ -8,9 +8,16 @@ from mlir import ir
 from mlir.dialects import arith
 
 from tileir import dialect as tile
-from tileir.dialect.builders import aligned, broadcast, clone_with
-from tileir.dialect.tile_ops import BroadcastOp, IotaOp, ReshapeOp
+from tileir.analysis.indices import Indices
+from tileir.dialect.builders import aligned, broadcast, clone_with, index
+from tileir.dialect.folded_ops import LoadOp, RefillOp
+from tileir.dialect.pipe_ops import HardwareIdOp
+from tileir.dialect.structure import block_of, is_elementwise, only_moves_unit_axes
+from tileir.dialect.tile_ops import AssumeOp, BroadcastOp, ExtractOp, GridOp, IotaOp, PermuteOp, ReshapeOp
 from tileir.dialect.types import element_of, is_tile, shape_of, tile_type
+from tileir.dialect.view_ops import DimOp
+
+_REPEATABLE = (arith.ConstantOp, AssumeOp, BroadcastOp, DimOp, ExtractOp, GridOp, HardwareIdOp, IotaOp, RefillOp)
 
 
 class Piece:
@@ -40,9 +47,37 @@ class Piece:
         source_axis = axis
         if axis is not None and isinstance(op, BroadcastOp) and op.shapes[0][axis : axis + 1] != old[axis : axis + 1]:
             source_axis = None
+        elif axis is not None and isinstance(op, PermuteOp):
+            source_axis = op.axes[axis]
         elif axis is not None and isinstance(op, ReshapeOp):
             source = op.shapes[0]
             source_axis = next(
                 i for i, n in enumerate(source) if n > 1 and math.prod(source[:i]) == math.prod(old[:axis])
             )
         return clone_with(op, [self.of(operand, source_axis) for operand in op.operands], [kind]).result
+
+
+class Remade(Piece):
+    """A piece whose scalars are made again too, if `body` makes them. `given` has what stands for some values."""
+
+    def __init__(self, body: ir.Block, given: dict[ir.Value, ir.Value], start: int = 0, size: int = 0) -> None:
+        super().__init__(index(start), size)
+        self._body = body
+        self._made.update({(old, 1 if is_tile(old.type) else None): new for old, new in given.items()})
+
+    def of(self, value: ir.Value, axis: int | None) -> ir.Value:
+        if is_tile(value.type) or block_of(value) != self._body:
+            return super().of(value, axis)
+        if (value, None) not in self._made:
+            if isinstance(value.owner, ir.Block):
+                return value
+            operands = [self.of(operand, None) for operand in value.owner.operands]
+            self._made[value, None] = clone_with(value.owner, operands, [value.type]).result
+        return self._made[value, None]
+
+
+def can_remake(op: ir.OpView | ir.Block, indices: Indices) -> bool:
+    """Whether it can run again elsewhere, and on a piece."""
+    if isinstance(op, LoadOp):
+        return indices.is_constant_memory(op.array) and not op.patches
+    return (isinstance(op, _REPEATABLE) or is_elementwise(op) or only_moves_unit_axes(op)) and len(op.results) == 1

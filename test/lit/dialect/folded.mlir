@@ -28,6 +28,8 @@ func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}
   %ready = tile.new_barrier offset 128
   // CHECK: tile.skew %x axis 0{{$}}
   %skew = tile.skew %x axis 0
+  // CHECK: tile.skew %x unit 32{{$}}
+  %in_sector = tile.skew %x unit 32
   // CHECK: tile.async_copy %x[%{{.+}}] to %{{.+}}[%{{.+}}] barrier %{{.+}}{{$}}
   tile.async_copy %x[%at] to %buffer[%at] barrier %ready
   // CHECK: tile.fill %{{.+}}, %{{.+}}{{$}}
@@ -88,6 +90,10 @@ func.func @pipeline(%x: !array, %i: i64) {
     tile.warp_store_wait written
     // CHECK: tile.release %{{.+}}{{$}}
     tile.release %pipe
+    // CHECK: tile.drain %{{.+}}{{$}}
+    tile.drain %pipe
+    // CHECK: tile.await_launch{{$}}
+    tile.await_launch
   }
   return
 }

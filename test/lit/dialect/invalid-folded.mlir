@@ -281,6 +281,14 @@ func.func private @keep() {
 
 // -----
 
+func.func private @unit(%x: !tile.view<tensor<?xf16>, "const">) {
+  // expected-error @below {{`unit` must be one of (16, 32), got 0}}
+  %0 = tile.skew %x unit 0
+  return
+}
+
+// -----
+
 func.func private @hardware_axis() {
   // expected-error @below {{`axis` must be from 0 to 2, got 3}}
   %0 = tile.hardware_id block axis 3

@@ -60,3 +60,30 @@ func.func @before_tma(%y: !view, %i: i64) {
   tile.tma_store %buffer to %y[%i] axes [0]
   return
 }
+
+// Trips that each take their own part of a row need no order. Those whose parts meet do.
+// CHECK-LABEL: @along_a_row
+// CHECK-NOT: tile.sync
+// CHECK: tile.store %x[
+// CHECK: scf.for
+// CHECK: tile.sync
+// CHECK-NEXT: tile.store %y[
+func.func @along_a_row(
+    %x: !view {tile.facts = {unit_axis = 0}}, %y: !view {tile.facts = {alias_group = 1, unit_axis = 0}}, %end: i64) {
+  %c0 = arith.constant 0 : i64
+  %c255 = arith.constant 255 : i64
+  %c256 = arith.constant 256 : i64
+  %at = tile.iota : !places
+  %zeros = arith.constant dense<0.0> : tensor<256xf32>
+  scf.for %j = %c0 to %end step %c256 : i64 {
+    %start = tile.broadcast %j : !places
+    %to = arith.addi %start, %at : !places
+    tile.store %x[%to], %zeros
+  }
+  scf.for %j = %c0 to %end step %c255 : i64 {
+    %start = tile.broadcast %j : !places
+    %to = arith.addi %start, %at : !places
+    tile.store %y[%to], %zeros
+  }
+  return
+}

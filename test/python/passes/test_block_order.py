@@ -38,3 +38,23 @@ def test_blocks_persist_under_a_sliding_window(device):
     device.run(count_window[900], a, counts, 3)
     np.testing.assert_array_equal(counts, np.minimum(np.arange(900) + 1, 3))
     assert "persistent" in str(count_window.compile(a, counts, 3, target="sm_90a").explain())
+
+
+@ti.kernel
+def count_causal_steps(a: ti.View, counts: ti.ViewMut, *, rises: bool):
+    x, total = ti.block_id(0), ti.zeros((64, 64))
+    for step in range(min(x, 2) + 1 if rises else 3 - min(x, 2)):
+        tile = a.read_checked((0, step * 64), (64, 64))
+        total = ti.dot(tile, tile.T, total)
+    counts.atomic_add((x, ti.block_id(1), ti.block_id(2)), ti.max(total) / 64)
+
+
+@pytest.mark.parametrize("rises", [True, False])
+def test_blocks_that_are_alone_on_their_sm_persist_and_even_out_their_work(device, rises):
+    a, kernel = np.ones((64, 192), np.float16), count_causal_steps.options(stages=16)  # they fill the SM
+    grids = [(1, 1, 1), (2, 1, 1), (3, 5, 2), (7, 1, 1), (5, 3, 1), (1, 13, 1)]
+    for grid in grids + [(13, 31, 3), (130, 9, 1), (1030, 1, 1), (9, 30, 1)] * (device.name == "cuda"):
+        counts, steps = np.zeros(grid, np.float32), np.minimum(np.arange(grid[0]), 2)
+        device.run(kernel[grid], a, counts, rises=rises)
+        np.testing.assert_array_equal(counts.T, np.broadcast_to(steps + 1 if rises else 3 - steps, grid[::-1]))
+    assert "persistent" in kernel.compile(a, counts, rises=rises, target="sm_90a").explain()

@@ -42,6 +42,18 @@ def test_options_do_not_change_the_result(device, options):
     multiply(device, *operands(256, 200, 200), kernel=matmul.options(**options), bm=64, bn=64)
 
 
+@pytest.mark.parametrize("cluster, columns", [(4, 112), (2, 72)])
+def test_a_cluster_shares_out_a_tile_that_it_does_not_divide(device, checker, cluster, columns):
+    a, b, c = operands(256, 200, 200, orders="CFC")
+    multiply(device, a, b, c, kernel=(kernel := matmul.options(cluster=cluster)), bm=64, bn=columns)
+    assert f"clusters of {cluster}" in kernel.compile(a, b, c, bm=64, bn=columns, target="sm_90a").explain()
+
+
+@pytest.mark.parametrize("columns, order", [(112, "C"), (144, "F"), (176, "C"), (224, "F"), (240, "C")])
+def test_a_result_leaves_in_chunks_of_unequal_width(device, checker, columns, order):
+    multiply(device, *operands(128 * 3, 496, 128, orders=f"CF{order}", out=np.float16), bn=columns)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
 @pytest.mark.parametrize("orders", ["CFC", "FCC"])
 def test_other_elements(device, dtype, orders):

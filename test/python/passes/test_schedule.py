@@ -108,6 +108,27 @@ def test_control_flow_around_a_dot(device, loop):
     assert loop is by_while or is_deferred(by_loop, a, b, c, loop=loop)
 
 
+@ti.kernel
+def updating(a: ti.View, b: ti.View, c: ti.ViewMut, *, change):
+    acc = ti.zeros((TILE, TILE))
+    for k in range(0, a.shape[1], STEP):
+        acc = ti.dot(*tiles(a, b, 0, 0, k), acc)
+    c.write_checked((0, 0), acc + change(c))
+
+
+@pytest.mark.parametrize(
+    "change, fences",
+    [
+        (lambda c: 2 * c.read_checked((0, 0), (TILE, TILE)), False),
+        (lambda c: c.read_checked((0, 0), (TILE, TILE)).T, True),
+        (lambda c: c.read_checked((1, 0), (TILE, TILE)), True),
+    ],
+)
+def test_only_an_update_of_each_element_in_its_place_needs_no_fence(change, fences):
+    ptx = updating.compile(*operands(2 * TILE, TILE, STEP), change=change, target="sm_90a").ptx
+    assert ("fence.proxy.async;" in ptx) == fences
+
+
 def test_a_loop_over_tiles_written_by_hand(device):
     a, b, c = operands(3 * TILE, 2 * TILE + 8, 3 * STEP)
     device.run(over_tiles[2], a, b, c)

@@ -478,10 +478,10 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>, AttrSizedOperandSeg
   let summary = "Refused lanes touch no memory, and give `fill` or 0. An array of bytes may be read as fp8.";
   let arguments = (ins Tile_View:$array, Variadic<AnyType>:$coords, Optional<AnyType>:$fill,
       Variadic<I64>:$box_origin, OptionalAttr<AnyAttr>:$patches, OptionalAttr<AnyAttr>:$transposed,
-      OptionalAttr<AnyAttr>:$access, OptionalAttr<AnyAttr>:$reason, OptionalAttr<AnyAttr>:$proved,
-      OptionalAttr<AnyAttr>:$cache, OptionalAttr<AnyAttr>:$explicit, Optional<AnyType>:$mask, Optional<I1>:$inside,
-      OptionalAttr<AnyAttr>:$path, OptionalAttr<AnyAttr>:$axis, OptionalAttr<AnyAttr>:$vector,
-      OptionalAttr<AnyAttr>:$shifted);
+      OptionalAttr<AnyAttr>:$updated, OptionalAttr<AnyAttr>:$access, OptionalAttr<AnyAttr>:$reason,
+      OptionalAttr<AnyAttr>:$proved, OptionalAttr<AnyAttr>:$cache, OptionalAttr<AnyAttr>:$explicit,
+      Optional<AnyType>:$mask, Optional<I1>:$inside, OptionalAttr<AnyAttr>:$path, OptionalAttr<AnyAttr>:$axis,
+      OptionalAttr<AnyAttr>:$vector, OptionalAttr<AnyAttr>:$shifted);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
     custom<Value>($array, type($array)) `[` custom<Values>($coords, type($coords)) `]`
@@ -491,6 +491,7 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>, AttrSizedOperandSeg
          | `inside` $inside
          | `patches` custom<Plain>($patches)
          | `transposed` `` custom<Flag>($transposed)
+         | `updated` `` custom<Flag>($updated)
          | `access` custom<Plain>($access)
          | `reason` custom<Plain>($reason)
          | `proved` `` custom<Flag>($proved)
@@ -587,12 +588,13 @@ def Tile_AsyncCopyOp : Tile_Op<"async_copy", [MemoryEffects<[MemRead, MemWrite]>
 }
 
 def Tile_SkewOp : Tile_Op<"skew", [Pure]> {
-  let summary = "By how many elements an argument's address, or else its stride along `axis`, exceeds a multiple of 16 bytes.";
-  let arguments = (ins Tile_View:$array, OptionalAttr<AnyAttr>:$axis);
+  let summary = "By how many elements an argument's address, or its stride along `axis`, exceeds a multiple of `unit` bytes.";
+  let arguments = (ins Tile_View:$array, OptionalAttr<AnyAttr>:$axis, OptionalAttr<AnyAttr>:$unit);
   let results = (outs I64:$result);
   let assemblyFormat = [{
     custom<Value>($array, type($array))
-    oilist(`axis` custom<Plain>($axis))
+    oilist(`axis` custom<Plain>($axis)
+         | `unit` custom<Plain>($unit))
     attr-dict
   }];
 }
@@ -819,6 +821,15 @@ def Tile_ReleaseOp : Tile_Op<"release", [MemoryEffects<[MemRead, MemWrite]>]> {
   }];
 }
 
+def Tile_DrainOp : Tile_Op<"drain", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Ends both roles' use of the pipe. Readers hand back what they hold, and the producer waits for every stage.";
+  let arguments = (ins Tile_Pipe:$pipe);
+  let assemblyFormat = [{
+    $pipe
+    attr-dict
+  }];
+}
+
 def Tile_NewPingPongOp : Tile_Op<"new_ping_pong", []> {
   let summary = "A right that two warpgroups hand back and forth, the first one starting. It takes 16 bytes at `offset`.";
   let arguments = (ins AnyAttr:$offset);
@@ -860,6 +871,13 @@ def Tile_LagOp : Tile_Op<"lag", [Pure]> {
 def Tile_IsProducerOp : Tile_Op<"is_producer", [Pure]> {
   let summary = "The condition of the `scf.if` that splits the block: the producer's warps take its first branch.";
   let results = (outs I1:$result);
+  let assemblyFormat = [{
+    attr-dict
+  }];
+}
+
+def Tile_AwaitLaunchOp : Tile_Op<"await_launch", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Waits for the kernel before this one to end. A kernel that has none waits before its first access.";
   let assemblyFormat = [{
     attr-dict
   }];

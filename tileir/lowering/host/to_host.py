@@ -165,6 +165,7 @@ class _HostKernel:
             nvvm.BarrierOp: lambda op: call(op, "barrier", op.barrierId, op.numberOfThreads),
             nvvm.SyncWarpOp: lambda op: call(op, "warp_sync"),
             nvvm.ClusterArriveOp: lambda op: call(op, "cluster_arrive"),
+            nvvm.ClusterArriveRelaxedOp: lambda op: call(op, "cluster_arrive"),
             nvvm.ClusterWaitOp: lambda op: call(op, "cluster_wait"),
             nvvm.FenceProxyOp: lambda op: call(op, "fence_proxy_async", "space" not in op.attributes),
             nvvm.FenceMbarrierInitOp: lambda op: call(op, "fence_mbarrier_init"),

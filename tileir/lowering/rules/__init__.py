@@ -3,7 +3,6 @@
 from tileir.lowering.rules import (
     atomics,  # noqa: F401
     collectives,  # noqa: F401
-    comparisons,  # noqa: F401
     control,  # noqa: F401
     fields,  # noqa: F401
     im2col,  # noqa: F401

@@ -12,7 +12,7 @@ from tileir.algebra.expr import Expr
 from tileir.dialect import functions
 from tileir.dialect.access_ops import ArriveOp
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, SyncOp, TmaStoreOp
-from tileir.dialect.pipe_ops import HardwareIdOp, IsProducerOp, StageOp, TileIdOp
+from tileir.dialect.pipe_ops import AwaitLaunchOp, DrainOp, HardwareIdOp, IsProducerOp, StageOp, TileIdOp
 from tileir.dialect.structure import ops_of, splits_roles, terminator
 from tileir.dialect.tile_ops import AssumeOp, ConcatenateOp, ExtractOp, PrintOp
 from tileir.dialect.types import is_tile, shape_of
@@ -174,22 +174,33 @@ def _consume(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
     return []
 
 
+def await_launch() -> None:
+    """The next kernel may then start, and wait in its turn."""
+    nvvm.griddepcontrol(nvvm.GridDepActionKind.wait)
+    nvvm.griddepcontrol(nvvm.GridDepActionKind.launch_dependents)
+
+
+@rule(AwaitLaunchOp)
+def _await_launch(thread: Thread, op: AwaitLaunchOp) -> None:
+    if thread.target.has_dependent_launch:
+        await_launch()
+
+
 def finish_block(thread: Thread) -> None:
-    """A block's shared memory must outlive the copies that read it, and its neighbours' arrivals."""
+    """A block's shared memory must outlive the copies that read it, and its neighbours' arrivals.
+
+    A pipe that the compiler made is drained instead, as a barrier's fence would wait for every store.
+    """
     if ops_of(thread.kernel, TmaStoreOp):
         with thread.only_if(thread.is_first_lane):
             nvvm.cp_async_bulk_wait_group(0, read=True)
-    if thread.schedule.cluster > 1:
-        sync_cluster()
+    if thread.schedule.cluster > 1 and not ops_of(thread.kernel, DrainOp):
+        nvvm.cluster_arrive()
+        nvvm.cluster_wait()
 
 
 def sync_warp() -> None:
     nvvm.bar_warp_sync(i32(-1))
-
-
-def sync_cluster() -> None:
-    nvvm.cluster_arrive()
-    nvvm.cluster_wait()
 
 
 def fence_proxy(scope: str) -> None:

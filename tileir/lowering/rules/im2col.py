@@ -13,7 +13,7 @@ from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.folded_ops import TmaIm2colLoadOp
 from tileir.launch_plan import TensorMapPlan
 from tileir.lowering.rules.mbarriers import Mbarrier
-from tileir.lowering.rules.tma import Box, load_boxes
+from tileir.lowering.rules.tma import Boxes, load_boxes
 from tileir.lowering.scalars import Int, advance, i32, pointer
 from tileir.lowering.thread import Thread, rule
 
@@ -22,7 +22,8 @@ _CLUSTER_SHARED = 7
 
 @rule(TmaIm2colLoadOp)
 def _tma_im2col_load(thread: Thread, op: TmaIm2colLoadOp) -> None:
-    def fetch(box: Box, barrier: Mbarrier, mask: ir.Value | None) -> None:
+    def fetch(boxes: Boxes, barrier: Mbarrier, mask: ir.Value | None) -> None:
+        (box,) = boxes.values()
         (row, column), (pixels, _) = ([part[op.axes.index(axis)] for axis in range(2)] for part in box)
         offset = Int(thread.values[op.buffer]) + layout_of_buffer(op.buffer).offset(box[0])
         place = llvm.addrspacecast(pointer(_CLUSTER_SHARED), advance(thread.arena_pointer, offset.value))

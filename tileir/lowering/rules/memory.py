@@ -24,7 +24,7 @@ from tileir.lowering.scalars import (
     packed_type,
     unpack,
 )
-from tileir.lowering.sectors import aligned_stores, splits_sectors, trade_pairs, writes_half_sectors
+from tileir.lowering.sectors import trade_pairs, writes_half_sectors
 from tileir.lowering.skewed import is_skewed, load_skewed
 from tileir.lowering.thread import Thread, rule
 from tileir.lowering.unaligned import (
@@ -51,7 +51,10 @@ def _load(thread: Thread, op: LoadOp) -> None:
         load_skewed(access)
         return
     if op.shifted and access.layout.contiguous(access.axis) * access.dtype.itemsize >= targets.VECTOR_BYTES:
-        thread.values[op.result] = load_shifted(access) if thread.indices.is_argument(op.array) else cut_shared(access)
+        if thread.indices.is_argument(op.array):
+            thread.unfinished[op.result] = load_shifted(access)
+        else:
+            thread.values[op.result] = cut_shared(access)
         return
     access.record()
 
@@ -109,12 +112,7 @@ def _store(thread: Thread, op: StoreOp) -> None:
         if masked and is_ragged(access):
             store_ragged(access, registers)
             return []
-        runs = list(access.runs(masked, once=True))
-        if splits_sectors(access) and all(run.accepted == 1 for run in runs):
-            for address, cell in aligned_stores(access, registers, runs):
-                llvm.store(cell, address, alignment=min(access.alignment(runs[0]), access.dtype.itemsize))
-            return []
-        for run in runs:
+        for run in access.runs(masked, once=True):
             packed = pack([access.to_stored(registers[offset]) for offset in run.offsets])
             address, condition = access.addresses.at(run.coords), thread.predicate(run.accepted)
             if (condition is not None or op.cache) and access.is_natural(run):
@@ -186,7 +184,7 @@ def _async_copy(thread: Thread, op: AsyncCopyOp) -> None:
 @rule(SkewOp)
 def _skew(thread: Thread, op: SkewOp) -> None:
     size = thread.indices.base(op.array) if op.axis is None else thread.indices.stride(op.array, op.axis)
-    skew = size % targets.VECTOR_BYTES // ViewType.of(op.array).dtype.itemsize
+    skew = size % op.unit // ViewType.of(op.array).dtype.itemsize
     thread.values[op.result] = thread.code.integer(skew).value
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith, gpu
+from mlir.dialects import arith, gpu, nvvm, scf
 
 from tileir.analysis import arena
 from tileir.dialect.access_ops import ArriveOp
-from tileir.dialect.pipe_ops import AcquireOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
-from tileir.dialect.structure import users
+from tileir.dialect.pipe_ops import AcquireOp, DrainOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
+from tileir.dialect.structure import in_producer, users
 from tileir.dialect.thread_ops import ArriveIfOp
-from tileir.lowering.rules.control import fence_proxy, sync_cluster, sync_warp
+from tileir.lowering.rules.control import fence_proxy, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier, fence_initialisations
 from tileir.lowering.scalars import Int, i32, integer
 from tileir.lowering.thread import Thread, Variable, rule
@@ -20,6 +20,10 @@ from tileir.targets import WARP
 def cluster_size() -> Int:
     """Chosen at launch: a grid that clusters do not divide runs without them."""
     return Int(arith.index_castui(integer(32), gpu.cluster_dim_blocks(gpu.Dimension.x)))
+
+
+def cluster_rank() -> Int:
+    return Int(arith.index_castui(integer(32), gpu.cluster_block_id(gpu.Dimension.x)))
 
 
 class _Cursor:
@@ -68,7 +72,11 @@ def _new_pipe(thread: Thread, op: NewPipeOp) -> None:
             pipe.full(Int(i32(stage))).initialise(Int(i32(op.arrivals)))
             pipe.empty(Int(i32(stage))).initialise(readers)
         fence_initialisations(thread)
-    sync_cluster() if op.multicast else thread.sync()
+    if op.multicast:  # the fence has released the barriers, and an arrival that released more would take longer
+        nvvm.cluster_arrive_relaxed()
+        nvvm.cluster_wait()
+    else:
+        thread.sync()
 
 
 @rule(AcquireOp)
@@ -101,15 +109,33 @@ def _stage(thread: Thread, op: StageOp) -> None:
 
 @rule(ReleaseOp)
 def _release(thread: Thread, op: ReleaseOp) -> None:
-    """One arrival for each warp, in every block whose producer writes this stage."""
     pipe = _pipe(thread, op)
     with thread.only_if(pipe.held.get() > op.keep):
         pipe.held.set(pipe.held.get() - 1)
-        empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
         if op.fence:
             fence_proxy("shared")
-        sync_warp()
-        if pipe.op.multicast:
-            ArriveIfOp(lane < cluster_size(), empty.address, lane.value)
+        _hand_back(thread, pipe)
+
+
+def _hand_back(thread: Thread, pipe: _Pipe) -> None:
+    """One arrival for each warp, in every block whose producer writes this stage."""
+    empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
+    sync_warp()
+    if pipe.op.multicast:
+        ArriveIfOp(lane < cluster_size(), empty.address, lane.value)
+    else:
+        ArriveIfOp(lane.equals(0), empty.address)
+
+
+@rule(DrainOp)
+def _drain(thread: Thread, op: DrainOp) -> None:
+    pipe = _pipe(thread, op)
+    loop = scf.ForOp(i32(0), i32(pipe.op.stages) if in_producer(op) else pipe.held.get().value, i32(1))
+    with thread.region(loop.body):
+        if in_producer(op):
+            stage = pipe.current.step()
+            with thread.only_if(thread.is_leader):
+                pipe.empty(stage).wait(pipe.current.phase.get() ^ 1)
         else:
-            ArriveIfOp(lane.equals(0), empty.address)
+            _hand_back(thread, pipe)
+        scf.YieldOp([])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from mlir import ir
-from mlir.dialects import arith, builtin, gpu, nvgpu, nvvm
+from mlir.dialects import arith, builtin, nvgpu, nvvm
 
 from tileir import targets
 from tileir.algebra.expr import maximum
@@ -19,12 +20,14 @@ from tileir.dialect.types import Shape, ViewType
 from tileir.launch_plan import TensorMapPlan
 from tileir.lowering.rules.control import fence_proxy, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier, shared_memref
-from tileir.lowering.rules.pipes import cluster_size
+from tileir.lowering.rules.pipes import cluster_rank, cluster_size
 from tileir.lowering.scalars import Int, advance, integer
 from tileir.lowering.thread import Thread, rule
 from tileir.targets import WARP_ROWS
 
 Box = tuple[Shape, Shape]
+Boxes = dict[int, Box]
+"""Of one shape, each for the block of a cluster that has its rank."""
 
 
 def _boxes(op: TmaOp, shares: int = 1) -> list[Box]:
@@ -83,40 +86,54 @@ def _operands(
 
 @rule(TmaLoadOp)
 def _tma_load(thread: Thread, op: TmaLoadOp) -> None:
-    def fetch(box: Box, barrier: Mbarrier, mask: ir.Value | None) -> None:
-        place, descriptor, coords = _operands(thread, *_locate(thread, op, box))
+    def fetch(boxes: Boxes, barrier: Mbarrier, mask: ir.Value | None) -> None:
+        (_, first), *others = boxes.items()
+        offset, plan, coords = _locate(thread, op, first)
+        for rank, box in others:
+            is_own, (own_offset, _, own_coords) = cluster_rank().equals(rank), _locate(thread, op, box)
+            offset, *coords = (a.unless(is_own, b) for a, b in zip((offset, *coords), (own_offset, *own_coords)))
+        place, descriptor, corner = _operands(thread, offset, plan, coords)
         group, index = barrier.operands()
-        nvgpu.tma_async_load(place, group, descriptor, coords, index, multicast_mask=mask)
+        nvgpu.tma_async_load(place, group, descriptor, corner, index, multicast_mask=mask)
 
-    load_boxes(thread, op, fetch)
+    load_boxes(thread, op, fetch, chooses=True)
 
 
-def load_boxes(thread: Thread, op: TmaLoadOp, fetch_box: Callable[[Box, Mbarrier, ir.Value | None], None]) -> None:
-    """Arrive, and start the copy of each box that is this block's to fetch, with its multicast mask."""
+def load_boxes(
+    thread: Thread, op: TmaLoadOp, fetch_box: Callable[[Boxes, Mbarrier, ir.Value | None], None], chooses: bool = False
+) -> None:
+    """Arrive, and start the copy of each box that is this block's to fetch, with its multicast mask.
+
+    If `fetch_box` `chooses` among the boxes of several ranks, those need no branch, which would slow short stages.
+    """
     thread.launch.record(op, "tma", None if op.proved else "tma")
     layout = layout_of_buffer(op.buffer)
     shares = thread.schedule.cluster if op.multicast else 1
     boxes, barrier = _boxes(op, shares), thread.values[op.barrier]
     assert isinstance(barrier, Mbarrier)
 
-    def fetch(some: Sequence[Box], mask: ir.Value | None = None) -> list[ir.Value]:
-        for box in some:
-            fetch_box(box, barrier, mask)
+    def fetch_all() -> list[ir.Value]:
+        for box in boxes:
+            fetch_box({0: box}, barrier, None)
         return []
 
+    def kind_of(rank: int) -> object:
+        return [extents for _, extents in boxes[rank::shares]] if chooses else rank
+
     def fetch_share() -> list[ir.Value]:
-        rank = Int(arith.index_castui(integer(32), gpu.cluster_block_id(gpu.Dimension.x)))
-        for share in range(shares):
-            with thread.only_if(rank.equals(share)):
-                fetch(boxes[share::shares], arith.constant(integer(16), 2**shares - 1))
+        for _, alike in itertools.groupby(range(shares), kind_of):
+            ranks = list(alike)
+            with thread.only_if(None if len(ranks) == shares else cluster_rank() + -ranks[0] < len(ranks)):
+                for choices in zip(*(boxes[rank::shares] for rank in ranks)):
+                    fetch_box(dict(zip(ranks, choices)), barrier, arith.constant(integer(16), 2**shares - 1))
         return []
 
     def start() -> None:
         barrier.arrive_expecting(sum(math.prod(extents) for _, extents in boxes) * layout.itemsize)
         if op.multicast:
-            thread.choose(cluster_size().equals(1), [], lambda: fetch(boxes), fetch_share)
+            thread.choose(cluster_size().equals(1), [], fetch_all, fetch_share)
         else:
-            fetch(boxes)
+            fetch_all()
 
     barrier.arrive_once(op, start)
 

@@ -13,7 +13,7 @@ from tileir.analysis.bounds import is_linear_along
 from tileir.analysis.indices import Indices
 from tileir.analysis.vectors import atomic_width, closest_axis, uniform_run, vector_width
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
-from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, MemoryOp, StoreOp
+from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, MemoryOp, SkewOp, StoreOp
 from tileir.dialect.pipe_ops import StageOp
 from tileir.dialect.structure import is_zero
 from tileir.dialect.types import Shape, ViewType, element_of, shape_of, tile_type
@@ -61,6 +61,18 @@ def _can_shift(op: LoadOp | StoreOp, indices: Indices) -> bool:
     along_the_row = [coord.slope(axis) for coord in coords] == [int(i == facts.unit_axis) for i in range(len(coords))]
     whole_runs = axis.extent * itemsize % targets.VECTOR_BYTES == 0 and axis.extent >= LEAST_SHIFTED_ROW
     return along_the_row and whole_runs and facts.unit_axis >= 0 and facts.align >= itemsize
+
+
+def row_skew(array: ir.Value, coords: Sequence[Expr], unit: int, indices: Indices) -> Expr:
+    """How many elements past a multiple of `unit` bytes the one at `coords` lies."""
+    facts, width = indices.facts(array), unit // ViewType.of(array).dtype.itemsize
+    total = coords[facts.unit_axis] % width
+    if facts.align < unit:
+        total += indices[SkewOp(array, unit=unit).result]
+        for number, coord in enumerate(coords):
+            if number != facts.unit_axis:
+                total += coord % width * indices[SkewOp(array, number, unit).result]
+    return total % width
 
 
 def store_shared(indices: Indices, buffer: ir.Value, value: ir.Value, coords: Sequence[Expr] | None = None) -> StoreOp:

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mlir import ir
 from mlir.dialects import func
 
 from tileir import dtypes, targets
@@ -12,9 +13,10 @@ from tileir.analysis.tensor_maps import TmaPlan, is_explicit, is_refused, plan_t
 from tileir.analysis.vectors import whole_buffer_under
 from tileir.dialect import functions
 from tileir.dialect.buffers import layout_of_buffer
+from tileir.dialect.checker_ops import NoteBlockOp
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import AtomicRmwOp, FillOp, LoadOp, MemoryOp, StoreOp
-from tileir.dialect.structure import may_precede, ops_of, users
+from tileir.dialect.structure import is_elementwise, may_precede, ops_of, users
 from tileir.dialect.types import dtype_of
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import choose_vector, try_async
@@ -79,6 +81,21 @@ def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> No
             _settle(op, plan_tma(op, layout_of_buffer(buffer), indices), indices)
     elif indices.is_argument(op.array) and is_in_wgmma_layout(op.value):
         _settle(op, _plan_epilogue(op, indices, accesses), indices)
+        # The checker does not follow values through registers, so under it the fence stays.
+        if op.path == "tma" and not ops_of(indices.kernel, NoteBlockOp):
+            for load in accesses:
+                if isinstance(load, LoadOp) and _is_updated_by(load, op, indices):
+                    load.updated = True
+
+
+def _is_updated_by(load: LoadOp, store: StoreOp, indices: Indices) -> bool:
+    if load.array != store.array or load.operation.block != store.operation.block:
+        return False
+    last: ir.OpView = load
+    while (last is load or is_elementwise(last)) and len(last.results) == 1 and len(uses := users(last.result)) == 1:
+        last = uses[0]
+    places = ([indices[coord] for coord in op.coords] for op in (load, store))
+    return last == store and next(places) == next(places)
 
 
 def _choose_sum(op: AtomicRmwOp, indices: Indices, accesses: list[MemoryOp]) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from typing import NamedTuple
 
 from mlir import ir
 from mlir.dialects import func, scf
@@ -10,12 +12,13 @@ from mlir.dialects import func, scf
 from tileir import dialect as tile
 from tileir import targets
 from tileir.algebra.expr import Expr, axes_of, less
-from tileir.algebra.linear import largest_divisor
+from tileir.algebra.linear import ceil_log2, largest_divisor
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.analysis import arena, bounds
 from tileir.analysis.indices import Indices, at
 from tileir.analysis.tensor_maps import TmaPlan
+from tileir.analysis.trips import values_made_in
 from tileir.analysis.vectors import is_worth_transposing
 from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
@@ -24,7 +27,6 @@ from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, StoreOp, SyncOp, TmaS
 from tileir.dialect.structure import CONTROL, LOOPS, ancestors, before, carried, is_elementwise, ops_of
 from tileir.dialect.tile_ops import ConcatenateOp, ConvertOp, DotOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
-from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import AccumulatedOp
 from tileir.passes.index_builder import Builder
 from tileir.passes.memory.accesses import choose_vector, load_shared, spill, store_shared
@@ -87,7 +89,7 @@ def _may_overwrite_itself(op: Write, plan: TmaPlan, indices: Indices) -> bool:
     if len(loops) != 1 or not isinstance(loop := loops[0], scf.ForOp):
         return bool(loops)
     trip, step = indices[loop.induction_variable], indices[loop.operands[2]].constant or 0
-    changing = {*loop.body.arguments, *(value for inner in walk(loop) for value in inner.results)}
+    changing = values_made_in(loop)
     for extent, axis in zip(shape_of(op.value.type), plan.axes):
         rest = plan.origin[axis] - trip
         is_fixed = changing.isdisjoint(variable.source for variable in rest.variables)
@@ -96,29 +98,60 @@ def _may_overwrite_itself(op: Write, plan: TmaPlan, indices: Indices) -> bool:
     return True
 
 
-def store_in_chunks(op: Write, chunk: Shape, plan: TmaPlan, indices: Indices) -> None:
-    """While TMA reads one buffer, a warp writes its next chunk into another. No warp waits for the others."""
-    element, starts = element_of(op.value.type), range(0, shape_of(op.value.type)[1], chunk[1])
-    kind = staging_type(op, chunk)
-    size, staged = layout_of_buffer(kind).size, len(writes_by_tma(indices.kernel))
-    is_alone = functions.schedule_of(indices.kernel).blocks_per_sm == 1
-    # More than two buffers are not worth a fourth stage, and fixed pipes may leave little.
-    rooms = (is_alone * arena.spare_bytes(indices.kernel, stages=stages) // staged for stages in (4, 1))
+class _Chunk(NamedTuple):
+    width: int
+    buffer: int
+    """Among those of its width."""
+
+
+def _chunks(columns: int, width: int, most_buffers: int) -> list[_Chunk]:
+    """What is left over goes in narrower chunks, between the others, whose buffer has the time to empty then."""
+    rest = [_Chunk(1 << bit, 0) for bit in range(ceil_log2(width)) if columns % width >> bit & 1]
+    count = columns // width
+    buffers = most_buffers if not rest else 1 if count <= len(rest) + 1 else 2
+    wide = [_Chunk(width, number % buffers) for number in range(count)]
+    return [chunk for pair in itertools.zip_longest(wide, reversed(rest)) for chunk in pair if chunk]
+
+
+def _choose_chunks(op: Write, narrowest: Shape, kernel: func.FuncOp) -> list[_Chunk]:
+    """The widest that there is room for, as each chunk takes a fence, and TMA is slow on short rows."""
+    (rows, width), columns = narrowest, shape_of(op.value.type)[1]
+    size, staged = layout_of_buffer(staging_type(op, narrowest)).size, len(writes_by_tma(kernel))
+    is_alone = functions.schedule_of(kernel).blocks_per_sm == 1
+    # More than two buffers are not worth a fifth stage or a fourth, and fixed pipes may leave little.
+    rooms = (is_alone * arena.spare_bytes(kernel, stages=stages) // staged for stages in (5, 4, 1))
     share = next((room for room in rooms if room >= 2 * size), 2 * size)
-    count = min(max(min(STAGING_BYTES, share) // size, 1), len(starts))
+    for row_bytes in SWIZZLES:
+        wide = row_bytes // dtype_of(op.value.type).itemsize
+        chunks = _chunks(columns, wide, 2)
+        fits = (
+            sum(chunk.width for chunk in set(chunks)) * size // width <= share and 2 * rows * row_bytes <= STAGING_BYTES
+        )
+        if width < wide < columns and fits:
+            return chunks
+    return _chunks(columns, width, max(min(STAGING_BYTES, share) // size, 1))
+
+
+def store_in_chunks(op: Write, narrowest: Shape, plan: TmaPlan, indices: Indices) -> None:
+    """While TMA reads one buffer, a warp writes its next chunk into another. No warp waits for the others."""
+    element, rows, chunks = element_of(op.value.type), narrowest[0], _choose_chunks(op, narrowest, indices.kernel)
     with before(indices.kernel.entry_block.operations[0]), op.location:
-        buffers = [tile.shared(kind, "staged result", by_warps=True) for _ in range(count)]
-    adds = isinstance(op, AtomicRmwOp)
+        buffers = {
+            chunk: tile.shared(staging_type(op, (rows, chunk.width)), "staged result", by_warps=True)
+            for chunk in dict.fromkeys(chunks)
+        }
+    adds, start = isinstance(op, AtomicRmwOp), 0
     if not adds and _may_overwrite_itself(op, plan, indices):
         WarpStoreWaitOp(written=True)
-    for number, start in enumerate(starts):
-        buffer, origin = buffers[number % count], list(plan.origin)
+    for number, chunk in enumerate(chunks):
+        origin = list(plan.origin)
         origin[plan.axes[1]] += start
         # The stores since this buffer's last one may go on. In the first lap, that was the tile before's.
-        last = number - count if number >= count else max(range(number, len(starts), count)) - len(starts)
-        WarpStoreWaitOp(pending=number - last - 1)
-        store_shared(indices, buffer, tile.slice(tile_type(chunk, element), op.value, (0, start), (1, 1)))
-        TmaStoreOp(op.array, buffer, [*map(Builder(indices).integer, origin)], plan.axes, adds, **op.trace)
+        WarpStoreWaitOp(pending=(chunks[number:] + chunks[:number])[::-1].index(chunk))
+        part = tile.slice(tile_type((rows, chunk.width), element), op.value, (0, start), (1, 1))
+        store_shared(indices, buffers[chunk], part)
+        TmaStoreOp(op.array, buffers[chunk], [*map(Builder(indices).integer, origin)], plan.axes, adds, **op.trace)
+        start += chunk.width
 
 
 def is_scattered(op: StoreOp, indices: Indices) -> bool:

@@ -11,6 +11,7 @@ from mlir.dialects import func, scf
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.analysis.sums import is_only_added_to
+from tileir.analysis.trips import groups_shared_out
 from tileir.dialect.access_ops import ArriveOp, BarrierOp, SharedOp, StoreWaitOp, WaitOp
 from tileir.dialect.folded_ops import (
     AsyncCopyOp,
@@ -19,6 +20,7 @@ from tileir.dialect.folded_ops import (
     StoreOp,
     SyncOp,
     TmaLoadOp,
+    TmaOp,
     TmaStoreOp,
     WarpStoreWaitOp,
 )
@@ -91,6 +93,8 @@ class _Inserter:
         self.indices = Indices(kernel)
         self.tma_stores = ops_of(kernel, TmaStoreOp)
         self.producers_reads = [op.array for op in ops_of(kernel, (LoadOp, AsyncCopyOp)) if in_producer(op)]
+        self.is_plain = not (self.indices.ordering_atomics or ops_of(kernel, (TmaOp, NewPipeOp)))
+        """Only ordinary accesses touch global memory."""
 
     def visit_block(self, block: ir.Block, pending: Pending) -> Pending:
         for op in list(block):
@@ -104,6 +108,8 @@ class _Inserter:
         return pending
 
     def visit_loop(self, loop: ir.OpView, entering: Pending) -> Pending:
+        groups = groups_shared_out(loop, self.indices) if self.is_plain and isinstance(loop, scf.ForOp) else set()
+        shared_out = {Region(False, group, group + 1) for group in groups}
         while True:
             state = leaving = entering
             for region in loop.regions:
@@ -111,6 +117,7 @@ class _Inserter:
                 leaving |= state
             if walks_tiles(loop):  # each trip is another block of the grid, and nothing orders their global accesses
                 state = frozenset((region, use) for region, use in state if region.is_shared)
+            state = frozenset((region, use) for region, use in state if region not in shared_out)
             if state <= entering:
                 return leaving
             entering |= state
@@ -149,7 +156,7 @@ class _Inserter:
                 yield Touch(region, conflicts, leaves)
 
         if isinstance(op, LoadOp):
-            yield from touch(op.array, Use.WRITE, Use.READ | Use.UNFENCED_READ)
+            yield from touch(op.array, Use.WRITE, _NOTHING if op.updated else Use.READ | Use.UNFENCED_READ)
         elif isinstance(op, (StoreOp, AtomicRmwOp)):
             yield from touch(op.array, _NOTHING if is_only_added_to(op.array, self.indices) else _ANY, _WRITTEN)
             if isinstance(op, AtomicRmwOp) and op.order != "relaxed":

@@ -16,11 +16,11 @@ from tileir.analysis.indices import Indices, at
 from tileir.analysis.tensor_maps import covered
 from tileir.analysis.vectors import closest_axis
 from tileir.dialect.builders import index, inside
-from tileir.dialect.folded_ops import AsyncCopyOp, FillOp, LoadOp, RefillOp, SkewOp, StoreOp
+from tileir.dialect.folded_ops import AsyncCopyOp, FillOp, LoadOp, RefillOp, StoreOp
 from tileir.dialect.structure import before, is_zero, zero
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
 from tileir.passes.index_builder import Builder
-from tileir.passes.memory.accesses import load_shared
+from tileir.passes.memory.accesses import load_shared, row_skew
 from tileir.targets import VECTOR_BYTES
 
 _COPIES_IN_A_TRIP = 8  # of a thread, in the loop over rows. Each has its address in registers
@@ -151,14 +151,9 @@ def _copy_heads(fill: FillOp, indices: Indices) -> None:
 
 def _skew(load: LoadOp, coords: Sequence[Expr], axis: int, indices: Indices) -> Expr:
     """How many elements past an aligned vector each row of the tile starts."""
-    facts, width = indices.facts(load.array), _width(load)
-    total = (coords[facts.unit_axis] - axes_of(shape_of(load.result_type))[axis]) % width
-    if facts.align < VECTOR_BYTES:
-        total += indices[SkewOp(load.array).result]
-        for number, coord in enumerate(coords):
-            if number != facts.unit_axis:
-                total += coord % width * indices[SkewOp(load.array, number).result]
-    return total % width
+    starts = list(coords)
+    starts[indices.facts(load.array).unit_axis] -= axes_of(shape_of(load.result_type))[axis]
+    return row_skew(load.array, starts, VECTOR_BYTES, indices)
 
 
 def _all_within(column: Expr, length: Expr | None) -> Expr:

@@ -26,6 +26,7 @@ from tileir.dialect.structure import CONTROL, LOOPS, ancestors, carried, in_loop
 from tileir.dialect.tile_ops import (
     BroadcastOp,
     ConcatenateOp,
+    ConvertOp,
     IotaOp,
     PermuteOp,
     RearrangeOp,
@@ -34,7 +35,7 @@ from tileir.dialect.tile_ops import (
     ScanOp,
     SliceOp,
 )
-from tileir.dialect.types import Shape, dtype_of, is_tile, shape_of
+from tileir.dialect.types import Shape, ViewType, dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
@@ -178,6 +179,9 @@ class LayoutChoice:
                 layouts = self.network(op)
                 self._anchor(self._leader(op), layouts[0])
                 self._anchor(self._leader(op.results[0]), layouts[1])
+        for op in ops:
+            if (product := self._outer_product(op)) and not self._users(self._leader(op)):
+                self._anchor(self._leader(op), product)
         for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
             shape, op = needing[leader]
             self._anchor(leader, self.coalesced(shape, op, accesses[leader], self._users(leader)))
@@ -237,6 +241,21 @@ class LayoutChoice:
         run, itemsize = max(run, least), min(dtype_of(access.lane_type).itemsize for access in accesses)
         lanes = targets.WARP if any(access.shifted for access in accesses) else _LINE_BYTES // (run * itemsize)
         return _blocked_for(users, shape, warps, axis % len(shape), run, min(max(lanes, 1), targets.WARP))
+
+    def _outer_product(self, op: ir.OpView) -> RegisterLayout | None:
+        """The layout for `op`, if it meets a column and a row that come from shared memory, as a dot by FMAs does."""
+        if not (is_elementwise(op) and len(op.operands) > 1 and in_loop(op)):
+            return None
+        vectors = []
+        for axis, factor in enumerate(list(op.operands)[:2]):
+            if not isinstance(spread := factor.owner, BroadcastOp):
+                return None
+            load = line.value.owner if isinstance(line := spread.value.owner, ConvertOp) else line
+            is_line = len(shape := spread.shapes[0]) == 2 and shape[1 - axis] == 1
+            if not (is_line and isinstance(load, LoadOp) and ViewType.of(load.array).layout):
+                return None
+            vectors.append(min(load.vector, _WORDS_PER_VECTOR))
+        return RegisterLayout.outer_product(shape_of(op.results[0].type), self.warps(op), vectors)
 
     def _users(self, leader: int) -> list[ir.OpView]:
         """The reductions and slices of the tiles that share a layout, and the concatenations that make them."""

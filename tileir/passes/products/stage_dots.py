@@ -12,6 +12,7 @@ from tileir.algebra.linear import ceil_log2, is_pow2, round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
+from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import broadcast, index
 from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import after, before, erase_dead_ops, in_loop, is_zero, ops_of, zero
@@ -46,7 +47,7 @@ from tileir.passes.products.operands import Operand, OperandBuffers, serve_threa
 from tileir.passes.products.prefetch import loads_behind, prefetch
 
 _FP8_PROMOTION = 128
-_FMA_STEP = 4
+_FMA_VECTOR = 4
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,12 @@ class _Stager:
         return Operand(dot.a, 1)
 
     def by_fma(self, dot: DotOp) -> None:
-        """A trip takes a vector's worth of K, so that LLVM can join the loads of an operand that lies along it."""
+        """A trip takes whole vectors of K, so that LLVM can join the loads of an operand that lies along it."""
         operands = self.buffers.stage(dot, dot.a, 1, None), self.buffers.stage(dot, dot.b, 0, None)
-        depth, step = shape_of(dot.a.type)[1], min(targets.VECTOR_BYTES // dtype_of(dot.a.type).itemsize, _FMA_STEP)
-        step = step if depth % step == 0 else 1
+        depth, vector = shape_of(dot.a.type)[1], min(targets.VECTOR_BYTES // dtype_of(dot.a.type).itemsize, _FMA_VECTOR)
+        # Two vectors hide each other's loads. But if both operands lie along K, the registers hold only one of each.
+        are_along_k = all(layout_of_buffer(operand.buffer).inner == operand.k_axis for operand in operands)
+        step = next(step for step in (vector if are_along_k else 2 * vector, vector, 1) if depth % step == 0)
         with before(dot):
             loop = scf.ForOp(index(0), index(depth), index(step), [dot.acc])
             with ir.InsertionPoint(loop.body):

@@ -16,6 +16,7 @@ from tileir.dialect.types import shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import NewAccumulatorOp
 from tileir.passes.base import Pass
+from tileir.passes.memory.fill_sectors import fills_sectors
 from tileir.passes.products.dots import ACCUMULATORS_OF_TWO_WARPGROUPS, has_room, k_parts
 from tileir.passes.schedule.plain_warps import plain_warps
 
@@ -31,7 +32,10 @@ class ChooseWarps(Pass, name="tile-choose-warps"):
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         if functions.schedule_of(kernel).producer_warps:  # roles that were split by hand have their sizes
             return
-        functions.update_schedule(kernel, warps=functions.options_of(kernel).warps or _default_warps(kernel))
+        asked = functions.options_of(kernel).warps
+        functions.update_schedule(kernel, warps=(warps := asked or _default_warps(kernel)))
+        if not asked and warps == targets.MAX_WARPS // 2 and fills_sectors(kernel):
+            functions.update_schedule(kernel, blocks_per_sm=2)  # ptxas would take a few registers too many for that
 
 
 def _default_warps(kernel: func.FuncOp) -> int:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ from tileir.dialect import functions
 from tileir.dialect.arithmetic_ops import ExpOp
 from tileir.dialect.builders import clone_with, index, inside
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, StoreOp, TmaLoadOp, TmaStoreOp, WarpStoreWaitOp
-from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, StageOp, TileIdOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, StoreOp, TmaLoadOp, TmaStoreOp, WarpStoreWaitOp
+from tileir.dialect.pipe_ops import LagOp, StageOp, TileIdOp
 from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import (
     after,
@@ -27,28 +27,24 @@ from tileir.dialect.structure import (
     effect_of,
     erase_dead_ops,
     has_signed_index,
-    is_elementwise,
-    only_moves_unit_axes,
     ops_of,
     walks_tiles,
     zero,
 )
-from tileir.dialect.tile_ops import AssumeOp, BroadcastOp, ExtractOp, GridOp, IotaOp, SliceOp
+from tileir.dialect.tile_ops import SliceOp
 from tileir.dialect.types import bool_type, element_of, is_tile, shape_of, tile_type
 from tileir.dialect.verifier import walk
-from tileir.dialect.view_ops import DimOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, AccumulatorOp, MmaOp, NewAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.memory.accesses import store_shared
-from tileir.passes.pieces import Piece
+from tileir.passes.pieces import Remade, can_remake
 
 _NO_ROOM = "no registers are left to hold the result under the next tile's dots; use a narrower tile"
 _MIXED = "it cannot wait for the next tile's dots; make it element by element, at a position that follows from the ids"
 _OTHER_REGISTERS = 40
 _PIECE_COLUMNS, _SLOW_PIECE_COLUMNS = 32, 16  # a piece should take no longer than the ring can run ahead
 _SLOW_OPS = (ExpOp, arith.DivFOp, math.ErfOp, math.TanhOp, math.SinOp, math.CosOp, math.LogOp, math.ExpOp)
-_REPEATABLE = (arith.ConstantOp, AssumeOp, BroadcastOp, DimOp, ExtractOp, GridOp, HardwareIdOp, IotaOp, RefillOp)
 
 
 class _Chunk(NamedTuple):
@@ -174,33 +170,9 @@ def _sources(chunk: _Chunk, acc: ir.Value, tiles: scf.ForOp) -> list[ir.OpView |
 def _is_elementwise_result(chunk: _Chunk, acc: ir.Value, tiles: scf.ForOp, indices: Indices) -> bool:
     """Whether each element of the chunk can be made later from its own sum."""
     sources, shape = _sources(chunk, acc, tiles), shape_of(acc.type)
-    if shape_of(chunk.columns.value.type) != shape or not all(_can_repeat(op, indices) for op in sources):
+    if shape_of(chunk.columns.value.type) != shape or not all(can_remake(op, indices) for op in sources):
         return False
     return all(shape_of(op.result.type) == shape for op in sources if acc in op.operands)
-
-
-def _can_repeat(op: ir.OpView | ir.Block, indices: Indices) -> bool:
-    """Whether it can run later, and on a piece."""
-    if isinstance(op, LoadOp):
-        return indices.is_constant_memory(op.array)
-    return (isinstance(op, _REPEATABLE) or is_elementwise(op) or only_moves_unit_axes(op)) and len(op.results) == 1
-
-
-class _Again(Piece):
-    """A piece whose scalars are made again too, if `body` makes them. `given` has what stands for some values."""
-
-    def __init__(self, body: ir.Block, given: dict[ir.Value, ir.Value], start: int = 0, size: int = 0) -> None:
-        super().__init__(index(start), size)
-        self._body = body
-        self._made.update({(old, 1 if is_tile(old.type) else None): new for old, new in given.items()})
-
-    def of(self, value: ir.Value, axis: int | None) -> ir.Value:
-        if is_tile(value.type) or block_of(value) != self._body:
-            return super().of(value, axis)
-        if (value, None) not in self._made:
-            operands = [self.of(operand, None) for operand in value.owner.operands]
-            self._made[value, None] = clone_with(value.owner, operands, [value.type]).result
-        return self._made[value, None]
 
 
 def _defer(chunks: list[_Chunk], acc: ir.Value, tiles: scf.ForOp, dots: scf.ForOp, indices: Indices) -> None:
@@ -210,12 +182,12 @@ def _defer(chunks: list[_Chunk], acc: ir.Value, tiles: scf.ForOp, dots: scf.ForO
     pieces = [(chunk, start) for chunk in chunks for start in chunk.pieces(width)]
     kinds = [tile_type((shape_of(acc.type)[0], chunk.pieces(width).step), element_of(acc.type)) for chunk, _ in pieces]
 
-    def store(which: int, condition: ir.Value, held: Sequence[ir.Value]) -> None:
+    def store(which: int, held: Sequence[ir.Value]) -> None:
         chunk, start = pieces[which]
         starts = chunk.pieces(width)
-        with inside(scf.IfOp(condition).then_block), chunk.copy.location:
+        with chunk.copy.location:
             earlier = [TileIdOp(id).result if walks_tiles(tiles) else id for id in held[len(pieces) :]]
-            piece = _Again(tiles.body, dict(zip(ids, earlier)) | {acc: held[which]}, start, starts.step)
+            piece = Remade(tiles.body, dict(zip(ids, earlier)) | {acc: held[which]}, start, starts.step)
             value = piece.of(chunk.columns.value, 1)
             if start == starts[0]:
                 WarpStoreWaitOp(pending=chunk.wait.pending)
@@ -226,17 +198,17 @@ def _defer(chunks: list[_Chunk], acc: ir.Value, tiles: scf.ForOp, dots: scf.ForO
 
     with before(tiles):
         loop = scf.ForOp(*tiles.operands, [zero(kind) for kind in (bool_type(), *kinds, *(id.type for id in ids))])
-    with after(loop):
+    with after(loop), inside(scf.IfOp(loop.results[0]).then_block):
         for which in range(len(pieces)):
-            store(which, loop.results[0], list(loop.results)[1:])
+            store(which, list(loop.results)[1:])
 
     is_holding, *held = loop.inner_iter_args
     unneeded = _unneeded_until_after(dots)
     late_ids = [id for id in ids if id.owner in unneeded]
-    stretches = _cut(dots, len(pieces) + 2, len(late_ids), indices)
+    stretches = _cut(dots, len(pieces) + 2, is_holding, len(late_ids), indices)
     with ir.InsertionPoint(stretches.body), dots.location:
-        for which in range(len(pieces)):
-            store(which, arith.andi(is_holding, _is_trip(stretches, which)), held)
+        with inside(scf.IfOp(_is_before_trip(stretches, len(pieces))).then_block):
+            _in_each_trip(stretches, range(len(pieces)), lambda which: store(which, held))
         _work_out(late_ids, _is_trip(stretches, len(pieces)), stretches)
     with ir.InsertionPoint(loop.body), tiles.location:
         kept = [tile.slice(kind, acc, (0, start), (1, 1)) for kind, (_, start) in zip(kinds, pieces)]
@@ -265,16 +237,18 @@ def _unneeded_until_after(loop: scf.ForOp) -> list[ir.OpView]:
     return unneeded
 
 
-def _cut(loop: scf.ForOp, count: int, carried_indices: int, indices: Indices) -> scf.ForOp:
+def _cut(loop: scf.ForOp, count: int, is_holding: ir.Value, carried_indices: int, indices: Indices) -> scf.ForOp:
     """Put the loop in a new one, each of whose `count` trips runs one stretch of it. The new body is left open.
 
     A warp is let go only as its last dot starts, so it takes another warpgroup to keep the tensor cores busy.
-    One that lags has its gaps half a stretch from the other's.
+    One that lags has its gaps half a stretch from the other's. A block with nothing to store skips to the last two.
     """
     first, end, step = (indices[value] for value in loop.operands)
-    trips = maximum(end - first, 0) // (step * count)
+    trips = maximum(end - first, 0) // (step * count) * indices[is_holding]
     with before(loop):
-        stretches = scf.ForOp(index(0), index(count), index(1), [index(0)] * carried_indices)
+        stretches = scf.ForOp(
+            arith.select(is_holding, index(0), index(count - 2)), index(count), index(1), [index(0)] * carried_indices
+        )
     with ir.InsertionPoint(stretches.body), loop.location:
         build = Builder(indices)
         done = trips * indices[stretches.induction_variable] - trips // 2 * indices[LagOp().result]
@@ -289,13 +263,29 @@ def _is_trip(loop: scf.ForOp, number: int) -> ir.Value:
     return arith.cmpi(arith.CmpIPredicate.eq, loop.induction_variable, index(number))
 
 
+def _is_before_trip(loop: scf.ForOp, number: int) -> ir.Value:
+    return arith.cmpi(arith.CmpIPredicate.slt, loop.induction_variable, index(number))
+
+
+def _in_each_trip(loop: scf.ForOp, numbers: range, build: Callable[[int], None]) -> None:
+    """By halving, as a branch that skips one costs a warp tens of cycles."""
+    if len(numbers) == 1:
+        build(numbers[0])
+        return
+    half = len(numbers) // 2
+    choice = scf.IfOp(_is_before_trip(loop, numbers[half]), has_else=True)
+    for block, part in (choice.then_block, numbers[:half]), (choice.else_block, numbers[half:]):
+        with inside(block):
+            _in_each_trip(loop, part, build)
+
+
 def _work_out(ids: list[ir.Value], condition: ir.Value, loop: scf.ForOp) -> None:
     """End the loop's body. It carries the ids out from the trip in which `condition` holds."""
     choice = scf.IfOp(condition, [id.type for id in ids], has_else=True)
     with ir.InsertionPoint(choice.then_block):
         # From a number that is new here, or LLVM would lift the work out of the loop.
         number = loop.parent.opview.induction_variable
-        again = _Again(loop.operation.block, {number: TileIdOp(number, pinned=True).result})
+        again = Remade(loop.operation.block, {number: TileIdOp(number, pinned=True).result})
         scf.YieldOp([again.of(id, None) for id in ids])
     with ir.InsertionPoint(choice.else_block):
         scf.YieldOp(list(loop.inner_iter_args))

@@ -17,6 +17,7 @@ from tileir.dialect.structure import LOOPS, ops_of
 from tileir.dialect.tile_ops import ReduceOp
 from tileir.dialect.types import shape_of
 from tileir.dialect.verifier import walk
+from tileir.passes.memory.fill_sectors import fills_sectors
 
 _LEAST_ELEMENTS, _MOST_ELEMENTS = 4, 32
 """Of the largest tile, in a thread."""
@@ -34,7 +35,7 @@ def plain_warps(kernel: func.FuncOp) -> int:
     def warps_for(per_thread: int) -> int:
         return ceil_pow2(-(-largest // (per_thread * targets.WARP)))
 
-    if _transposes(kernel):
+    if _transposes(kernel) and not fills_sectors(kernel):
         return min(warps_for(2 * _MOST_ELEMENTS), targets.MAX_WARPS // 2)
     usual, registers = min(warps_for(_LEAST_ELEMENTS), _warps_for_rows(kernel, largest)), _COMFORTABLE_REGISTERS
     if ops_of(kernel, SortOp):  # its pace is that of its steps, which cost least with many keys in each thread

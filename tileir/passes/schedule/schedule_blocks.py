@@ -34,7 +34,7 @@ from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.schedule.plan_resources import bytes_needed
-from tileir.passes.schedule.tile_order import in_bands, longest_first, tile_id
+from tileir.passes.schedule.tile_order import evened_out, in_bands, longest_first, tile_id
 
 _WORTH_SHARING_BYTES = 16 * 1024
 
@@ -88,6 +88,12 @@ def _persists(kernel: func.FuncOp, workload: Workload, indices: Indices) -> bool
     return workload == Workload.EVEN or (has_warpgroups and only_multiplies(kernel))
 
 
+def _slope_to_even_out(roles: scf.IfOp, indices: Indices) -> int:
+    """Other blocks of the SM would hide a block's start and end, so only one that is alone there gains."""
+    is_alone = functions.schedule_of(indices.kernel).blocks_per_sm == 1
+    return slope_of(indices) if is_alone and not (indices.ordering_atomics or _reuses_across_columns(roles)) else 0
+
+
 def _gains_from_clusters(kernel: func.FuncOp, indices: Indices) -> bool:
     """Their barriers cost more than shared loads save where decoding sets the pace, or memory, as with a split K."""
     starts = (indices[loop.operands[0]] for loop in ops_of(kernel, scf.ForOp) if ops_of(loop, MmaOp))
@@ -120,15 +126,16 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
             functions.update_schedule(kernel, cluster=_multicast_as_asked(kernel, by_hand.cluster))
         indices = Indices(kernel)
         workload = Workload.EVEN if roles is None or by_hand else workload_of(indices)
-        if roles is not None and _persists(kernel, workload, indices):
+        slope = _slope_to_even_out(roles, indices) if workload == Workload.UNEVEN else 0
+        if roles is not None and (slope or _persists(kernel, workload, indices)):
             if not by_hand:
-                functions.update_schedule(kernel, cluster=self._share_loads(kernel, indices))
+                functions.update_schedule(kernel, cluster=1 if slope else self._share_loads(kernel, indices))
                 _finish_stores(roles)
                 _add_stages_for_the_next_tile(kernel)
             functions.update_schedule(kernel, persistent=True)
             order = ScheduleBlocks(by_hand.band) if by_hand else self
             for block in (roles.then_block, roles.else_block):
-                order._persist(block, indices)
+                order._persist(block, slope, indices)
         elif ids := ops_of(kernel, BlockIdOp):
             # Blocks that may wait for those before them must start in the grid's order.
             is_free = not by_hand and not indices.ordering_atomics
@@ -164,14 +171,15 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
                     load.multicast = True
         return size if any(load.multicast for load in loads) else 1
 
-    def _persist(self, block: ir.Block, indices: Indices) -> None:
+    def _persist(self, block: ir.Block, slope: int, indices: Indices) -> None:
         """Hardware block `b` of `n` takes tiles `b`, `b + n` and so on. A cluster's tiles are then neighbours."""
         body, grid = list(block)[:-1], [indices.grid(axis) for axis in range(3)]
         with before(terminator(block)):
             total = Builder(indices).integer(product(grid))
             loop = scf.ForOp(HardwareIdOp("block").result, total, HardwareIdOp("blocks").result)
             with inside(loop.body):
-                ids = in_bands(indices[loop.induction_variable], self.band, indices)
+                tile, blocks = indices[loop.induction_variable], indices[loop.operands[2]]
+                ids = evened_out(tile, blocks, slope, indices) if slope else in_bands(tile, self.band, indices)
         for op in body:
             op.move_before(terminator(loop.body))
         for op in ops_of(loop, BlockIdOp):

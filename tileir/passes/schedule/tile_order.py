@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith
+from mlir.dialects import arith, scf
 
-from tileir.algebra.expr import Expr, divide, less
+from tileir.algebra.expr import Expr, divide, less, maximum, product
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.pipe_ops import TileIdOp
+from tileir.dialect.types import index_type
 from tileir.passes.index_builder import Builder
 
 _TWO_WAVES = 256  # of blocks that each fill an SM, on a large card
@@ -33,6 +34,48 @@ def longest_first(x: Expr, y: Expr, slope: int, indices: Indices) -> list[ir.Val
     from_end = tile_id(columns * rows - 1 - x - columns * y, indices)  # so that the last band is a full one
     row, column = _cell(indices[from_end], rows, columns, height, indices)
     return [tile_id(id, indices) for id in (column if slope > 0 else columns - 1 - column, rows - 1 - row)]
+
+
+def evened_out(tile: Expr, blocks: Expr, slope: int, indices: Indices) -> list[ir.Value]:
+    """For persistent blocks whose work rises or falls along the first axis, so that all get about as much.
+
+    Waves come by turns from the grid's start and from its end, so a block's long tile is followed by a short one.
+    The two to four waves that remain in the middle are sorted, longest first, and dealt out back and forth.
+    """
+    total = product(map(indices.grid, range(3)))
+    last_wave, wave = (_named(_split(number, blocks)[0], indices) for number in (total - 1, tile))
+    block = _named(tile - wave * blocks, indices)
+    at_each_end = _named(maximum((last_wave + 1) // 2 - 2, 0) * blocks, indices)
+    choice = scf.IfOp(Builder(indices).condition(less(tile, 2 * at_each_end)), [index_type()], has_else=True)
+    with ir.InsertionPoint(choice.then_block):
+        from_start = wave // 2 * blocks + block
+        scf.YieldOp([_where(less(0, wave % 2), total - 1 - from_start, from_start, indices)])
+    with ir.InsertionPoint(choice.else_block):
+        rank = tile - 2 * at_each_end + (last_wave - wave) % 2 * (blocks - 1 - 2 * block)
+        scf.YieldOp([_by_length(_named(rank, indices), at_each_end, total - 2 * at_each_end, slope, indices)])
+    row, x = _split(_named(indices[choice.result], indices), indices.grid(0))
+    z, y = _split(row, indices.grid(1))
+    return [tile_id(id, indices) for id in (x, y, z)]
+
+
+def _by_length(rank: Expr, first: Expr, count: Expr, slope: int, indices: Indices) -> ir.Value:
+    """Of `count` tiles from `first` on: those that make no whole row's worth, and then the rest, longest first."""
+    columns = indices.grid(0)
+    rows, extra = (_named(part, indices) for part in _split(_named(count, indices), columns))
+    place, row = _split(_named(rank - extra, indices), maximum(rows, 1))
+    column = columns - 1 - place if slope > 0 else place
+    in_row = _split(_named(column + columns - _split(first, columns)[1], indices), columns)[1]
+    return _where(less(rank, extra), first + rows * columns + rank, first + row * columns + in_row, indices)
+
+
+def _named(value: Expr, indices: Indices) -> Expr:
+    """A number of tiles, as a value whose range is known, and which later expressions do not spell out again."""
+    return indices[TileIdOp(Builder(indices).integer(value), pinned=True).result]
+
+
+def _where(condition: Expr, a: Expr, b: Expr, indices: Indices) -> ir.Value:
+    build = Builder(indices)
+    return arith.select(build.condition(condition), build.integer(a), build.integer(b))
 
 
 def _split(value: Expr, by: Expr) -> tuple[Expr, Expr]:

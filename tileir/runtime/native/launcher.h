@@ -81,7 +81,10 @@ void Launcher::for_each_piece(const Grid& grid, Slots& slots, Status status, Run
   const int cluster = grid[0] % plan_.cluster ? 1 : plan_.cluster;
   if (plan_.persistent) {
     append_slots(slots, grid, {}, status);
-    return run(Piece{slots, {std::min(grid[0] * grid[1] * grid[2], resident_blocks(cluster)), 1, 1}, cluster});
+    const int64_t blocks = grid[0] * grid[1] * grid[2], resident = resident_blocks(cluster);
+    // Clusters may leave some SMs out, which is not worth a second wave.
+    if (resident < blocks && blocks <= resident_blocks(1)) return run(Piece{slots, {blocks, 1, 1}, 1});
+    return run(Piece{slots, {std::min(blocks, resident), 1, 1}, cluster});
   }
   const size_t argument_slots = slots.size();
   const Grid limit = piece_limit(cluster);

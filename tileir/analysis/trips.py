@@ -1,0 +1,44 @@
+"""Memory that the trips of a loop share out among themselves."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import scf
+
+from tileir.algebra.expr import Axis
+from tileir.analysis.indices import Indices
+from tileir.dialect.folded_ops import LoadOp, MemoryOp, StoreOp
+from tileir.dialect.structure import has_signed_index, ops_of
+from tileir.dialect.verifier import walk
+
+
+def groups_shared_out(loop: scf.ForOp, indices: Indices) -> set[int]:
+    """The alias groups in which no two trips' ordinary accesses touch the same element."""
+    accesses: dict[int, list[MemoryOp]] = {}
+    for op in ops_of(loop, MemoryOp) if has_signed_index(loop) else ():
+        if indices.is_argument(op.array):
+            accesses.setdefault(indices.facts(op.array).alias_group, []).append(op)
+    return {group for group, ops in accesses.items() if _move_along_a_row(ops, loop, indices)}
+
+
+def values_made_in(loop: scf.ForOp) -> set[ir.Value]:
+    blocks = [block for op in (loop, *walk(loop)) for region in op.regions for block in region.blocks]
+    return {
+        value for block in blocks for values in (block.arguments, *(op.results for op in block)) for value in values
+    }
+
+
+def _move_along_a_row(ops: list[MemoryOp], loop: scf.ForOp, indices: Indices) -> bool:
+    """Together, by their own length or more. Several rows would not do, as an array's rows may overlap."""
+    plain = [op for op in ops if isinstance(op, (LoadOp, StoreOp)) and op.array == ops[0].array]
+    if len(plain) < len(ops) or not any(isinstance(op, StoreOp) for op in plain):
+        return False
+    coords, *others = ([indices[coord] for coord in op.coords] for op in plain)
+    along, step = indices.facts(plain[0].array).unit_axis, indices[loop.operands[2]].constant or 0
+    if along < 0 or any(other != coords for other in others) or len(lanes := coords[along].axes) != 1:
+        return False
+    coords[along] -= indices[loop.induction_variable] + lanes[0].expr
+    changing = values_made_in(loop)
+    rest = {variable for coord in coords for variable in coord.variables}
+    is_fixed = not any(isinstance(variable, Axis) or variable.args or variable.source in changing for variable in rest)
+    return is_fixed and plain[0].array not in changing and lanes[0].extent <= step
