@@ -359,6 +359,12 @@ class TmaLoadOp(TmaOp, mnemonic="tma_load"):
     syntax = "$array[$origin] to $buffer"
     barrier: ir.Value = operand(BARRIER)
     multicast: bool = attribute(FLAG, default=False)
+    apart: int = attribute(INT, default=0)
+    """Bits of a block's rank in the cluster. Blocks that differ in one have different boxes, and share nothing."""
+
+    def check(self) -> None:
+        super().check()
+        self.require_range("apart", 0, max(targets.CLUSTER_SIZES) - 1)
 
 
 class TmaIm2colLoadOp(TmaLoadOp, mnemonic="tma_im2col_load", kw_only=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -10,12 +11,13 @@ from tileir.dtypes import accumulator_dtype
 from tileir.frameworks import replay
 from tileir.frameworks.operands import Call, Operand, Shape
 from tileir.ops.copy import apart
-from tileir.ops.matmul_plans import FP8, ON_TENSOR_CORES, Plan, Tf32, choose_cut, choose_plan
+from tileir.ops.linear_plans import Linear, choose_linear_plan
+from tileir.ops.matmul_plans import FP8, ON_TENSOR_CORES, Plan, Tf32, choose_cut, choose_plan, is_narrow
 from tileir.ops.repacking import repacked, starts_on_sectors, tma_axis
 from tileir.ops.tiling import cdiv, common_type, unravel
 
 _LEAST_WORK_TO_REPACK = 2**24
-_MOST_ROWS_TO_SWAP = 1536
+_LONG_SIDE = 3072
 _PARTIALS_TILE = (8, 128)
 
 
@@ -37,8 +39,13 @@ def multiply(
     fast_accum: bool,
     tf32: Tf32 = False,
     k_unit: int = 1,
+    across: bool = False,
+    fold: int = 1,
 ) -> None:
-    """The grid's last axis counts the batch or, with `split`, parts of K, whose sums `out` then takes one by one."""
+    """The grid's last axis counts the batch or, with `split`, parts of K, whose sums `out` then takes one by one.
+
+    Its other axes are as `Plan` says of `across` and `fold`.
+    """
     bm, bn, bk = tile
     if k_unit > 1:
         ti.assume(a.shape[-1], multiple_of=k_unit)
@@ -52,7 +59,8 @@ def multiply(
         start, end = index[0] * part, ti.minimum((index[0] + 1) * part, end)
 
     dtype = common_type(a.dtype, b.dtype)
-    i, j = ti.block_id(0) * bm, ti.block_id(1) * bn
+    place = ti.block_id(0) // fold, ti.block_id(1) * fold + ti.block_id(0) % fold
+    i, j = place[across] * bm, place[not across] * bn
     acc = ti.zeros((bm, bn), accumulator_dtype(dtype))
     for k in range(start, end, bk):
         left, right = a.read_checked((i, k), (bm, bk)), b.read_checked((k, j), (bk, bn))
@@ -60,8 +68,9 @@ def multiply(
     c.write_checked((i, j), acc)
 
 
-# Three long steps keep memory busy, and more of them only delay the first.
-_multiply_streaming = multiply.options(stages=3)
+@functools.cache
+def _tuned_multiply(stages: int | None, cluster: int | None) -> ti.Kernel:
+    return multiply.options(stages=stages, cluster=cluster)
 
 
 @replay.kernel
@@ -123,9 +132,7 @@ def multiply_into(
     # Two decoded views are mostly scaled fp8, whose codes the tensor cores multiply.
     as_codes = a.is_decoded and b.is_decoded and dtype in (ti.f16, ti.bf16) and call.target.has_wgmma
     decodes = decodes and not as_codes
-    are_halves = all(x.array is not None and x.dtype.itemsize == 2 for x in (a, b, out))
-    may_swap = call.target.has_wgmma and are_halves and m <= _MOST_ROWS_TO_SWAP and out.suits_tma(-1)
-    choices = k, ti.e4m3 if as_codes else dtype, fast_accum, prefers_swap, call.sm_count, may_swap
+    choices = k, ti.e4m3 if as_codes else dtype, fast_accum, prefers_swap, call.sm_count
 
     spare_bytes = a.nbytes + b.nbytes - call.copied_bytes
     needs_tma = dtype in ON_TENSOR_CORES or (tf32 and not all(x.suits_tma(x.unit_axis or -1) for x in (a, b)))
@@ -137,14 +144,31 @@ def multiply_into(
         spare_bytes -= (packed_b is not b) * b.nbytes
         a, b = packed_a, packed_b
 
+    constants = {"fast_accum": fast_accum, "tf32": tf32, "k_unit": k_unit}
+    if plan := _linear_plan(call, a, b, out):
+        _launch(call, a, b, out, plan, spare_bytes, **constants)
+        return
+
     # Where L2 sets the pace, a thin wave is a short one.
     can_cut = len(out.shape) == 2 and out.array is not None and starts_on_sectors(a) and starts_on_sectors(b)
     cut = choose_cut(m, n, *choices) if can_cut else None
     parts = [(a, b, out)] if cut is None else _parts(a, b, out, *cut)
-    constants = {"fast_accum": fast_accum, "tf32": tf32, "k_unit": k_unit}
     for left, right, result in parts:
         plan = choose_plan(batch, *result.shape[-2:], *choices, decodes, tf32)
         _launch(call, left, right, result, plan, spare_bytes // len(parts), **constants)
+
+
+def _linear_plan(call: Call, a: Operand, b: Operand, out: Operand) -> Plan | None:
+    """For matrices of halves that TMA serves, if their shorter side is not so long that any tile fits it."""
+    are_halves = a.dtype == b.dtype and all(x.dtype in (ti.f16, ti.bf16) for x in (a, out))
+    if not (call.target.has_wgmma and are_halves and len(out.shape) == 2 and a.shape[-1]):
+        return None
+    (m, n), is_stored_by_rows = out.shape, out.suits_tma(-1) if out.array else out.closest_axis == -1
+    suit_tma = is_stored_by_rows and all(x.suits_tma(x.unit_axis or -1) for x in (a, b))
+    if not suit_tma or is_narrow(m, n, a.dtype) or min(m, n) >= _LONG_SIDE:
+        return None
+    along_k = a.unit_axis == -1, b.unit_axis == -2
+    return choose_linear_plan(Linear(m, n, a.shape[1], along_k, out.array is not None, call.sm_count))
 
 
 def _parts(a: Operand, b: Operand, out: Operand, axis: int, place: int) -> list[tuple[Operand, Operand, Operand]]:
@@ -153,10 +177,10 @@ def _parts(a: Operand, b: Operand, out: Operand, axis: int, place: int) -> list[
 
 
 def _launch(call: Call, a: Operand, b: Operand, out: Operand, plan: Plan, spare_bytes: int, **constants: Any) -> None:
-    constants.update(tile=plan.tile, swapped=plan.swapped)
+    constants.update(tile=plan.tile, swapped=plan.swapped, across=plan.across, fold=plan.fold)
     (*batch, m, n), sums = out.shape, accumulator_dtype(common_type(a.dtype, b.dtype))
     splits = 1 if batch else min(plan.splits, spare_bytes // (m * n * sums.itemsize))
-    kernel = call.on_stream(_multiply_streaming if plan.streams and call.target.has_wgmma else multiply)
+    kernel = call.on_stream(_tuned_multiply(plan.stages, plan.cluster) if call.target.has_wgmma else multiply)
     if splits > 1:
         partials = call.scratch((splits, m, n), sums)
         kernel[*plan.grid, splits](a.value, b.value, partials.value, split=True, **constants)

@@ -15,15 +15,14 @@ Tf32 = bool | Literal["x3"]
 FP8 = (ti.e4m3, ti.e5m2)
 ON_TENSOR_CORES = (ti.f16, ti.bf16, ti.i8, *FP8)
 _WGMMA_TILES = (*((128, columns) for columns in (256, 224, 192, 160, 128, 96, 64)), (64, 128), (64, 64))
-_TALL_TILES = ((256, 144), (256, 112))
 # Tiles, with the share of the peak rate that each is taken to reach.
 _TF32_TILES = {(128, 256): 1.0, (128, 128): 0.85, (64, 64): 0.45}
 _FMA_TILES = {(128, 256): 1.0, (128, 128): 0.94, (64, 64): 0.66}
 _NARROW_SIDES = (16, 32, 64)
 _LEAST_STEPS_PER_SPLIT, _MANY_WAVES = 4, 4
-_LEAST_GAIN_FROM_A_CUT, _LEAST_GAIN_FROM_A_SWAP = 0.015, 0.06
+_LEAST_GAIN_FROM_A_CUT = 0.015
 
-# In microseconds, fitted to an H100's times for the linear layers of models.
+# In microseconds, fitted to an H100's times.
 _LAUNCH, _SECOND_KERNEL = 2.0, 1.1
 _PER_CELL_AND_BYTE, _CELLS_PER_LINE, _PER_RESULT, _PER_PARTIAL = 7.5e-8, 60, 8.3e-5, 1.7e-6
 _BYTES_FROM_L2, _BYTES_FROM_MEMORY = 12.7e6, 2.7e6
@@ -38,8 +37,24 @@ class Plan(NamedTuple):
     """The parts into which K is best cut."""
     microseconds: float
     """An estimate, which holds only on the tensor cores."""
-    streams: bool
-    """Memory sets the pace, and each step of K takes 512 bytes of a line."""
+    stages: int | None = None
+    cluster: int | None = None
+    across: bool = False
+    """The grid's first axis runs across the tiles, and not down them."""
+    fold: int = 1
+    """That axis also takes so many tiles of the second, so that a cluster shares both operands."""
+
+
+def most_splits(m: int, n: int, k: int, itemsize: int, sum_size: int, step: int, sms_a_tile: int) -> int:
+    """Each SM gets one part at most, and the sums take no more room than the operands."""
+    room = (m + n) * k * itemsize // (m * n * sum_size)
+    return max(min(sms_a_tile, k // (step * _LEAST_STEPS_PER_SPLIT), room), 1)
+
+
+def is_narrow(m: int, n: int, dtype: ti.DType, decodes: bool = False) -> bool:
+    """Then memory sets the pace."""
+    is_tall = n > _NARROW_SIDES[-2] and m > _NARROW_SIDES[-1] and dtype in ON_TENSOR_CORES and not decodes
+    return min(m, n) <= _NARROW_SIDES[-1] and not is_tall
 
 
 @functools.lru_cache(maxsize=4096)
@@ -52,28 +67,21 @@ def choose_plan(
     fast_accum: bool,
     prefers_swap: bool,
     sm_count: int,
-    may_swap: bool = False,
     decodes: bool = False,
     tf32: Tf32 = False,
 ) -> Plan:
-    """With `decodes`, the wide operand of a narrow product is a decoded view, and warpgroups share out its K.
-
-    With `may_swap`, the operands and the result are plain arrays of halves, which are as fast either way round.
-    """
-    # wgmma's first operand has 64 rows or more, so a narrow side goes second.
-    is_tall = n > _NARROW_SIDES[-2] and m > _NARROW_SIDES[-1] and dtype in ON_TENSOR_CORES and not decodes
-    is_narrow = min(m, n) <= _NARROW_SIDES[-1] and not is_tall
-    swapped = m < n if is_narrow else prefers_swap
+    """With `decodes`, the wide operand of a narrow product is a decoded view, and warpgroups share out its K."""
+    narrow = is_narrow(m, n, dtype, decodes)
+    swapped = m < n if narrow else prefers_swap  # wgmma's first operand has 64 rows or more
     rows, columns = (n, m) if swapped else (m, n)
     bk = 128 // dtype.itemsize if dtype in ON_TENSOR_CORES else 16 if dtype.itemsize == 8 else 32
 
     def blocks(tile: tuple[int, int]) -> int:
         return batch * cdiv(rows, tile[0]) * cdiv(columns, tile[1])
 
-    def most_splits(tile: tuple[int, int]) -> int:
-        """Each SM gets one part at most, and the sums take no more room than the operands."""
-        room = (m + n) * k * dtype.itemsize // (m * n * accumulator_dtype(dtype).itemsize)
-        return 1 if batch > 1 else max(min(sm_count // blocks(tile), k // (bk * _LEAST_STEPS_PER_SPLIT), room), 1)
+    def splits_of(tile: tuple[int, int]) -> int:
+        sizes = dtype.itemsize, accumulator_dtype(dtype).itemsize
+        return 1 if batch > 1 else most_splits(m, n, k, *sizes, bk, sm_count // blocks(tile))
 
     def microseconds(tile: tuple[int, int], splits: int) -> float:
         """The tensor cores, L2 and memory work at once, and slow each other down where they are about level."""
@@ -87,40 +95,36 @@ def choose_plan(
         adding = (splits > 1) * (_SECOND_KERNEL + splits * m * n * _PER_PARTIAL)
         return _LAUNCH + math.cbrt(sum(limit**3 for limit in limits)) + waves * cells * _PER_RESULT + adding
 
-    if is_narrow:  # memory sets the pace, and long steps along K keep more of it in flight
+    if narrow:  # long steps along K keep more of memory in flight
         side = 8 if decodes and columns <= 8 else covering(columns, _NARROW_SIDES)
         longest = 8 if decodes and k >= 32 * bk else 4
         bm, bn, bk = 64, side, bk * (longest if side < 64 and k >= 16 * bk else 2 if k > bk else 1)
-        splits = most_splits((bm, bn))
+        splits = splits_of((bm, bn))
     elif dtype in ON_TENSOR_CORES:
         promotes = dtype in FP8 and not fast_accum  # which takes a second accumulator
         tiles = [tile for tile in _WGMMA_TILES if not (promotes and tile[1] > 192)]
-        tiles += _TALL_TILES if swapped and may_swap else ()
         if dtype.itemsize == 2 and columns <= 128 and blocks((256, 128)) >= _MANY_WAVES * sm_count:
             tiles.append((256, 128))  # a thin result can spare L2 only by taller tiles
-        ways = [(tile, splits) for tile in tiles for splits in (1, most_splits(tile))]
+        ways = [(tile, splits) for tile in tiles for splits in (1, splits_of(tile))]
         (bm, bn), splits = min(ways, key=lambda way: microseconds(*way))
     else:
         rates = _TF32_TILES if tf32 else {(64, 64): 1.0} if dtype.itemsize == 8 else _FMA_TILES
         # Three dots keep both halves of each operand, for which a wide tile leaves no room.
         tiles = [tile for tile in rates if not (tf32 == "x3" and tile[1] > 128)]
         bm, bn = min(tiles, key=lambda tile: cdiv(blocks(tile), sm_count) * tile[0] * tile[1] / rates[tile])
-        splits = most_splits((bm, bn))
+        splits = splits_of((bm, bn))
     # Only an even number of rows of tiles runs in clusters. A row that lies outside is free if it adds no wave.
     down, across, waves = cdiv(rows, bm), cdiv(columns, bn), cdiv(blocks((bm, bn)), sm_count)
-    if dtype in ON_TENSOR_CORES and not is_narrow and waves > 1 and batch * (down + 1) * across <= waves * sm_count:
+    if dtype in ON_TENSOR_CORES and not narrow and waves > 1 and batch * (down + 1) * across <= waves * sm_count:
         down += down % 2
-    streams = dtype in ON_TENSOR_CORES and not decodes and bk * dtype.itemsize == 512
-    plan = Plan((bm, bn, bk), swapped, (down, across), splits, microseconds((bm, bn), splits), streams)
-    if may_swap and not (swapped or is_narrow) and m < n:  # a tile's columns fit the rows more closely
-        other = choose_plan(batch, m, n, k, dtype, fast_accum, True, sm_count, may_swap)
-        return other if other.microseconds < plan.microseconds * (1 - _LEAST_GAIN_FROM_A_SWAP) else plan
-    return plan
+    # Three long steps keep memory busy, and more of them only delay the first.
+    stages = 3 if dtype in ON_TENSOR_CORES and not decodes and bk * dtype.itemsize == 512 else None
+    return Plan((bm, bn, bk), swapped, (down, across), splits, microseconds((bm, bn), splits), stages)
 
 
 @functools.lru_cache(maxsize=4096)
 def choose_cut(
-    m: int, n: int, k: int, dtype: ti.DType, fast_accum: bool, prefers_swap: bool, sm_count: int, may_swap: bool = False
+    m: int, n: int, k: int, dtype: ti.DType, fast_accum: bool, prefers_swap: bool, sm_count: int
 ) -> tuple[int, int] | None:
     """An axis of the result and a place on it, if the rest is better left to a second launch with smaller tiles.
 
@@ -129,7 +133,7 @@ def choose_cut(
 
     def cost(axis: int, extent: int) -> float:
         sides = (m, extent) if axis else (extent, n)
-        return choose_plan(1, *sides, k, dtype, fast_accum, prefers_swap, sm_count, may_swap).microseconds
+        return choose_plan(1, *sides, k, dtype, fast_accum, prefers_swap, sm_count).microseconds
 
     if dtype not in ON_TENSOR_CORES or min(m, n) <= _NARROW_SIDES[-1] or not k:
         return None

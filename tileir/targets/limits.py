@@ -48,4 +48,4 @@ MAX_UNROLL = 2**12  # trips of a compile-time loop that emit code
 MAX_STATIC_TRIPS = 2**17  # trips of any compile-time loop
 MAX_TRACED_OPS = 2**16
 MAX_NESTING = 256
-CLUSTER_SIZES = (1, 2, 4)
+CLUSTER_SIZES = (1, 2, 4, 8)

@@ -1,11 +1,14 @@
 """ti.ops.matmul and conv2d against NumPy in f64."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tileir as ti
 from tileir.frameworks import allocation
+from tileir.ops import linear_plans
 from tileir.ops.matmul_plans import _NARROW_SIDES, _WGMMA_TILES, choose_cut, choose_plan
 
 from support.ops_support import assert_close, bf16, e4m3, e5m2, f16, f32, f64, random, refused, run, wide
@@ -108,18 +111,46 @@ def test_an_odd_output_needs_no_scratch(device, scratch_bytes):
 
 
 @pytest.mark.parametrize(("shape", "cut"), [((1024, 1025, 4000), (1, 1024)), ((1040, 1024, 4000), (0, 1024))])
-def test_a_thin_last_wave_gets_its_own_launch(device, shape, cut):
+def test_a_thin_last_wave_gets_its_own_launch(device, monkeypatch, shape, cut):
+    monkeypatch.setattr(sys.modules["tileir.ops.matmul"], "_LONG_SIDE", 1024)
     m, n, k = shape
     assert choose_cut(m, n, k, ti.bf16, False, False, 8) == cut
     a, b = random((m, k), bf16), random((n, k), bf16).T
     assert_close(run(device, ti.ops.matmul, a, b, out=np.full((m, n), np.nan, bf16)), wide(a) @ wide(b))
 
 
-def test_a_few_hundred_rows_run_along_the_tiles_columns(device):
-    m, n, k = 136, 2040, 520
-    assert choose_plan(1, m, n, k, ti.bf16, False, False, 8, True)[:2] == ((256, 144, 64), True)
+@pytest.mark.parametrize(
+    "tile, swapped, across, cluster",
+    [((128, 144), True, True, (2, 1)), ((64, 80), False, False, (2, 2)), ((128, 112), True, False, (4, 2))],
+)
+def test_each_way_to_lay_out_a_linear_layer(device, monkeypatch, tile, swapped, across, cluster):
+    def choose(problem):
+        extents = (problem.n, problem.m) if swapped != across else (problem.m, problem.n)
+        tiling = linear_plans._Tiling(tile, swapped, across, extents)
+        plans = linear_plans._plans(problem._replace(sm_count=132), tiling)
+        chosen.append(next(plan for plan in plans if (plan.cluster // plan.fold, plan.fold) == cluster))
+        return chosen[0]
+
+    monkeypatch.setattr(sys.modules["tileir.ops.matmul"], "choose_linear_plan", choose)
+    (m, n, k), chosen = (296, 392, 136), []
     a, b = random((m, k), bf16), random((n, k), bf16).T
     assert_close(run(device, ti.ops.matmul, a, b, out=np.full((m, n), np.nan, bf16)), wide(a) @ wide(b))
+    assert chosen
+
+
+def test_the_plans_of_linear_layers_cover_their_results():
+    draw = np.random.default_rng(0)
+    for m, n, k in np.exp(draw.uniform(4.2, 10, (200, 3))).astype(int).tolist():
+        along_k, is_plain = tuple(draw.random(2) < 0.7), draw.random() < 0.7
+        plan = linear_plans.choose_linear_plan(linear_plans.Linear(m, n, k, along_k, is_plain, 132))
+        counts = (plan.grid[0] // plan.fold, plan.grid[1] * plan.fold)[:: -1 if plan.across else 1]
+        assert all(np.multiply(counts, plan.tile[:2]) >= ((n, m) if plan.swapped else (m, n)))
+        assert plan.grid[0] % plan.cluster == 0 and (is_plain or not (plan.swapped or plan.stages))
+
+
+def test_a_few_hundred_rows_run_along_the_tiles_columns():
+    plan = linear_plans.choose_linear_plan(linear_plans.Linear(265, 8192, 2048, (True, True), True, 132))
+    assert (plan.tile, plan.swapped) == ((128, 144, 64), True)
 
 
 def test_a_split_product_applies_its_epilogue_once(device, scratch_bytes):

@@ -6,6 +6,8 @@ import pytest
 from matmul import matmul
 from softmax import softmax
 
+import tileir as ti
+
 from support.assembler import assemble
 from support.chips import needs_hopper, took
 from support.matmuls import bf16, multiply, operands, paths, tma_copy
@@ -47,6 +49,31 @@ def test_a_cluster_shares_out_a_tile_that_it_does_not_divide(device, checker, cl
     a, b, c = operands(256, 200, 200, orders="CFC")
     multiply(device, a, b, c, kernel=(kernel := matmul.options(cluster=cluster)), bm=64, bn=columns)
     assert f"clusters of {cluster}" in kernel.compile(a, b, c, bm=64, bn=columns, target="sm_90a").explain()
+
+
+@ti.kernel
+def placed(a: ti.View, b: ti.View, c: ti.ViewMut, *, place):
+    i, j = (64 * number for number in place(ti.block_id(0)))
+    acc = ti.zeros((64, 64))
+    for k in range(0, a.shape[1], 64):
+        acc = ti.dot(a.read_checked((i, k), (64, 64)), b.read_checked((k, j), (64, 64)), acc)
+    c.write_checked((i, j), acc)
+
+
+@pytest.mark.parametrize(
+    "place, cluster, shared",
+    [
+        (lambda id: (id // 2, id % 2), 4, 2),
+        (lambda id: (id // 2, id % 2), 8, 2),
+        (lambda id: (id % 4, id // 4), 4, 1),
+        (lambda id: (id % 4, (id // 4) ^ (id & 1)), 4, 0),
+    ],
+)
+def test_blocks_of_a_cluster_share_each_tile_with_those_that_load_it_too(device, checker, place, cluster, shared):
+    (a, b, c), kernel = operands(256, 128, 64 * 9, orders="CFC"), placed.options(cluster=cluster, stages=2)
+    device.run(kernel[8], a, b, c, place=place)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    assert kernel.compile(a, b, c, place=place, target="sm_90a").ptx.count("multicast::") == shared
 
 
 @pytest.mark.parametrize("columns, order", [(112, "C"), (144, "F"), (176, "C"), (224, "F"), (240, "C")])

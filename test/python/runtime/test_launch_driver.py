@@ -167,10 +167,10 @@ def check_oversize_grids_go_in_pieces(fake, make_kernel, x):
 
 def check_persistent_grids(fake, make_kernel, x):
     kernel = make_kernel(persistent=True, cluster=2)
-    for grid in [(32, 100), (33, 100), (2, 3)]:
+    for grid in [(32, 100), (33, 100), (2, 3), (2, 65)]:
         kernel[grid](x)
     launches = [(event["grid"], event["cluster"]) for event in fake.events()]
-    assert launches == [([128, 1, 1], 2), ([4 * 132, 1, 1], 0), ([6, 1, 1], 2)]
+    assert launches == [([128, 1, 1], 2), ([4 * 132, 1, 1], 0), ([6, 1, 1], 2), ([130, 1, 1], 0)]
 
 
 @pytest.mark.parametrize("by_launch", [False, True])

@@ -666,13 +666,14 @@ def Tile_FillOp : Tile_Op<"fill", [MemoryEffects<[MemRead, MemWrite]>]> {
 def Tile_TmaLoadOp : Tile_Op<"tma_load", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "One arrival on `barrier`. With `multicast`, the blocks of a cluster each fetch a share for all.";
   let arguments = (ins Tile_View:$array, Tile_View:$buffer, Variadic<I64>:$origin, AnyAttr:$axes,
-      Tile_Barrier:$barrier, OptionalAttr<AnyAttr>:$multicast, OptionalAttr<AnyAttr>:$access,
-      OptionalAttr<AnyAttr>:$reason, OptionalAttr<AnyAttr>:$proved, OptionalAttr<AnyAttr>:$cache,
-      OptionalAttr<AnyAttr>:$explicit, OptionalAttr<AnyAttr>:$page);
+      Tile_Barrier:$barrier, OptionalAttr<AnyAttr>:$multicast, OptionalAttr<AnyAttr>:$apart,
+      OptionalAttr<AnyAttr>:$access, OptionalAttr<AnyAttr>:$reason, OptionalAttr<AnyAttr>:$proved,
+      OptionalAttr<AnyAttr>:$cache, OptionalAttr<AnyAttr>:$explicit, OptionalAttr<AnyAttr>:$page);
   let assemblyFormat = [{
     custom<Value>($array, type($array)) `[` $origin `]` `to` custom<Value>($buffer, type($buffer)) `axes`
         custom<Plain>($axes) `barrier` $barrier
     oilist(`multicast` `` custom<Flag>($multicast)
+         | `apart` custom<Plain>($apart)
          | `access` custom<Plain>($access)
          | `reason` custom<Plain>($reason)
          | `proved` `` custom<Flag>($proved)
@@ -686,13 +687,14 @@ def Tile_TmaLoadOp : Tile_Op<"tma_load", [MemoryEffects<[MemRead, MemWrite]>]> {
 def Tile_TmaIm2colLoadOp : Tile_Op<"tma_im2col_load", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "A `tma_load` from the im2col matrix of an NHWC array, in which `origin` and `axes` then count.";
   let arguments = (ins Tile_View:$array, Tile_View:$buffer, Variadic<I64>:$origin, AnyAttr:$axes,
-      Tile_Barrier:$barrier, OptionalAttr<AnyAttr>:$multicast, OptionalAttr<AnyAttr>:$access,
-      OptionalAttr<AnyAttr>:$reason, OptionalAttr<AnyAttr>:$proved, OptionalAttr<AnyAttr>:$cache,
-      OptionalAttr<AnyAttr>:$explicit, OptionalAttr<AnyAttr>:$page, AnyAttr:$patches);
+      Tile_Barrier:$barrier, OptionalAttr<AnyAttr>:$multicast, OptionalAttr<AnyAttr>:$apart,
+      OptionalAttr<AnyAttr>:$access, OptionalAttr<AnyAttr>:$reason, OptionalAttr<AnyAttr>:$proved,
+      OptionalAttr<AnyAttr>:$cache, OptionalAttr<AnyAttr>:$explicit, OptionalAttr<AnyAttr>:$page, AnyAttr:$patches);
   let assemblyFormat = [{
     custom<Value>($array, type($array)) `[` $origin `]` `to` custom<Value>($buffer, type($buffer)) `axes`
         custom<Plain>($axes) `barrier` $barrier `patches` custom<Plain>($patches)
     oilist(`multicast` `` custom<Flag>($multicast)
+         | `apart` custom<Plain>($apart)
          | `access` custom<Plain>($access)
          | `reason` custom<Plain>($reason)
          | `proved` `` custom<Flag>($proved)

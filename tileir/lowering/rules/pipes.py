@@ -7,6 +7,7 @@ from mlir.dialects import arith, gpu, nvvm, scf
 
 from tileir.analysis import arena
 from tileir.dialect.access_ops import ArriveOp
+from tileir.dialect.folded_ops import TmaLoadOp
 from tileir.dialect.pipe_ops import AcquireOp, DrainOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import in_producer, users
 from tileir.dialect.thread_ops import ArriveIfOp
@@ -49,6 +50,10 @@ class _Pipe:
             _Cursor(thread, op.stages),
             Variable(thread, 0),
         )
+        uses = (use for user in users(op.result) if isinstance(user, AcquireOp) for use in users(user.result))
+        aparts = {use.apart for use in uses if isinstance(use, TmaLoadOp) and use.multicast} or {0}
+        self.partners = sum(1 << by for by in range(thread.schedule.cluster) if any(not by & bits for bits in aparts))
+        """Bit `n` says whether blocks whose ranks differ by `n`, in exclusive or, fill each other's stages."""
 
     def full(self, stage: Int) -> Mbarrier:
         return Mbarrier(
@@ -67,7 +72,8 @@ def _pipe(thread: Thread, op: ir.OpView) -> _Pipe:
 def _new_pipe(thread: Thread, op: NewPipeOp) -> None:
     pipe = thread.values[op.result] = _Pipe(thread, op)
     with thread.only_if(thread.is_leader):
-        readers = (cluster_size() if op.multicast else Int(i32(1))) * thread.schedule.warps
+        blocks = Int(i32(pipe.partners.bit_count()))
+        readers = (blocks.unless(cluster_size().equals(1), 1) if op.multicast else Int(i32(1))) * thread.schedule.warps
         for stage in range(op.stages):
             pipe.full(Int(i32(stage))).initialise(Int(i32(op.arrivals)))
             pipe.empty(Int(i32(stage))).initialise(readers)
@@ -122,7 +128,10 @@ def _hand_back(thread: Thread, pipe: _Pipe) -> None:
     empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
     sync_warp()
     if pipe.op.multicast:
-        ArriveIfOp(lane < cluster_size(), empty.address, lane.value)
+        is_partner = Int(lane < cluster_size())
+        if pipe.partners.bit_count() < thread.schedule.cluster:
+            is_partner &= (Int(i32(pipe.partners)) >> (lane ^ cluster_rank()) & 1) > 0
+        ArriveIfOp(is_partner.value, empty.address, lane.value)
     else:
         ArriveIfOp(lane.equals(0), empty.address)
 

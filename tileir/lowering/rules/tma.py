@@ -21,7 +21,7 @@ from tileir.launch_plan import TensorMapPlan
 from tileir.lowering.rules.control import fence_proxy, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier, shared_memref
 from tileir.lowering.rules.pipes import cluster_rank, cluster_size
-from tileir.lowering.scalars import Int, advance, integer
+from tileir.lowering.scalars import Int, advance, i32, integer
 from tileir.lowering.thread import Thread, rule
 from tileir.targets import WARP_ROWS
 
@@ -84,13 +84,17 @@ def _operands(
     return place, descriptor, [coord.as_index() for coord in coords]
 
 
+def _rank_among_sharers(op: TmaLoadOp) -> Int:
+    return cluster_rank() & ~op.apart
+
+
 @rule(TmaLoadOp)
 def _tma_load(thread: Thread, op: TmaLoadOp) -> None:
     def fetch(boxes: Boxes, barrier: Mbarrier, mask: ir.Value | None) -> None:
         (_, first), *others = boxes.items()
         offset, plan, coords = _locate(thread, op, first)
         for rank, box in others:
-            is_own, (own_offset, _, own_coords) = cluster_rank().equals(rank), _locate(thread, op, box)
+            is_own, (own_offset, _, own_coords) = _rank_among_sharers(op).equals(rank), _locate(thread, op, box)
             offset, *coords = (a.unless(is_own, b) for a, b in zip((offset, *coords), (own_offset, *own_coords)))
         place, descriptor, corner = _operands(thread, offset, plan, coords)
         group, index = barrier.operands()
@@ -108,7 +112,8 @@ def load_boxes(
     """
     thread.launch.record(op, "tma", None if op.proved else "tma")
     layout = layout_of_buffer(op.buffer)
-    shares = thread.schedule.cluster if op.multicast else 1
+    sharers = [rank for rank in range(thread.schedule.cluster if op.multicast else 1) if not rank & op.apart]
+    shares = len(sharers)
     boxes, barrier = _boxes(op, shares), thread.values[op.barrier]
     assert isinstance(barrier, Mbarrier)
 
@@ -117,15 +122,18 @@ def load_boxes(
             fetch_box({0: box}, barrier, None)
         return []
 
-    def kind_of(rank: int) -> object:
-        return [extents for _, extents in boxes[rank::shares]] if chooses else rank
+    def kind_of(share: int) -> object:
+        return [extents for _, extents in boxes[share::shares]] if chooses else share
 
     def fetch_share() -> list[ir.Value]:
+        first_rank = cluster_rank() & op.apart
+        mask = Int(arith.shli(i32(sum(1 << rank for rank in sharers)), first_rank.value)).resized(16).value
         for _, alike in itertools.groupby(range(shares), kind_of):
-            ranks = list(alike)
-            with thread.only_if(None if len(ranks) == shares else cluster_rank() + -ranks[0] < len(ranks)):
-                for choices in zip(*(boxes[rank::shares] for rank in ranks)):
-                    fetch_box(dict(zip(ranks, choices)), barrier, arith.constant(integer(16), 2**shares - 1))
+            some = list(alike)
+            least, most = sharers[some[0]], sharers[some[-1]]
+            with thread.only_if(None if len(some) == shares else _rank_among_sharers(op) + -least < most - least + 1):
+                for choices in zip(*(boxes[share::shares] for share in some)):
+                    fetch_box({sharers[share]: box for share, box in zip(some, choices)}, barrier, mask)
         return []
 
     def start() -> None:

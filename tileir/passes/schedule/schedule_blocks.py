@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 
 from mlir import ir
@@ -10,13 +9,12 @@ from tileir import targets
 from tileir.algebra.expr import product
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
-from tileir.analysis.workload import Workload, follows_block_id, only_multiplies, slope_of, workload_of
+from tileir.analysis.workload import Workload, only_multiplies, slope_of, workload_of
 from tileir.dialect import functions
 from tileir.dialect.access_ops import StoreWaitOp
-from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import inside
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, TmaLoadOp, TmaStoreOp
-from tileir.dialect.pipe_ops import AcquireOp, HardwareIdOp, NewPipeOp, StageOp
+from tileir.dialect.pipe_ops import HardwareIdOp, NewPipeOp
 from tileir.dialect.structure import (
     Slice,
     before,
@@ -26,37 +24,13 @@ from tileir.dialect.structure import (
     ops_of,
     splits_roles,
     terminator,
-    users,
 )
 from tileir.dialect.tile_ops import BlockIdOp
-from tileir.dialect.types import ViewType
-from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
+from tileir.passes.schedule.multicast import multicast_as_asked, share_loads
 from tileir.passes.schedule.plan_resources import bytes_needed
 from tileir.passes.schedule.tile_order import evened_out, in_bands, longest_first, tile_id
-
-_WORTH_SHARING_BYTES = 16 * 1024
-
-
-def _multicast_as_asked(kernel: func.FuncOp, size: int) -> int:
-    """Gives the cluster's size. Each block fetches for itself a tile that TMA cannot serve, or cannot share out."""
-    shared = False
-    for load in ops_of(kernel, TmaLoadOp):
-        stage = load.buffer.owner
-        if (
-            size > 1
-            and isinstance(stage, StageOp)
-            and stage.index in stage.pipe.owner.common
-            and _has_shares(load, size)
-        ):
-            load.multicast = stage.pipe.owner.multicast = shared = True
-    return size if shared else 1
-
-
-def _has_shares(load: TmaLoadOp, size: int) -> bool:
-    """Whether the tile splits into a box for every block of a cluster."""
-    return len(layout_of_buffer(load.buffer).boxes(ViewType.of(load.buffer).static_shape, size)) >= size
 
 
 def _finish_stores(roles: scf.IfOp) -> None:
@@ -94,13 +68,6 @@ def _slope_to_even_out(roles: scf.IfOp, indices: Indices) -> int:
     return slope_of(indices) if is_alone and not (indices.ordering_atomics or _reuses_across_columns(roles)) else 0
 
 
-def _gains_from_clusters(kernel: func.FuncOp, indices: Indices) -> bool:
-    """Their barriers cost more than shared loads save where decoding sets the pace, or memory, as with a split K."""
-    starts = (indices[loop.operands[0]] for loop in ops_of(kernel, scf.ForOp) if ops_of(loop, MmaOp))
-    is_split = any(follows_block_id(start, axis=2) for start in starts)
-    return not is_split and all(dot.parts == 1 for dot in ops_of(kernel, MmaOp))
-
-
 def _reuses_across_columns(roles: scf.IfOp) -> bool:
     """Whether blocks along the grid's second axis stream the same tiles, as those of a matmul do."""
     loads = [op for op in ops_of(roles, (TmaLoadOp, AsyncCopyOp, LoadOp)) if in_producer(op) and in_loop(op)]
@@ -123,13 +90,13 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         roles = next(filter(splits_roles, kernel.entry_block), None)
         by_hand = None if roles is None else functions.hand_schedule_of(kernel)
         if by_hand:
-            functions.update_schedule(kernel, cluster=_multicast_as_asked(kernel, by_hand.cluster))
+            functions.update_schedule(kernel, cluster=multicast_as_asked(kernel, by_hand.cluster))
         indices = Indices(kernel)
         workload = Workload.EVEN if roles is None or by_hand else workload_of(indices)
         slope = _slope_to_even_out(roles, indices) if workload == Workload.UNEVEN else 0
         if roles is not None and (slope or _persists(kernel, workload, indices)):
             if not by_hand:
-                functions.update_schedule(kernel, cluster=1 if slope else self._share_loads(kernel, indices))
+                functions.update_schedule(kernel, cluster=1 if slope else share_loads(kernel, self.band, indices))
                 _finish_stores(roles)
                 _add_stages_for_the_next_tile(kernel)
             functions.update_schedule(kernel, persistent=True)
@@ -154,23 +121,6 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         first, *others = in_bands(indices[tile], self.band, indices)
         return [tile_id(indices.grid(0) - 1 - indices[first], indices) if slope > 0 else first, *others]
 
-    def _share_loads(self, kernel: func.FuncOp, indices: Indices) -> int:
-        """Multicast the loads that neighbours along the grid's first axis have in common. Gives the cluster's size."""
-        asked = functions.options_of(kernel).cluster if functions.target_of(kernel).has_clusters else 1
-        size, loads = asked or (2 if _gains_from_clusters(kernel, indices) else 1), ops_of(kernel, TmaLoadOp)
-        for pipe in ops_of(kernel, NewPipeOp) if size > 1 and self.band % size == 0 else []:
-            laps = [user for user in users(pipe.result) if isinstance(user, AcquireOp)]
-            common = [
-                [load for load in loads if _has_shares(load, size) and _is_common(load, lap, asked is not None)]
-                for lap in laps
-            ]
-            # Only waiting for its neighbours' shares keeps a block from releasing a stage a lap ahead of them.
-            if laps and all(common):
-                pipe.multicast = True
-                for load in itertools.chain(*common):
-                    load.multicast = True
-        return size if any(load.multicast for load in loads) else 1
-
     def _persist(self, block: ir.Block, slope: int, indices: Indices) -> None:
         """Hardware block `b` of `n` takes tiles `b`, `b + n` and so on. A cluster's tiles are then neighbours."""
         body, grid = list(block)[:-1], [indices.grid(axis) for axis in range(3)]
@@ -184,12 +134,3 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
             op.move_before(terminator(loop.body))
         for op in ops_of(loop, BlockIdOp):
             op.result.replace_all_uses_with(ids[op.axis])
-
-
-def _is_common(load: TmaLoadOp, lap: AcquireOp, is_asked_for: bool) -> bool:
-    """Whether neighbours fill this stage with the same tile, and always by TMA: an edge path has no shares."""
-    if load.barrier != lap.result or load.operation.block != lap.operation.block:
-        return False
-    if any(isinstance(op, BlockIdOp) and op.axis == 0 for op in Slice([load]).ops):
-        return False
-    return is_asked_for or layout_of_buffer(load.buffer).size >= _WORTH_SHARING_BYTES
