@@ -93,7 +93,8 @@ class _Inserter:
         self.indices = Indices(kernel)
         self.tma_stores = ops_of(kernel, TmaStoreOp)
         self.producers_reads = [op.array for op in ops_of(kernel, (LoadOp, AsyncCopyOp)) if in_producer(op)]
-        self.is_plain = not (self.indices.ordering_atomics or ops_of(kernel, TmaOp) or ops_of(kernel, NewPipeOp))
+        copies: list[ir.OpView] = ops_of(kernel, (TmaOp, NewPipeOp))
+        self.is_plain = not (copies or self.indices.ordering_atomics)
         """Only ordinary accesses touch global memory."""
 
     def visit_block(self, block: ir.Block, pending: Pending) -> Pending:
