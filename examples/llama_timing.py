@@ -1,10 +1,12 @@
 """Times llama_model.py beside the same model in PyTorch's own calls, eager and compiled. It needs no transformers."""
 
 import functools
+import itertools
 import statistics
 import time
 from collections.abc import Callable
 
+import adamw
 import torch
 import torch.nn.functional as F
 from llama_model import Decoder, Layer, Llama, joined, loss, rotary_tables, round_to_int4
@@ -124,18 +126,32 @@ def decoding_contenders(model: Llama, matrices: list, decoder: Decoder, length: 
 
 
 def time_training(model: Llama, batch: int, length: int, rounds: int) -> None:
-    """Forward, backward and PyTorch's fused AdamW. Its rate is 0, so that every step has the same gradients."""
+    """Forward, backward and each side's own fused AdamW. Its rate is 0, so that every step has the same gradients."""
     tokens = torch.randint(len(model.head), (batch, length + 1), device=model.head.device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.0, fused=True)
 
-    def step(*how: object) -> Tensor:
+    def step(update: Callable[[], object], *how: object) -> Tensor:
         optimizer.zero_grad()
         loss(model, tokens, *how).backward()
-        optimizer.step()
+        update()
         return model.layers[0].k.grad  # which has come through every layer
 
-    contenders = {name: functools.partial(step, PyTorch, wrap) for name, wrap in WRAPPERS.items()}
-    report(f"a training step on {batch} x {length} tokens, bf16", contenders | {"tileir": step}, rounds, repeats=2)
+    contenders = {name: functools.partial(step, optimizer.step, PyTorch, wrap) for name, wrap in WRAPPERS.items()}
+    contenders["tileir"] = functools.partial(step, adamw_of(model.parameters(), lr=0.0))
+    report(f"a training step on {batch} x {length} tokens, bf16", contenders, rounds, repeats=2)
+
+
+def adamw_of(parameters: list[Tensor], lr: float) -> Callable[[], None]:
+    """Gives a function that takes one step, by the kernel of adamw.py."""
+    values, numbers = [parameter.detach().view(-1) for parameter in parameters], itertools.count(1)
+    means, squares = ([torch.zeros_like(value) for value in values] for _ in range(2))
+    chunks = torch.from_numpy(adamw.chunks_of([len(value) for value in values])).to(values[0].device)
+
+    def step() -> None:
+        gradients = [parameter.grad.view(-1) for parameter in parameters]
+        adamw.step(values, gradients, means, squares, chunks, next(numbers), lr=lr)
+
+    return step
 
 
 def captured(run: Callable[[], Tensor]) -> Callable[[], Tensor]:

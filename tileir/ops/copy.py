@@ -12,18 +12,15 @@ from tileir.frameworks.operands import Call, Operand, Shape, is_same_array, over
 from tileir.ops.tiling import cdiv, covering, unravel
 
 _TILE_ELEMENTS = 4096
-_SKEWED_ROW = 256
 _EXTENTS = (1, 4, 16, 64, 256, 1024, 4096)
 
 
 @replay.kernel
 def copy_tiles(src: ti.View, out: ti.ViewMut, *, tile: Shape) -> None:
-    place = unravel(ti.block_id(0), [ti.cdiv(extent, step) for extent, step in zip(out.shape, tile)])
+    counts = [ti.cdiv(extent, step) for extent, step in zip(out.shape, tile)]
+    place = *unravel(ti.block_id(1), counts[:-1]), ti.block_id(0)
     pos = tuple(index * step for index, step in zip(place, tile))
     out.write_checked(pos, src.read_checked(pos, tile))
-
-
-_copy_skewed = copy_tiles.options(warps=8)
 
 
 @replay.op
@@ -64,9 +61,8 @@ def copy_elements(call: Call, src: Operand, out: Operand) -> None:
         order = sorted(range(len(out.shape)), key=(out.closest_axis + len(out.shape)).__eq__)
         src, out = src.permuted(order), out.permuted(order)
         across = src.closest_axis
-    is_skewed = across != -1 and out.unit_axis == -1 and not out.suits_tma(-1) and out.shape[-1] >= _SKEWED_ROW
-    tile, blocks = _tiling(src.shape, across, is_skewed)
-    call.on_stream(_copy_skewed if is_skewed else copy_tiles)[blocks](src.value, out.value, tile=tile)
+    tile, grid = _tiling(src.shape, across)
+    call.on_stream(copy_tiles)[grid](src.value, out.value, tile=tile)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -84,18 +80,16 @@ def _merged_axes(shape: Shape, src_strides: Shape, out_strides: Shape) -> tuple[
 
 
 @functools.lru_cache(maxsize=1024)
-def _tiling(shape: Shape, across: int, is_skewed: bool) -> tuple[Shape, int]:
-    """The tile and the number of blocks, when the output runs along the last axis and the source along `across`.
-
-    With `is_skewed` that is another axis, and the output's rows start off 16 bytes, so a tile takes more of each.
-    """
-    tile, elements = [1] * len(shape), _TILE_ELEMENTS * (2 if is_skewed else 1)
+def _tiling(shape: Shape, across: int) -> tuple[Shape, tuple[int, int]]:
+    """The tile and the grid, when the output runs along the last axis and the source along `across`."""
+    tile = [1] * len(shape)
     row = 1024 if shape[-1] >= 8192 else 256  # unaligned rows share a sector wherever two tiles meet
-    first = [(-1, row)] if across == -1 else [(-1, _SKEWED_ROW if is_skewed else 64), (across, _TILE_ELEMENTS)]
+    first = [(-1, row)] if across == -1 else [(-1, 64), (across, _TILE_ELEMENTS)]
     rest = [(axis, _TILE_ELEMENTS) for axis in (*range(-2, -len(shape) - 1, -1), -1)]  # they take what room is left
     for axis, limit in first + rest:
-        room = elements * tile[axis] // math.prod(tile)
+        room = _TILE_ELEMENTS * tile[axis] // math.prod(tile)
         tile[axis] = min(covering(shape[axis], _EXTENTS), limit, room)
     if len(shape) == 1:  # one variant serves every length
         tile = [_TILE_ELEMENTS]
-    return tuple(tile), math.prod(map(cdiv, shape, tile))
+    *others, along = map(cdiv, shape, tile)
+    return tuple(tile), (along, math.prod(others))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import torch
 
@@ -28,6 +28,7 @@ _MAX_CALLS = 32
 _HOST_CALLS = 2 if SMOKE else 200
 _BEYOND_L2_BYTES = 256 * 2**20
 
+Name = TypeVar("Name")
 Contender = Callable[[int], object]
 """Does the work once, on the copy of the inputs that has this number."""
 Rows = Iterator[tuple[str, Callable[[], "Contest | Result"]]]
@@ -119,23 +120,17 @@ def _by_turns(timers: list[Callable[[], float]], rounds: int) -> list[float]:
     return [statistics.median(record) for record in times]
 
 
-def seconds_of(contender: Contender) -> float:
-    """A quick time of one call, to choose among a peer's configurations."""
-    if SMOKE:
-        return _host_seconds(lambda: contender(0))
-    return min(_device_seconds(lambda: contender(0), lambda: contender(0)) for _ in range(5))
-
-
-def fastest(contenders: list[Contender]) -> Contender:
+def fastest(contenders: dict[Name, Contender]) -> Name:
     """By turns, or the first would win for having the coolest card. Bursts hide the launches of short kernels."""
     if SMOKE:
-        return contenders[0]
+        next(iter(contenders.values()))(0)
+        return next(iter(contenders))
 
     def seconds(contender: Contender) -> float:
-        return _device_seconds(lambda: contender(0), lambda: [contender(0) for _ in range(16)])
+        return _device_seconds(lambda: contender(0), lambda: [contender(0) for _ in range(8)])
 
-    times = _by_turns([partial(seconds, contender) for contender in contenders], _ROUNDS // 3)
-    return contenders[times.index(min(times))]
+    times = _by_turns([partial(seconds, contender) for contender in contenders.values()], _ROUNDS // 4)
+    return list(contenders)[times.index(min(times))]
 
 
 def _timer(contender: Contender, contest: Contest) -> Callable[[], float]:

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 import tileir as ti
-from benchmarks.contest import DEVICE, SMOKE, Contender, Contest, Rows, errors, seconds_of, traffic
+from benchmarks.contest import DEVICE, SMOKE, Contender, Contest, Rows, errors, fastest, traffic
 
 _P, _SEED, _TOLERANCE = 0.1, 1234, 1e-6
 
@@ -34,8 +34,7 @@ def seeded_dropout(words: int) -> Contest:
 
     forms = [(512, 4), (1024, 4), (1024, 8), (2048, 4), (4096, 8), (2048, 8)][-1 if SMOKE else 0 :]
     twins = {f"{block} on {warps} warps": theirs(block, warps) for block, warps in forms}
-    seconds = {name: seconds_of(contender) for name, contender in twins.items()}
-    fastest = min(seconds, key=seconds.__getitem__)
+    best = fastest(twins)
     kept = expected != 0
     if abs(kept.float().mean() - (1 - _P)) > 0.02 or errors(expected, kept * x / (1 - _P))[0] > _TOLERANCE:
         raise ValueError("Triton gives a wrong result")
@@ -43,8 +42,8 @@ def seeded_dropout(words: int) -> Contest:
     def by(block: int) -> Contender:
         return lambda _: dropout[ti.cdiv(n, block)](x, y, _P, _SEED, words=words, block=block)
 
-    ours = min(map(by, sorted({block for block, _ in forms})), key=seconds_of)
-    return Contest(ours, f"Triton, {fastest}", twins[fastest], y, expected, _TOLERANCE, 1.0, **traffic(2 * x.nbytes))
+    ours = by(fastest({block: by(block) for block, _ in forms}))
+    return Contest(ours, f"Triton, {best}", twins[best], y, expected, _TOLERANCE, 1.0, **traffic(2 * x.nbytes))
 
 
 def dropout_rows() -> Rows:

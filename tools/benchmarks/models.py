@@ -25,9 +25,9 @@ from benchmarks.contest import (
     Rows,
     between,
     copies_beyond_l2,
+    fastest,
     flops,
     random,
-    seconds_of,
     size,
     traffic,
 )
@@ -66,9 +66,9 @@ class Shape(NamedTuple):
         return flops(4 * share * self.batch * self.heads * self.tokens**2 * self.dim)
 
 
-def _fastest(peers: dict[str, Contender], in_a_graph: bool = False) -> tuple[str, Contender]:
+def _best_peer(peers: dict[str, Contender], in_a_graph: bool = False) -> tuple[str, Contender]:
     """Of those that take the problem."""
-    seconds = {}
+    running = {}
     for name, peer in peers.items():
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -80,10 +80,10 @@ def _fastest(peers: dict[str, Contender], in_a_graph: bool = False) -> tuple[str
             with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
                 peer(0)
                 peer(1)
-            seconds[name] = seconds_of(lambda _, graph=graph: graph.replay())
+            running[name] = lambda _, graph=graph: graph.replay()
         else:
-            seconds[name] = seconds_of(peer)
-    best = min(seconds, key=seconds.__getitem__)
+            running[name] = peer
+    best = fastest(running)
     return best, peers[best]
 
 
@@ -137,7 +137,7 @@ def decoding(shape: Shape, paged: bool) -> Contest:
     }
     return Contest(
         lambda copy: ti.ops.attention(q, *caches[copy], out=ours, **settings),
-        *_fastest(peers, in_a_graph=True),
+        *_best_peer(peers, in_a_graph=True),
         ours,
         _exact(folded, k, v).view(q.shape),
         4e-3,
@@ -155,7 +155,7 @@ def forward(shape: Shape, causal: bool) -> Contest:
     ours = torch.empty_like(q)
     return Contest(
         lambda _: ti.ops.attention(q, k, v, causal=causal, out=ours),
-        *_fastest({name: lambda _, attend=attend: attend(q, k, v) for name, attend in _sdpa_forms(causal)}, True),
+        *_best_peer({name: lambda _, attend=attend: attend(q, k, v) for name, attend in _sdpa_forms(causal)}, True),
         ours,
         _exact(q, k, v, _lower_triangle(shape.tokens) if causal else None),
         4e-3,
@@ -204,7 +204,7 @@ def backward(shape: Shape, causal: bool) -> Contest:
 
     return Contest(
         ours,
-        *_fastest({name: partial(peer, attend) for name, attend in _sdpa_forms(causal)}),
+        *_best_peer({name: partial(peer, attend) for name, attend in _sdpa_forms(causal)}),
         result,
         joined(expected),
         6e-3,

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
 
 import torch
 
 import tileir as ti
-from benchmarks.contest import DEVICE, SMOKE, Contender, Contest, Rows, seconds_of, size, traffic
+from benchmarks.contest import DEVICE, SMOKE, Contender, Contest, Rows, fastest, size, traffic
 
 Pairs = list[tuple[torch.Tensor, torch.Tensor]]
 """Each tensor that a contender writes, and what it must then hold."""
@@ -46,10 +45,8 @@ def _against_fastest(ours: Contender, twins: dict[str, Contender], pairs: Pairs,
     for name, contender in {"tileir": ours, **twins}.items():
         if not _is_right(contender, pairs):
             raise ValueError(f"{name} gives a wrong result")
-    seconds = {name: seconds_of(twin) for name, twin in twins.items()}
-    print("; ".join(f"{name}: {time * 1e6:.0f} µs" for name, time in seconds.items()), file=sys.stderr)
-    fastest = min(seconds, key=seconds.__getitem__)
-    return Contest(ours, f"Triton, {fastest}", twins[fastest], *pairs[0], 0, 1.0, **traffic(nbytes))
+    best = fastest(twins)
+    return Contest(ours, f"Triton, {best}", twins[best], *pairs[0], 0, 1.0, **traffic(nbytes))
 
 
 def sort(width: int) -> Contest:

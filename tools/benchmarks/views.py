@@ -36,9 +36,9 @@ def _contest(operands: list[tuple[Any, Any]], dense: list[tuple[Any, Any]], goal
         matmul[ti.cdiv(m, bm), ti.cdiv(n, bn)](*operands[turn], ours, bm=bm, bn=bn, bk=bk)
 
     tiles = _TILES_FOR_FEW_ROWS if m <= _FEW_ROWS else _TILES
-    contenders = [partial(multiply, tile) for tile in tiles]
+    contenders = {tile: partial(multiply, tile) for tile in tiles}
     return Contest(
-        fastest(contenders),
+        contenders[fastest(contenders)],
         peer_name,
         lambda turn: torch.matmul(*dense[turn], out=theirs),
         ours,
@@ -109,8 +109,8 @@ def _transpose(shape: Shape) -> Contest:
     def copy(side: int, turn: int) -> None:
         samples.copy[ti.cdiv(rows, side), ti.cdiv(columns, side)](source, y, shape=(side, side))
 
-    contenders = [partial(copy, side) for side in (64, 128)]
-    return against_copy(fastest(contenders), y, source, 0, 0.85)
+    contenders = {side: partial(copy, side) for side in (64, 128)}
+    return against_copy(contenders[fastest(contenders)], y, source, 0, 0.85)
 
 
 def view_rows() -> Rows:
