@@ -42,11 +42,23 @@ def chunks_of(sizes: list[int]) -> np.ndarray:
     return np.array([(i, chunk) for i, size in enumerate(sizes) for chunk in range(ti.cdiv(size, CHUNK))], np.int32)
 
 
-def step(params, grads, means, squares, chunks, number, lr=1e-3, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.01):
+def step(
+    params,
+    grads,
+    means,
+    squares,
+    chunks,
+    number,
+    lr=1e-3,
+    betas=(0.9, 0.999),
+    eps=1e-8,
+    weight_decay=0.01,
+    kernel=adamw,
+):
     """The lists hold arrays of one axis: of a torch tensor, `t.view(-1)`. Steps are numbered from 1."""
     step_size, correction = lr / (1 - betas[0] ** number), (1 - betas[1] ** number) ** -0.5
     scalars = *betas, eps, 1 - lr * weight_decay, step_size, correction
-    adamw[chunks.shape[0]](params, grads, means, squares, chunks, *scalars)
+    kernel[chunks.shape[0]](params, grads, means, squares, chunks, *scalars)
 
 
 def main() -> None:

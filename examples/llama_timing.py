@@ -146,10 +146,11 @@ def adamw_of(parameters: list[Tensor], lr: float) -> Callable[[], None]:
     values, numbers = [parameter.detach().view(-1) for parameter in parameters], itertools.count(1)
     means, squares = ([torch.zeros_like(value) for value in values] for _ in range(2))
     chunks = torch.from_numpy(adamw.chunks_of([len(value) for value in values])).to(values[0].device)
+    kernel = adamw.adamw.options(fast_math=True)  # the hardware's root and quotient are far finer than bf16
 
     def step() -> None:
         gradients = [parameter.grad.view(-1) for parameter in parameters]
-        adamw.step(values, gradients, means, squares, chunks, next(numbers), lr=lr)
+        adamw.step(values, gradients, means, squares, chunks, next(numbers), lr=lr, kernel=kernel)
 
     return step
 

@@ -66,6 +66,14 @@ def follows_block_id(expr: Expr, axis: int) -> bool:
     return any(isinstance(source, BlockIdOp) and source.axis == axis for source in sources)
 
 
+def may_follow_block_id(variable: Var, axis: int) -> bool:
+    """Whether the id has any part in it, also through memory or what control flow carries."""
+    if not isinstance(variable.source, ir.Value):
+        return False
+    sources = Slice([]).with_values([variable.source]).ops
+    return any(isinstance(source, BlockIdOp) and source.axis == axis for source in sources)
+
+
 def _unclamped(expr: Expr) -> Expr:
     """As in the blocks that meet no limit, such as the end of their sequence."""
 

@@ -157,7 +157,7 @@ class LoadOp(MemoryOp, mnemonic="load"):
     patches: Patches | None = attribute(PATCHES, default=None)
     transposed: bool = attribute(FLAG, default=False)
     updated: bool = attribute(FLAG, default=False)
-    """Each element serves only to make the value that is stored in its place, so that store needs no barrier."""
+    """Each element only makes the value that the array's one store puts in its place, so the two need no barrier."""
 
     def check(self) -> None:
         super().check()

@@ -189,13 +189,17 @@ class Slice:
         self.extend(roots)
 
     def extend(self, roots: Iterable[ir.OpView]) -> None:
-        pending = [value for root in roots for value in self._add(root)]
+        self.with_values(value for root in roots for value in self._add(root))
+
+    def with_values(self, values: Iterable[ir.Value]) -> Slice:
+        pending = list(values)
         while pending:
             if (value := pending.pop()) not in self.values:
                 self.values.add(value)
                 owner = value.owner
                 pending += self._add(owner.owner if isinstance(owner, ir.Block) else owner)
                 pending += self._feeds.get(value, ())
+        return self
 
     def _add(self, op: ir.OpView) -> list[ir.Value]:
         if isinstance(op, func.FuncOp):

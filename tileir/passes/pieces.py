@@ -21,7 +21,7 @@ _REPEATABLE = (arith.ConstantOp, AssumeOp, BroadcastOp, DimOp, ExtractOp, GridOp
 
 
 class Piece:
-    """The `size` slices from `start` along one axis. It takes the ops that `tile-pipeline-loops` gives a producer."""
+    """The `size` slices from `start` along one axis. It takes loads, and pure ops that have no regions."""
 
     def __init__(self, start: ir.Value, size: int) -> None:
         self.start, self.size = start, size
@@ -58,7 +58,10 @@ class Piece:
 
 
 class Remade(Piece):
-    """A piece whose scalars are made again too, if `body` makes them. `given` has what stands for some values."""
+    """A piece whose scalars are made again too, if `body` makes them.
+
+    `given` has what stands for some scalars, and for the columns that are taken of some matrices.
+    """
 
     def __init__(self, body: ir.Block, given: dict[ir.Value, ir.Value], start: int = 0, size: int = 0) -> None:
         super().__init__(index(start), size)

@@ -58,3 +58,20 @@ def test_blocks_that_are_alone_on_their_sm_persist_and_even_out_their_work(devic
         device.run(kernel[grid], a, counts, rises=rises)
         np.testing.assert_array_equal(counts.T, np.broadcast_to(steps + 1 if rises else 3 - steps, grid[::-1]))
     assert "persistent" in kernel.compile(a, counts, rises=rises, target="sm_90a").explain()
+
+
+@ti.kernel
+def triangular(a: ti.View, b: ti.View, c: ti.ViewMut):
+    i, head, acc = ti.block_id(0) * 128, ti.block_id(1), ti.zeros((128, 128))
+    for k in range(0, i + 128, 64):
+        acc = ti.dot(a.read_checked((head, i, k), (128, 64)), b.read_checked((head, k, 0), (64, 128)), acc)
+    c.write_checked((head, i, 0), acc)
+
+
+def test_blocks_that_even_out_their_work_defer_their_stores(device):
+    heads = 200 if device.name == "cuda" else 5
+    a, b = np.ones((heads, 384, 384), np.float16), np.ones((heads, 384, 128), np.float16)
+    a *= 1 + np.arange(heads)[:, None, None] % 4
+    device.run(triangular[3, heads], a, b, c := np.zeros_like(b))
+    np.testing.assert_array_equal(c, a[:, :, :128] * (np.arange(384)[:, None] // 128 + 1) * 128)
+    assert "stores deferred" in triangular.compile(a, b, c, target="sm_90a").explain()

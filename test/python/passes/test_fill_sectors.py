@@ -66,3 +66,8 @@ def test_masks_keep_their_meaning(device, mask, accepted, moves):
 def test_a_block_does_not_read_what_another_may_write():
     x = np.zeros((201, 201), np.int32)
     assert not is_moved(x, x, 0, tile=(64, 64))
+
+
+def test_a_tile_that_leaves_no_room_for_more_still_compiles():
+    x, out = operands(71, 301, np.int8)
+    assert "65536 bytes of shared" in transpose.compile(x, out, 0, tile=(2048, 32), target="sm_86").explain()

@@ -76,6 +76,26 @@ def test_blocks_of_a_cluster_share_each_tile_with_those_that_load_it_too(device,
     assert kernel.compile(a, b, c, place=place, target="sm_90a").ptx.count("multicast::") == shared
 
 
+@ti.kernel
+def rows_by_control_flow(a: ti.View, b: ti.View, c: ti.ViewMut, order: ti.View, count: int, *, carried: bool):
+    i = ti.block_id(0)
+    if not carried and count > 0:
+        i = order.read_checked((i,))
+    for _ in range(count if carried else 1):
+        acc = ti.zeros((128, 128))
+        for k in range(0, a.shape[1], 64):
+            acc = ti.dot(a.read_checked((i * 128, k), (128, 64)), b.read_checked((k, 0), (64, 128)), acc)
+        c.write_checked((i * 128, 0), acc)
+        i += 2 * carried
+
+
+@pytest.mark.parametrize("carried", [False, True])
+def test_a_cluster_does_not_share_a_tile_whose_place_comes_through_control_flow(device, carried):
+    a, b, c = operands(256, 128, 128)
+    device.run(rows_by_control_flow[2], a, b, c, np.array([1, 0]), 1, carried=carried)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+
+
 @pytest.mark.parametrize("columns, order", [(112, "C"), (144, "F"), (176, "C"), (224, "F"), (240, "C")])
 def test_a_result_leaves_in_chunks_of_unequal_width(device, checker, columns, order):
     multiply(device, *operands(128 * 3, 496, 128, orders=f"CF{order}", out=np.float16), bn=columns)

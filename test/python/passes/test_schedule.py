@@ -122,6 +122,7 @@ def updating(a: ti.View, b: ti.View, c: ti.ViewMut, *, change):
         (lambda c: 2 * c.read_checked((0, 0), (TILE, TILE)), False),
         (lambda c: c.read_checked((0, 0), (TILE, TILE)).T, True),
         (lambda c: c.read_checked((1, 0), (TILE, TILE)), True),
+        (lambda c: (c.read_checked((0, 0), (TILE, TILE)), c.write_checked((0, 0), ti.zeros((8, 8))))[0], True),
     ],
 )
 def test_only_an_update_of_each_element_in_its_place_needs_no_fence(change, fences):

@@ -83,19 +83,21 @@ def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> No
         _settle(op, _plan_epilogue(op, indices, accesses), indices)
         # The checker does not follow values through registers, so under it the fence stays.
         if op.path == "tma" and not ops_of(indices.kernel, NoteBlockOp):
-            for load in accesses:
-                if isinstance(load, LoadOp) and _is_updated_by(load, op, indices):
-                    load.updated = True
+            _mark_update(op, indices, accesses)
 
 
-def _is_updated_by(load: LoadOp, store: StoreOp, indices: Indices) -> bool:
-    if load.array != store.array or load.operation.block != store.operation.block:
-        return False
+def _mark_update(store: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> None:
+    """If the only other access to its memory loads the same elements, each to make its own new value."""
+    group = indices.facts(store.array).alias_group
+    others = [op for op in accesses if op != store and indices.is_argument(op.array)]
+    others = [op for op in others if indices.facts(op.array).alias_group == group]
+    if len(others) != 1 or not isinstance(load := others[0], LoadOp) or load.array != store.array:
+        return
     last: ir.OpView = load
     while (last is load or is_elementwise(last)) and len(last.results) == 1 and len(uses := users(last.result)) == 1:
         last = uses[0]
-    places = ([indices[coord] for coord in op.coords] for op in (load, store))
-    return last == store and next(places) == next(places)
+    is_in_place = all(indices[read] == indices[written] for read, written in zip(load.coords, store.coords))
+    load.updated = last == store and is_in_place and load.operation.block == store.operation.block
 
 
 def _choose_sum(op: AtomicRmwOp, indices: Indices, accesses: list[MemoryOp]) -> None:

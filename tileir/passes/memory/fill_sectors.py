@@ -18,10 +18,11 @@ from mlir import ir
 from mlir.dialects import func, scf
 
 from tileir import dialect as tile
-from tileir.algebra.expr import Axis, Expr, Var, at_least, axes_of, maximum
+from tileir.algebra.expr import Axis, Expr, at_least, axes_of, maximum
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.analysis.vectors import WORTH_TRANSPOSING, closest_axis, vector_width
+from tileir.analysis.workload import may_follow_block_id
 from tileir.dialect.buffers import buffer_type
 from tileir.dialect.builders import inside
 from tileir.dialect.folded_ops import LoadOp, SkewOp, StoreOp
@@ -59,16 +60,18 @@ class FillSectors(Pass, name="tile-fill-sectors"):
 
 
 def fills_sectors(kernel: func.FuncOp) -> bool:
-    """Whether the pass has changed it."""
+    """Whether the pass has changed it, for rows that start anywhere."""
     return any(skew.unit == SECTOR_BYTES for skew in ops_of(kernel, SkewOp))
 
 
 def _is_an_unaligned_matrix(store: StoreOp, indices: Indices) -> bool:
     shape, itemsize = shape_of(store.lane_type), dtype_of(store.lane_type).itemsize
-    is_matrix = sum(extent > 1 for extent in shape) == 2 and math.prod(shape) * itemsize in WORTH_TRANSPOSING
+    is_matrix = sum(extent > 1 for extent in shape) == 2
     if not (is_matrix and indices.is_argument(store.array) and indices.facts(store.array).align >= itemsize):
         return False
     axis = closest_axis(store, indices)
+    if math.prod(shape) // shape[axis] * (shape[axis] * itemsize + SECTOR_BYTES) not in WORTH_TRANSPOSING:
+        return False
     return shape[axis] % WARP == 0 and vector_width(store, indices, axis)[0] * itemsize < VECTOR_BYTES
 
 
@@ -90,7 +93,8 @@ class _Rows:
         values = [*store.coords, *([] if store.mask is None else [store.mask])]
         others = {variable for value in values for variable in indices[value].variables} - self._number.variables
         place = self._number * self.lane.extent + self.lane.expr
-        return not any(map(self._hides_place, others)) and all(self._at(v, place) == indices[v] for v in values)
+        is_hidden = any(variable.args or may_follow_block_id(variable, self.block.axis) for variable in others)
+        return not is_hidden and all(self._at(v, place) == indices[v] for v in values)
 
     def are_crossed_by(self, load: LoadOp) -> bool:
         """Then the tile passes through shared memory anyway."""
@@ -141,12 +145,6 @@ class _Rows:
         """A coordinate or the mask, for the element that is `place` from the start of block 0."""
         (number,) = self._number.variables
         return self.indices[value].substitute({number: Expr.of(0), self.lane: place})
-
-    def _hides_place(self, variable: Var) -> bool:
-        if not isinstance(variable.source, ir.Value) or isinstance(op := variable.source.owner, ir.Block):
-            return False
-        ids = (source for source in Slice([op]).ops if isinstance(source, BlockIdOp))
-        return bool(variable.args) or any(source.axis == self.block.axis for source in ids)
 
     def _shape(self, columns: int) -> Shape:
         shape = shape_of(self.store.lane_type)

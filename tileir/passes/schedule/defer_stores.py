@@ -21,6 +21,7 @@ from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, StoreOp, TmaLoadOp, T
 from tileir.dialect.pipe_ops import LagOp, StageOp, TileIdOp
 from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import (
+    Slice,
     after,
     before,
     block_of,
@@ -204,7 +205,7 @@ def _defer(chunks: list[_Chunk], acc: ir.Value, tiles: scf.ForOp, dots: scf.ForO
 
     is_holding, *held = loop.inner_iter_args
     unneeded = _unneeded_until_after(dots)
-    late_ids = [id for id in ids if id.owner in unneeded]
+    late_ids = [id for id in ids if id.owner in unneeded and not _takes_a_branch(id)]
     stretches = _cut(dots, len(pieces) + 2, is_holding, len(late_ids), indices)
     with ir.InsertionPoint(stretches.body), dots.location:
         with inside(scf.IfOp(_is_before_trip(stretches, len(pieces))).then_block):
@@ -223,6 +224,10 @@ def _defer(chunks: list[_Chunk], acc: ir.Value, tiles: scf.ForOp, dots: scf.ForO
         op.move_before(kept[0].owner)
     tiles.induction_variable.replace_all_uses_with(loop.induction_variable)
     _start_early(list(loop.body)[list(loop.body).index(stretches) + 1 : -1], indices)
+
+
+def _takes_a_branch(id: ir.Value) -> bool:
+    return any(isinstance(op, scf.IfOp) and len(op.results) for op in Slice([id.owner]).ops)
 
 
 def _unneeded_until_after(loop: scf.ForOp) -> list[ir.OpView]:

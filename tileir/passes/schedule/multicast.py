@@ -10,7 +10,7 @@ from mlir.dialects import func, scf
 from tileir.algebra.expr import Expr
 from tileir.algebra.linear import ceil_log2
 from tileir.analysis.indices import Indices
-from tileir.analysis.workload import follows_block_id
+from tileir.analysis.workload import follows_block_id, may_follow_block_id
 from tileir.dialect import functions
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.folded_ops import TmaLoadOp
@@ -99,9 +99,9 @@ def _bits_apart(load: TmaLoadOp, size: int, indices: Indices) -> int:
     if not (ids := _first_ids(load)):
         return 0
     numbers, origin = indices[ids[0].result].variables, [indices[value] for value in load.origin]
-    others = (variable.source for coord in origin for variable in coord.variables - numbers)
-    sources = [value.owner for value in others if isinstance(value, ir.Value) and not isinstance(value.owner, ir.Block)]
-    if any(map(_first_ids, (*ancestors(load), *sources))) or not isinstance(load.array.owner, ir.Block):
+    others = {variable for coord in origin for variable in coord.variables} - numbers
+    is_hidden = any(may_follow_block_id(variable, axis=0) for variable in others)
+    if is_hidden or any(map(_first_ids, ancestors(load))) or not isinstance(load.array.owner, ir.Block):
         return size - 1
 
     def origin_of(rank: int) -> list[Expr]:

@@ -77,7 +77,7 @@ def _reuses_across_columns(roles: scf.IfOp) -> bool:
 
 @dataclass(frozen=True)
 class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
-    """Map block ids onto the hardware. Pipelined blocks of equal work persist, and clusters share their loads."""
+    """Map block ids onto the hardware. Pipelined blocks persist if their work evens out, and clusters share loads."""
 
     band: int = 16
     """Tiles are walked in bands of this many along the grid's first axis, so that operands stay in L2."""
