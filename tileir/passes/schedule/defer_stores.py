@@ -249,15 +249,16 @@ def _cut(loop: scf.ForOp, count: int, is_holding: ir.Value, carried_indices: int
     One that lags has its gaps half a stretch from the other's. A block with nothing to store skips to the last two.
     """
     first, end, step = (indices[value] for value in loop.operands)
-    trips = maximum(end - first, 0) // (step * count) * indices[is_holding]
+    trips = maximum(end - first, 0) // (step * count)
     with before(loop):
-        stretches = scf.ForOp(
-            arith.select(is_holding, index(0), index(count - 2)), index(count), index(1), [index(0)] * carried_indices
-        )
+        skipped = Builder(indices).integer((1 - indices[is_holding]) * (count - 2))
+        stretches = scf.ForOp(skipped, index(count), index(1), [index(0)] * carried_indices)
     with ir.InsertionPoint(stretches.body), loop.location:
         build = Builder(indices)
         done = trips * indices[stretches.induction_variable] - trips // 2 * indices[LagOp().result]
-        start, following = (build.integer(first + trip * step) for trip in (maximum(done, 0), done + trips))
+        own, following = (build.integer(first + trip * step) for trip in (done, done + trips))
+        is_first = arith.cmpi(arith.CmpIPredicate.eq, stretches.induction_variable, skipped)
+        start = arith.select(is_first, loop.operands[0], own)
         stop = arith.select(_is_trip(stretches, count - 1), loop.operands[1], following)
     loop.operands[0], loop.operands[1] = start, stop
     loop.move_after(stop.owner)
