@@ -92,7 +92,7 @@ class ReleaseOp(PipeOp, mnemonic="release"):
 
 
 class DrainOp(PipeOp, mnemonic="drain"):
-    """Ends both roles' use of the pipe. Readers hand back what they hold, and the producer waits for every stage."""
+    """Ends the producer's use of the pipe: it waits until the readers have handed back every stage."""
 
 
 class NewPingPongOp(Op, mnemonic="new_ping_pong"):

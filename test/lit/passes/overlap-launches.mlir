@@ -3,7 +3,7 @@
 !in = !tile.view<tensor<?x?xf16>, "const">
 !buffer = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
 
-// The producer waits once it knows its first tile, and the others at once. Both drain a pipe that the cluster shares.
+// The producer waits once it knows its first tile, and the others at once. It drains a pipe that the cluster shares.
 // CHECK: scf.for
 // CHECK: tile.tile_id
 // CHECK: scf.if
@@ -12,7 +12,7 @@
 // CHECK: tile.drain
 // CHECK-NEXT: } else {
 // CHECK-NEXT: tile.await_launch
-// CHECK: tile.drain
+// CHECK-NOT: tile.drain
 func.func @persistent(%a: !in, %tiles: i64)
     attributes {tile.schedule = {cluster = 2, persistent = true, producer_warps = 4, warps = 4}} {
   %first = tile.hardware_id block

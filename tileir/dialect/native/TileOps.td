@@ -824,7 +824,7 @@ def Tile_ReleaseOp : Tile_Op<"release", [MemoryEffects<[MemRead, MemWrite]>]> {
 }
 
 def Tile_DrainOp : Tile_Op<"drain", [MemoryEffects<[MemRead, MemWrite]>]> {
-  let summary = "Ends both roles' use of the pipe. Readers hand back what they hold, and the producer waits for every stage.";
+  let summary = "Ends the producer's use of the pipe: it waits until the readers have handed back every stage.";
   let arguments = (ins Tile_Pipe:$pipe);
   let assemblyFormat = [{
     $pipe

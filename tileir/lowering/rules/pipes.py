@@ -9,7 +9,7 @@ from tileir.analysis import arena
 from tileir.dialect.access_ops import ArriveOp
 from tileir.dialect.folded_ops import TmaLoadOp
 from tileir.dialect.pipe_ops import AcquireOp, DrainOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
-from tileir.dialect.structure import in_producer, users
+from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.lowering.rules.control import fence_proxy, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier, fence_initialisations
@@ -115,36 +115,29 @@ def _stage(thread: Thread, op: StageOp) -> None:
 
 @rule(ReleaseOp)
 def _release(thread: Thread, op: ReleaseOp) -> None:
+    """One arrival for each warp, in every block whose producer writes this stage."""
     pipe = _pipe(thread, op)
     with thread.only_if(pipe.held.get() > op.keep):
         pipe.held.set(pipe.held.get() - 1)
+        empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
         if op.fence:
             fence_proxy("shared")
-        _hand_back(thread, pipe)
-
-
-def _hand_back(thread: Thread, pipe: _Pipe) -> None:
-    """One arrival for each warp, in every block whose producer writes this stage."""
-    empty, lane = pipe.empty(pipe.released.step()), thread.role.thread & WARP - 1
-    sync_warp()
-    if pipe.op.multicast:
-        is_partner = Int(lane < cluster_size())
-        if pipe.partners.bit_count() < thread.schedule.cluster:
-            is_partner &= (Int(i32(pipe.partners)) >> (lane ^ cluster_rank()) & 1) > 0
-        ArriveIfOp(is_partner.value, empty.address, lane.value)
-    else:
-        ArriveIfOp(lane.equals(0), empty.address)
+        sync_warp()
+        if pipe.op.multicast:
+            is_partner = Int(lane < cluster_size())
+            if pipe.partners.bit_count() < thread.schedule.cluster:
+                is_partner &= (Int(i32(pipe.partners)) >> (lane ^ cluster_rank()) & 1) > 0
+            ArriveIfOp(is_partner.value, empty.address, lane.value)
+        else:
+            ArriveIfOp(lane.equals(0), empty.address)
 
 
 @rule(DrainOp)
 def _drain(thread: Thread, op: DrainOp) -> None:
     pipe = _pipe(thread, op)
-    loop = scf.ForOp(i32(0), i32(pipe.op.stages) if in_producer(op) else pipe.held.get().value, i32(1))
+    loop = scf.ForOp(i32(0), i32(pipe.op.stages), i32(1))
     with thread.region(loop.body):
-        if in_producer(op):
-            stage = pipe.current.step()
-            with thread.only_if(thread.is_leader):
-                pipe.empty(stage).wait(pipe.current.phase.get() ^ 1)
-        else:
-            _hand_back(thread, pipe)
+        stage = pipe.current.step()
+        with thread.only_if(thread.is_leader):
+            pipe.empty(stage).wait(pipe.current.phase.get() ^ 1)
         scf.YieldOp([])

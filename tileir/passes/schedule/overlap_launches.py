@@ -22,9 +22,8 @@ class OverlapLaunches(Pass, name="tile-overlap-launches"):
         _await_launch(roles)
         shared = [pipe for pipe in ops_of(kernel, NewPipeOp) if pipe.multicast]
         for pipe in () if functions.hand_schedule_of(kernel) else shared:
-            for block in (roles.then_block, roles.else_block):
-                with before(terminator(block)):
-                    DrainOp(pipe.result)
+            with before(terminator(roles.then_block)):
+                DrainOp(pipe.result)
 
 
 def _await_launch(roles: scf.IfOp) -> None:
