@@ -25,13 +25,14 @@ _CLUSTERS = ((1, 1), (2, 1), (4, 1), (2, 2), (4, 2))
 _LARGE_CLUSTERS_SHARE = 10 / 11  # of the SMs
 _STAGES_BYTES, _MOST_STAGES = 208 * 1024, 12
 _MANY_WAVES = 3
+_CRAMPED_TILE = (128, 208)  # its stages leave room to store only 16 columns at a time
 
 # In microseconds, fitted to an H100's times for the linear layers of models.
-_LAUNCH, _CLUSTER, _SECOND_KERNEL, _PER_PARTIAL = 1.43, 0.19, 0.66, 1.9e-6
-_PER_CELL_AND_BYTE, _PER_RESULT, _LATENCY, _CLUSTER_STEP = 1.41e-7, 8.1e-5, 0.88, 0.15
-_BYTES_FROM_L2, _BYTES_FROM_MEMORY = 7.4e6, 3.6e6
-_MERGING, _SECOND_READER = 0.26, 0.13
-_SWAPPED_RESULT, _TALL_RESULT = 1.21, 1.55
+_LAUNCH, _SECOND_KERNEL, _PER_PARTIAL = 1.7, 0.56, 2.3e-6
+_PER_CELL_AND_BYTE, _CELLS_PER_LINE, _PER_RESULT, _LATENCY, _CLUSTER_STEP = 1.07e-7, 27, 7.5e-5, 0.2, 0.154
+_BYTES_FROM_L2, _BYTES_FROM_MEMORY, _BYTES_FROM_OUTSIDE = 9.65e6, 3.0e6, 2.5e6
+_MERGING, _SECOND_READER, _OVERLAP = 0.2, 0.13, 3.3
+_SWAPPED_RESULT, _NARROW_STORES = 1.19, 1.6
 
 
 class Linear(NamedTuple):
@@ -85,13 +86,13 @@ def _tiles(problem: Linear) -> Iterator[tuple[float, tuple[int, int], bool]]:
             if (tile[1] % 32 and not along_k[not swapped]) or (tile[0] > 128 and not has_plain_result):
                 continue
             blocks = cdiv(rows, tile[0]) * cdiv(columns, tile[1])
-            waves, splits = cdiv(blocks, sm_count), most_splits(m, n, k, _HALF, 4, _STEP, sm_count // blocks)
-            per_cell = k * _HALF / splits * _PER_CELL_AND_BYTE + _PER_RESULT
-            yield _LAUNCH + waves * math.prod(tile) * per_cell, tile, swapped
+            waves, splits = cdiv(blocks, sm_count), _most_splits(problem, blocks)
+            per_wave = k * _HALF / splits * _multiplying(tile) + math.prod(tile) * _PER_RESULT
+            yield _LAUNCH + waves * per_wave, tile, swapped
 
 
 def _plans(problem: Linear, tiling: _Tiling) -> Iterator[Plan]:
-    (m, n, k), counts, sm_count = problem[:3], tiling.counts, problem.sm_count
+    counts, sm_count = tiling.counts, problem.sm_count
     waves = cdiv(math.prod(counts), sm_count)
     if tiling.across and counts[0] == 1:
         return
@@ -103,7 +104,7 @@ def _plans(problem: Linear, tiling: _Tiling) -> Iterator[Plan]:
             continue
         # One warpgroup's blocks would share an SM by default, with half the stages each.
         stages = _stages(tiling.tile) if tiling.tile[0] == 64 and waves == 1 and problem.has_plain_result else None
-        for splits in {1, most_splits(m, n, k, _HALF, 4, _STEP, sm_count // blocks) if size <= 2 else 1}:
+        for splits in {1, _most_splits(problem, blocks) if size <= 2 else 1}:
             time = _microseconds(problem, tiling, cluster, splits)
             # Over many waves the card's power sets the pace, and shared loads save some.
             time *= 1.02 if size == 1 and waves >= _MANY_WAVES else 1
@@ -115,6 +116,22 @@ def _stages(tile: tuple[int, int]) -> int:
     return min(_STAGES_BYTES // (sum(tile) * _STEP * _HALF), _MOST_STAGES)
 
 
+def _most_splits(problem: Linear, blocks: int) -> int:
+    return most_splits(*problem[:3], itemsize=_HALF, sum_size=4, step=_STEP, sms_a_tile=problem.sm_count // blocks)
+
+
+def _multiplying(tile: tuple[int, int]) -> float:
+    """The time that a byte along K takes."""
+    return (math.prod(tile) + _CELLS_PER_LINE * sum(tile)) * _PER_CELL_AND_BYTE
+
+
+def _lines_outside(tiling: _Tiling, cluster: tuple[int, int]) -> int:
+    """Those that TMA fills with zeros, over the whole grid. Each takes as long as four lines from L2."""
+    clusters = tuple(map(cdiv, tiling.counts, cluster))
+    overhangs = (clusters[axis] * cluster[axis] * tiling.sides[axis] - tiling.extents[axis] for axis in (0, 1))
+    return sum(overhang * readers for overhang, readers in zip(overhangs, clusters[::-1]))
+
+
 def _microseconds(problem: Linear, tiling: _Tiling, cluster: tuple[int, int], splits: int) -> float:
     """The tensor cores, L2, memory and the ring work at once, and slow each other down where they are about level."""
     counts, sides, extents, cells = tiling.counts, tiling.sides, tiling.extents, math.prod(tiling.tile)
@@ -124,12 +141,13 @@ def _microseconds(problem: Linear, tiling: _Tiling, cluster: tuple[int, int], sp
     from_l2 = sides[0] / cluster[1] * cdiv(counts[1], cluster[1]) ** -_MERGING + sides[1] / cluster[0]
     from_memory = sum(extents[axis] * (1 + _SECOND_READER * (counts[1 - axis] > cluster[1 - axis])) for axis in (0, 1))
     limits = (
-        waves * line * cells * _PER_CELL_AND_BYTE,
-        blocks * line * from_l2 / _BYTES_FROM_L2,
+        waves * line * _multiplying(tiling.tile),
+        line * (blocks * from_l2 / _BYTES_FROM_L2 + splits * _lines_outside(tiling, cluster) / _BYTES_FROM_OUTSIDE),
         splits * line * from_memory / _BYTES_FROM_MEMORY,
         waves * line / (_STEP * _HALF) * max(_LATENCY / (_stages(tiling.tile) - 1), is_clustered * _CLUSTER_STEP),
     )
-    slowing = (_SWAPPED_RESULT if tiling.swapped else 1) * (_TALL_RESULT if tiling.tile[0] > 128 else 1)
+    is_cramped = tiling.tile[0] > 128 or tiling.tile == _CRAMPED_TILE
+    slowing = (_SWAPPED_RESULT if tiling.swapped else 1) * (_NARROW_STORES if is_cramped else 1)
     adding = (splits > 1) * (_SECOND_KERNEL + splits * problem.m * problem.n * _PER_PARTIAL)
-    together = sum(limit**3.5 for limit in limits) ** (1 / 3.5)
-    return _LAUNCH + is_clustered * _CLUSTER + together + waves * cells * slowing * _PER_RESULT + adding
+    together = sum(limit**_OVERLAP for limit in limits) ** (1 / _OVERLAP)
+    return _LAUNCH + together + waves * cells * slowing * _PER_RESULT + adding

@@ -153,6 +153,11 @@ def test_a_few_hundred_rows_run_along_the_tiles_columns():
     assert (plan.tile, plan.swapped) == ((128, 144, 64), True)
 
 
+def test_a_ragged_tile_is_one_that_a_cluster_shares():
+    plan = linear_plans.choose_linear_plan(linear_plans.Linear(817, 2048, 8192, (True, True), True, 132))
+    assert (plan.swapped, plan.across, plan.cluster) in [(False, True, 4), (True, False, 4)]
+
+
 def test_a_split_product_applies_its_epilogue_once(device, scratch_bytes):
     a, b, bias = random((5, 4200), f16), random((4200, 72), f16), random((72,))
     out = device.put(np.full((5, 72), np.nan, f32))
