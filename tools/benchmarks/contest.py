@@ -121,15 +121,15 @@ def _by_turns(timers: list[Callable[[], float]], rounds: int) -> list[float]:
 
 
 def fastest(contenders: dict[Name, Contender]) -> Name:
-    """By turns, or the first would win for having the coolest card. Bursts hide the launches of short kernels."""
+    """By turns, and for long enough that the card throttles, as it will when the winner is timed."""
     if SMOKE:
         next(iter(contenders.values()))(0)
         return next(iter(contenders))
 
     def seconds(contender: Contender) -> float:
-        return _device_seconds(lambda: contender(0), lambda: [contender(0) for _ in range(8)])
+        return _device_seconds(lambda: contender(0), lambda: [contender(0) for _ in range(16)])
 
-    times = _by_turns([partial(seconds, contender) for contender in contenders.values()], _ROUNDS // 4)
+    times = _by_turns([partial(seconds, contender) for contender in contenders.values()], _ROUNDS // 3)
     return list(contenders)[times.index(min(times))]
 
 
