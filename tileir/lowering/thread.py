@@ -264,6 +264,12 @@ class Thread:
             yield
             scf.YieldOp([])
 
+    @contextmanager
+    def only_elected(self) -> Iterator[None]:
+        """One lane of the role's first warp. Told that one runs, ptxas starts each TMA copy with no loop over lanes."""
+        with self.only_if(self.role.warp.equals(0)), self.only_if(nvvm.elect_sync(integer(1))):
+            yield
+
     def choose(
         self, condition: ir.Value, types: list[ir.Type], *branches: Callable[[], Sequence[ir.Value] | None]
     ) -> list[ir.Value]:

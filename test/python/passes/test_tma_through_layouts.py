@@ -87,6 +87,24 @@ def test_pages_are_read_by_tma(checker, device):
     assert took(fast_paths(read_pages, pool, table, out, 5, kind=Paged, shape=(64, 32)), "tma", "tma")
 
 
+@ti.kernel
+def multiply_pages(pool: ti.View, table: ti.View, b: ti.View, c: ti.ViewMut, rows: int):
+    a, acc = pool.with_layout(Paged(table, rows, 256)), ti.zeros((64, 64))
+    for k in range(0, b.shape[0], 64):
+        acc = ti.dot(a.read_checked((0, k), (64, 64)), b.read_checked((k, 0), (64, 64)), acc)
+    c.write_checked((0, 0), acc)
+
+
+def test_a_producer_with_an_edge_path_elects_the_lane_that_starts_its_copies(checker, device):
+    pool, table, b = numbers(4, 16, 256) % 5, np.array([3, 0, 2, 1], np.int32), numbers(256, 64) % 3
+    for rows in (64, 41):
+        device.run(multiply_pages[1], pool, table, b, c := np.zeros((64, 64), np.float32), rows)
+        a = pool[table].reshape(64, 256) * (np.arange(64) < rows)[:, None]
+        assert_array_equal(c, a.astype(np.float32) @ b)
+    ptx = multiply_pages.compile(pool, table, b, c, 41, target="sm_90a").ptx
+    assert "cp.async.cg" in ptx and "elect.sync" in ptx
+
+
 def test_pages_may_lie_along_the_rows(checker, device):
     pool, table, out = numbers(100, 256), np.array([3, 1], np.int32), np.full((2, 128, 128), np.nan, np.float32)
     device.run(read_pages[1], pool, table, out, 128, kind=ColumnPages, shape=(8, 128))

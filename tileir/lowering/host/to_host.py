@@ -228,8 +228,9 @@ class _HostKernel:
         return [Int(llvm.load(integer(32), advance(self._info, _THREAD_INFO[type(op)] + 4 * axis))).as_index()]
 
     def _elect(self, op: ir.OpView) -> list[ir.Value]:
+        """The chip may elect any lane. Taking the last shows up code that counts on the first."""
         thread = Int(llvm.load(integer(32), advance(self._info, _THREAD_INFO[gpu.ThreadIdOp])))
-        return [(thread & WARP - 1).equals(0)]
+        return [(thread & WARP - 1).equals(WARP - 1)]
 
     def _start(self, view: ir.Value) -> ir.Value:
         """The address of a part of the arena."""

@@ -151,8 +151,7 @@ def _produce(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
     warp = block.warp - schedule.warps
     if alone:
         thread.role = Role(Int(i32(0)), warp, 1)
-        # Told that one lane runs, ptxas starts each copy at once, and not from a loop over lanes.
-        with thread.only_if(warp.equals(0)), thread.only_if(nvvm.elect_sync(integer(1))):
+        with thread.only_elected():
             thread.lower(op.then_block)
     else:
         thread.role = Role(block.thread - schedule.warps * targets.WARP, warp, schedule.producer_warps * targets.WARP)

@@ -69,6 +69,14 @@ class Mbarrier:
             arrival()
 
 
+class ElectingMbarrier(Mbarrier):
+    """Of a stage that all of a producer's threads have waited for, so that any of them may start its copies."""
+
+    def arrive_once(self, op: ir.OpView, arrival: Callable[[], None]) -> None:
+        with self.thread.only_elected():
+            arrival()
+
+
 class CountedMbarrier(Mbarrier):
     """All threads run the same arrivals and waits, so each can tell by itself when a wait would never end."""
 

@@ -12,7 +12,7 @@ from tileir.dialect.pipe_ops import AcquireOp, DrainOp, NewPipeOp, ReceiveOp, Re
 from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.lowering.rules.control import fence_proxy, sync_warp
-from tileir.lowering.rules.mbarriers import Mbarrier, fence_initialisations
+from tileir.lowering.rules.mbarriers import ElectingMbarrier, Mbarrier, fence_initialisations
 from tileir.lowering.scalars import Int, i32, integer
 from tileir.lowering.thread import Thread, Variable, rule
 from tileir.targets import WARP
@@ -93,7 +93,8 @@ def _acquire(thread: Thread, op: AcquireOp) -> None:
     all_arrive = any(isinstance(user, ArriveOp) and user.each_thread for user in users(op.result))
     with thread.only_if(None if all_arrive else thread.is_leader):
         pipe.empty(stage).wait(pipe.current.phase.get() ^ 1)  # on the first lap this is the phase before the first
-    thread.values[op.result] = pipe.full(stage)
+    full, elects = pipe.full(stage), all_arrive and thread.target.has_tma
+    thread.values[op.result] = ElectingMbarrier(thread, full.offset) if elects else full
 
 
 @rule(ReceiveOp)
