@@ -97,12 +97,14 @@ class IndexCode:
         bits = 32 if fits(a, b) else 64
         return self.integer(a, bits).compare(Predicate.slt, self.integer(b, bits))
 
-    def is_zero(self, expr: Expr) -> ir.Value:
+    def equal(self, a: Expr, b: Expr) -> ir.Value:
         """As in `_less`, a thread's tests each compare one register with an immediate."""
-        if abs(expr.offset) >= _SATURATED:
-            return self.integer(expr).equals(0)
-        rest = expr - expr.offset
-        return self.cached((rest, "saturated"), lambda: self.saturated(rest, _SATURATED)).equals(-expr.offset)
+        if abs(offset := (a - b).offset) >= _SATURATED:
+            return self.integer(a - b).equals(0)
+        rest = a - b - offset
+        if fits(a, b):  # then their low bits decide, even if the difference wraps
+            return self.integer(rest, 32).equals(-offset)
+        return self.cached((rest, "saturated"), lambda: self.saturated(rest, _SATURATED)).equals(-offset)
 
     def saturated(self, expr: Expr, limit: int) -> Int:
         """The value clamped to `[-limit, limit]`, as an i32."""

@@ -190,7 +190,7 @@ class Thread:
         if isinstance(op, arith.ConstantOp):
             return numbers.literal(op)
         if _equates_indices(op):
-            is_equal = self.code.is_zero(at(self.indices[op.lhs] - self.indices[op.rhs], coords))
+            is_equal = self.code.equal(at(self.indices[op.lhs], coords), at(self.indices[op.rhs], coords))
             return is_equal if op.predicate.value == Predicate.eq else negate(is_equal)
         results = numbers.apply(op, [[self.element(operand, coords)] for operand in op.operands])
         return results[value.result_number][0]

@@ -171,3 +171,25 @@ def test_a_deferred_quotient_has_its_value(device):
     assert "tile.anchor" in matmul_then.compile(a, b, c, finish=finish).ir("gpu")
     device.run(matmul_then[12, 1], a, b, c, finish=finish)
     np.testing.assert_array_equal(c, finish(a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16))
+
+
+@ti.kernel
+def one_hot(labels: ti.View, first: ti.View, out: ti.ViewMut):
+    columns = (first.read_checked((0, 0), (1, 1)) + ti.arange(256)).astype(labels.dtype)
+    out.write_checked((0, 0), (ti.arange(256) == labels.read_checked((0, 0), (8, 1))).astype(ti.i8))
+    out.write_checked((8, 0), (columns != labels.read_checked((0, 0), (8, 1))).astype(ti.i8))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_indices_are_equal_only_in_all_their_bits(device, dtype):
+    limits = np.iinfo(dtype)
+    labels = np.array([[0, 255, 256, -1, limits.min, limits.min + 5, limits.max, 2**32 + 5]]).T.astype(dtype)
+    first, out = np.array([[limits.max - 255]], dtype), np.zeros((16, 256), np.int8)
+    device.run(one_hot[1], labels, first, out)
+    np.testing.assert_array_equal(out, np.vstack([np.arange(256) == labels, first + np.arange(256) != labels]))
+
+
+def test_an_index_meets_an_i32_in_32_bits():
+    labels, out = np.zeros((8, 1), np.int32), np.zeros((16, 256), np.int8)
+    ptx = one_hot.compile(labels, labels, out, target="sm_90a").ptx
+    assert re.search(r"setp\.(eq|ne)\.b32", ptx) and not re.search(r"setp\.(eq|ne)\.b64", ptx)
