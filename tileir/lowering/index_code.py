@@ -99,9 +99,10 @@ class IndexCode:
 
     def equal(self, a: Expr, b: Expr) -> ir.Value:
         """As in `_less`, a thread's tests each compare one register with an immediate."""
-        if abs(offset := (a - b).offset) >= _SATURATED:
-            return self.integer(a - b).equals(0)
-        rest = a - b - offset
+        difference = a - b
+        if abs(offset := difference.offset) >= _SATURATED:
+            return self.integer(difference).equals(0)
+        rest = difference - offset
         if fits(a, b):  # then their low bits decide, even if the difference wraps
             return self.integer(rest, 32).equals(-offset)
         return self.cached((rest, "saturated"), lambda: self.saturated(rest, _SATURATED)).equals(-offset)

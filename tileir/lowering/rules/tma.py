@@ -131,8 +131,8 @@ def load_boxes(
         for _, alike in itertools.groupby(range(shares), kind_of):
             some = list(alike)
             least, most = sharers[some[0]], sharers[some[-1]]
-            is_among = _rank_among_sharers(op) + -least < most - least + 1  # without a sign
-            with thread.only_if(None if len(some) == shares else is_among):
+            # The comparison has no sign, so it tests both ends.
+            with thread.only_if(None if len(some) == shares else _rank_among_sharers(op) + -least < most - least + 1):
                 for choices in zip(*(boxes[share::shares] for share in some)):
                     fetch_box({sharers[share]: box for share, box in zip(some, choices)}, barrier, mask)
         return []

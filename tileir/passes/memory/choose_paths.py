@@ -86,11 +86,15 @@ def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> No
             _mark_update(op, indices, accesses)
 
 
+def _others_on_its_memory(op: MemoryOp, indices: Indices, accesses: list[MemoryOp]) -> list[MemoryOp]:
+    group = indices.facts(op.array).alias_group
+    others = (other for other in accesses if other != op and indices.is_argument(other.array))
+    return [other for other in others if indices.facts(other.array).alias_group == group]
+
+
 def _mark_update(store: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> None:
     """If the only other access to its memory loads the same elements, each to make its own new value."""
-    group = indices.facts(store.array).alias_group
-    others = [op for op in accesses if op != store and indices.is_argument(op.array)]
-    others = [op for op in others if indices.facts(op.array).alias_group == group]
+    others = _others_on_its_memory(store, indices, accesses)
     if len(others) != 1 or not isinstance(load := others[0], LoadOp) or load.array != store.array:
         return
     last: ir.OpView = load
@@ -125,10 +129,8 @@ def _plan_epilogue(op: StoreOp | AtomicRmwOp, indices: Indices, accesses: list[M
         return plan
     if not facts.whole_vectors:
         return f"the array's rows do not end on {targets.TMA_ALIGN} bytes, and TMA would write past them; pad them"
-    later = (
-        other.array for other in accesses if other != op and indices.is_argument(other.array) and may_precede(op, other)
-    )
-    if isinstance(op, StoreOp) and any(indices.facts(array).alias_group == facts.alias_group for array in later):
+    others = _others_on_its_memory(op, indices, accesses)
+    if isinstance(op, StoreOp) and any(may_precede(op, other) for other in others):
         return "later accesses to this memory would have to wait for TMA"
     staged = [other for other in accesses if not isinstance(other, LoadOp) and other.path == "tma"]
     if 2 * layout.size * (len(staged) + 1) > arena.spare_bytes(kernel, stages=2):
