@@ -54,6 +54,8 @@ class Schedule:
     @property
     def consumer_registers(self) -> int:
         """A thread's, once the producer has handed over what it does not need."""
+        if self.warps % targets.WARPGROUP_WARPS:  # `setmaxnreg` hangs the card in a warpgroup that holds both roles
+            return min(self.launch_registers, targets.MOST_HANDED_REGISTERS)
         freed = self.producer_registers and (self.launch_registers - self.producer_registers) * self.producer_warps
         return min((self.launch_registers + max(freed, 0) // self.warps) // 8 * 8, targets.MOST_HANDED_REGISTERS)
 

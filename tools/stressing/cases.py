@@ -67,7 +67,7 @@ class Case:
         self._values = np.random.default_rng(seed)
         choices = {"stages": (1, 2, 3, 4), "cluster": (1, 2)}
         if program.bm * program.bn <= 64 * 128:
-            choices["warps"] = (4, 8)
+            choices["warps"] = (2, 4, 8)
         self.options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.15}
         side = math.isqrt(min(_OUTPUT_CELLS // (program.bm * program.bn), _MOST_BLOCKS))
         self.grid = ((4 if small else side // 2 * 2) + (rng.random() < 0.2), 2 if small else side)

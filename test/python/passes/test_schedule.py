@@ -268,3 +268,11 @@ def test_a_branch_reads_the_scores_before_the_next_dot(device):
     device.run(peaks_and_later_troughs[1], a, b, out)
     scores = 3 * exact(a, b).reshape(64, 3, 64)
     np.testing.assert_array_equal(out, scores.max(axis=2).sum(axis=1) + scores[:, 1:].min(axis=2).sum(axis=1))
+
+
+@pytest.mark.parametrize("warps", [1, 2])
+def test_less_than_a_warpgroup_takes_no_registers_from_its_producer(device, warps):
+    kernel, tile = matmul.options(warps=warps), {"bm": 16, "bn": 32, "bk": 64}
+    a, b, c = operands(32, 64, 314)  # rows that TMA cannot serve, so that the producer has four warps
+    assert "setmaxnreg" not in kernel.compile(a, b, c, target="sm_90a", **tile).ptx
+    multiply(device, a, b, c, kernel, **tile)
