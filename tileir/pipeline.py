@@ -62,6 +62,7 @@ from tileir.passes.schedule.defer_stores import DeferStores
 from tileir.passes.schedule.derive_waits import DeriveWaits
 from tileir.passes.schedule.gather_arithmetic import GatherArithmetic
 from tileir.passes.schedule.group_loads import GroupLoads
+from tileir.passes.schedule.hide_under_dots import HideUnderDots
 from tileir.passes.schedule.merge_pipes import MergePipes
 from tileir.passes.schedule.overlap_dots import OverlapDots
 from tileir.passes.schedule.overlap_launches import OverlapLaunches
@@ -123,6 +124,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     InsertBarriers(),
     StaggerWarpgroups(),
     OverlapDots(),
+    HideUnderDots(),
     OverlapLaunches(),
 )
 TO_GPU = (*TILE_PASSES, ConvertTileToGpu())

@@ -91,6 +91,12 @@ class ReleaseOp(PipeOp, mnemonic="release"):
         self.require_range("keep", 0, self.pipe.owner.stages - 1)
 
 
+class FenceReadsOp(Op, mnemonic="fence_reads"):
+    """Ends these warps' ordinary reads of shared memory, as the `fence` of a later `tile.release` would."""
+
+    effect = Effect.WRITE
+
+
 class DrainOp(PipeOp, mnemonic="drain"):
     """Ends the producer's use of the pipe: it waits until the readers have handed back every stage."""
 

@@ -90,6 +90,8 @@ func.func @pipeline(%x: !array, %i: i64) {
     tile.warp_store_wait written
     // CHECK: tile.release %{{.+}}{{$}}
     tile.release %pipe
+    // CHECK: tile.fence_reads{{$}}
+    tile.fence_reads
     // CHECK: tile.drain %{{.+}}{{$}}
     tile.drain %pipe
     // CHECK: tile.await_launch{{$}}

@@ -823,6 +823,13 @@ def Tile_ReleaseOp : Tile_Op<"release", [MemoryEffects<[MemRead, MemWrite]>]> {
   }];
 }
 
+def Tile_FenceReadsOp : Tile_Op<"fence_reads", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Ends these warps' ordinary reads of shared memory, as the `fence` of a later `tile.release` would.";
+  let assemblyFormat = [{
+    attr-dict
+  }];
+}
+
 def Tile_DrainOp : Tile_Op<"drain", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Ends the producer's use of the pipe: it waits until the readers have handed back every stage.";
   let arguments = (ins Tile_Pipe:$pipe);

@@ -8,7 +8,7 @@ from mlir.dialects import arith, gpu, nvvm, scf
 from tileir.analysis import arena
 from tileir.dialect.access_ops import ArriveOp
 from tileir.dialect.folded_ops import TmaLoadOp
-from tileir.dialect.pipe_ops import AcquireOp, DrainOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
+from tileir.dialect.pipe_ops import AcquireOp, DrainOp, FenceReadsOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.lowering.rules.control import fence_proxy, sync_warp
@@ -131,6 +131,11 @@ def _release(thread: Thread, op: ReleaseOp) -> None:
             ArriveIfOp(is_partner.value, empty.address, lane.value)
         else:
             ArriveIfOp(lane.equals(0), empty.address)
+
+
+@rule(FenceReadsOp)
+def _fence_reads(thread: Thread, op: FenceReadsOp) -> None:
+    fence_proxy("shared")
 
 
 @rule(DrainOp)
