@@ -276,3 +276,8 @@ def test_less_than_a_warpgroup_takes_no_registers_from_its_producer(device, warp
     a, b, c = operands(32, 64, 314)  # rows that TMA cannot serve, so that the producer has four warps
     assert "setmaxnreg" not in kernel.compile(a, b, c, target="sm_90a", **tile).ptx
     multiply(device, a, b, c, kernel, **tile)
+
+
+def test_a_square_tile_of_f32_multiplies_by_fmas_without_spills():
+    compiled = matmul.compile(*operands(256, 256, 64, np.float32), bm=128, bn=128, bk=32, target="sm_90a")
+    assert "FMAs" in compiled.explain() and assemble(compiled.ptx).spilled_bytes == 0

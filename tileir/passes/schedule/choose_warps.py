@@ -12,12 +12,12 @@ from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
 from tileir.dialect import functions
 from tileir.dialect.structure import ops_of
 from tileir.dialect.tile_ops import DotOp
-from tileir.dialect.types import shape_of
+from tileir.dialect.types import dtype_of, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import NewAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.fill_sectors import fills_sectors
-from tileir.passes.products.dots import ACCUMULATORS_OF_TWO_WARPGROUPS, has_room, k_parts
+from tileir.passes.products.dots import ACCUMULATORS_OF_TWO_WARPGROUPS, has_room, k_parts, takes_tensor_cores
 from tileir.passes.schedule.plain_warps import plain_warps
 
 _ACCUMULATORS_PER_THREAD = 128
@@ -53,11 +53,17 @@ def _default_warps(kernel: func.FuncOp) -> int:
         # A second warpgroup keeps the tensor cores busy while the first waits, if there are rows for it.
         is_tall = [rows > targets.WGMMA_M for rows, _ in products]
         groups = 2 if all(is_tall) or (any(is_tall) and not _suits_one_warpgroup(kernel)) else 1
+        if len(dots) == 1 and not by_hand and _multiplies_words_by_fma(dots[0], kernel):
+            groups = 1  # a thread with more sums loads fewer operands for each
         # Beside a producer, 16 warps have under half the registers each that 8 have.
         is_alone = groups == 2 and len(products) == 1 and functions.target_of(kernel).has_wgmma
         wanted = warps_for(largest, ACCUMULATORS_OF_TWO_WARPGROUPS if is_alone else _ACCUMULATORS_PER_THREAD)
         return min(max(groups * targets.WARPGROUP_WARPS, wanted), targets.MAX_WARPS // 2)
     return plain_warps(kernel)
+
+
+def _multiplies_words_by_fma(dot: DotOp, kernel: func.FuncOp) -> bool:
+    return not takes_tensor_cores(dot, kernel) and dtype_of(dot.result_type).itemsize == 4
 
 
 def _suits_one_warpgroup(kernel: func.FuncOp) -> bool:
