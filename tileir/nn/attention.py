@@ -14,13 +14,18 @@ from tileir.ops.attention_backward import attention_backward
 from tileir.ops.attention_operands import HEAD_DIMS
 
 
+def _empty_heads(like: Tensor, dim: int) -> Tensor:
+    """If the heads of `like` were split from one row by strides, those of the result can be joined that way."""
+    order = (0, 2, 1, 3) if like.stride(1) < like.stride(2) else (0, 1, 2, 3)
+    return torch.empty_permuted((*like.shape[:3], dim), order, dtype=like.dtype, device=like.device)
+
+
 def _empty_results(q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None) -> tuple[Tensor, Tensor]:
-    """If the heads of `q` were split from one row by strides, those of the result can be joined that way."""
-    batch, heads, queries, _ = q.shape
-    lse = q.new_empty(batch, heads, queries, dtype=torch.float32)
-    if q.stride(1) < q.stride(2):
-        return torch.empty_permuted((*lse.shape, v.shape[3]), (0, 2, 1, 3), dtype=q.dtype, device=q.device), lse
-    return q.new_empty(*lse.shape, v.shape[3]), lse
+    return _empty_heads(q, v.shape[3]), q.new_empty(q.shape[:3], dtype=torch.float32)
+
+
+def _empty_gradients(q: Tensor, k: Tensor, v: Tensor, *others: object) -> tuple[Tensor, ...]:
+    return tuple(_empty_heads(x, x.shape[3]) for x in (q, k, v))
 
 
 @ti.torch_op(fake=_empty_results)
@@ -30,11 +35,11 @@ def _attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | Non
     return out, lse
 
 
-@ti.torch_op(fake=lambda q, k, v, *others: tuple(x.new_empty(x.shape) for x in (q, k, v)))
+@ti.torch_op(fake=_empty_gradients)
 def _attention_gradients(
     q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, grad: Tensor, causal: bool, scale: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    return attention_backward(q, k, v, out, lse, grad, causal=causal, scale=scale)
+    return attention_backward(q, k, v, out, lse, grad, *_empty_gradients(q, k, v), causal=causal, scale=scale)
 
 
 def _keep_results(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -110,22 +111,35 @@ def query_gradients(
     dq.write_checked((batch, head, i, 0), d_queries * scale)
 
 
-def _choose_tile(dim: int, value_dim: int, dtype: ti.DType, has_wgmma: bool) -> Shape:
-    """The tokens that a block keeps, those of a step, and the padded head dimensions."""
+def _choose_tile(dim: int, value_dim: int, dtype: ti.DType, has_wgmma: bool, is_of_keys: bool) -> Shape:
+    """The tokens that a block keeps, those of a step, and the padded head dimensions. `is_of_keys` means for `dk`."""
     dim, value_dim = covering(dim, HEAD_DIMS), covering(value_dim, HEAD_DIMS)
     is_wide = max(dim, value_dim) > 128
     if dtype == ti.f32:
         return 16 if is_wide else 32, 16 if is_wide else 32, dim, value_dim
     if not has_wgmma:  # a block may have only 99 KiB there
         return 32 if is_wide else 64, 16 if is_wide else 32, dim, value_dim
+    if min(dim, value_dim) > 128:  # an SM holds one such block, which needs two warpgroups to keep it busy
+        return 128, 32 if is_of_keys else 48, dim, value_dim
     return 64, 64, dim, value_dim
 
 
 @replay.op
 def attention_backward(
-    q: Any, k: Any, v: Any, out: Any, lse: Any, d_out: Any, *, causal: bool = False, scale: float | None = None
+    q: Any,
+    k: Any,
+    v: Any,
+    out: Any,
+    lse: Any,
+    d_out: Any,
+    dq: Any = None,
+    dk: Any = None,
+    dv: Any = None,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
 ) -> tuple[Any, Any, Any]:
-    """The gradients of `q`, `k` and `v`, as new dense arrays of their types.
+    """The gradients of `q`, `k` and `v`: in `dq`, `dk` and `dv`, which must overlap nothing, or in new dense arrays.
 
     `out` and `lse` are what `attention(q, k, v, causal=causal, scale=scale, lse=lse)` gave.
     """
@@ -138,15 +152,17 @@ def attention_backward(
     for name, value, shape in saved:
         if (found := call.input(name, value).shape) != shape:
             raise call.refusal(f"`{name}` has the shape {found}, and `q` and `v` call for {shape}")
-    dq, dk, dv = (call.output(None, operand.shape, operand.dtype).value for operand in inputs)
+    dq, dk, dv = (call.output(given, x.shape, x.dtype).value for given, x in zip((dq, dk, dv), inputs))
 
-    tile = _choose_tile(dim, value_dim, dtype, call.target.has_wgmma)
+    choose_tile = functools.partial(_choose_tile, dim, value_dim, dtype, call.target.has_wgmma)
+    tile = choose_tile(is_of_keys=False)
     delta = call.scratch(rows, ti.f32).value
     call.on_stream(row_deltas)[cdiv(queries, _DELTA_ROWS), batch * heads](out, d_out, delta, value_dim=tile[3])
     read = q, k, v, d_out, lse, delta
     for written in [(dk, dv)] if tile[2] + tile[3] <= _MOST_ACCUMULATED_COLUMNS else [(dk, None), (None, dv)]:
-        call.on_stream(key_gradients)[cdiv(keys, tile[0]), batch * kv_heads](
-            *read, *written, scale, causal=causal, grouped=heads != kv_heads, tile=tile
+        own_tile = choose_tile(is_of_keys=written[0] is not None)
+        call.on_stream(key_gradients)[cdiv(keys, own_tile[0]), batch * kv_heads](
+            *read, *written, scale, causal=causal, grouped=heads != kv_heads, tile=own_tile
         )
     call.on_stream(query_gradients)[cdiv(queries, tile[0]), batch * heads](*read, dq, scale, causal=causal, tile=tile)
     return call.results()

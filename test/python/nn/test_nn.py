@@ -167,6 +167,12 @@ def test_attention(randn):
     assert compare(partial(ti.nn.attention, **options), partial(attention, **options), q, k, v).stride() == q.stride()
 
 
+def test_attention_gives_gradients_whose_heads_join_without_a_copy(randn):
+    inputs = [randn(2, 6, heads, 8).transpose(1, 2).requires_grad_() for heads in (4, 2, 2)]
+    gradients = torch.autograd.grad(ti.nn.attention(*inputs), inputs, randn(2, 4, 6, 8))
+    assert [x.stride() for x in gradients] == [x.stride() for x in inputs]
+
+
 @pytest.mark.parametrize(("queries", "keys"), [(3, 7), (6, 3)])
 def test_causal_attention_aligns_the_first_query_with_the_first_key(randn, queries, keys):
     q, k, v = (randn(2, n, 8) for n in (queries, keys, keys))

@@ -29,6 +29,8 @@ def reference(q, k, v, d_out, causal, scale):
     [
         (4, 2, 150, 70, 128, 128, True, 0.1, bf16),  # the first queries see no key
         (1, 1, 67, 130, 180, 128, False, -0.1, f16),
+        (2, 1, 200, 150, 256, 256, True, 0.1, bf16),
+        (1, 1, 70, 140, 255, 251, False, 0.1, f16),  # the widest tiles, on rows that TMA cannot serve
         (3, 1, 40, 75, 24, 40, True, 0.3, f32),
     ],
 )
