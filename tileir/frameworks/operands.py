@@ -100,6 +100,9 @@ class Operand:
     def is_decoded(self) -> bool:
         return self.array is None and any(isinstance(layer, Decoded) for layer in stack_of(self.value))
 
+    def is_array_of(self, dtype: DType) -> bool:
+        return self.array is not None and self.dtype == dtype
+
     def suits_tma(self, unit_axis: int) -> bool:
         """Whether it is an array with adjacent elements along `unit_axis`, and all else on 16 bytes."""
         if self.array is None or self.array.address % targets.TMA_ALIGN:

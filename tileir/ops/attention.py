@@ -159,8 +159,9 @@ def _launch(
         causal=bool(causal),
         has_unknown_lengths="kv_lens" in inputs or "kv_ends" in inputs,
         is_plain=window is None and inputs.keys().isdisjoint(("page_table", *_FUNCTIONS)),
+        converts=not all(inputs[name].is_array_of(dtype) for name in "qkv"),
     )
-    tile, pack, shares = choose_plan(problem, call.sm_count, call.target.has_wgmma)
+    tile, pack, shares, stages = choose_plan(problem, call.sm_count, call.target.has_wgmma)
     rows = queries * pack
     row_tiles = tile_count(rows, sequences, tile[0]) if "q_ends" in inputs else cdiv(rows, tile[0])
     placing = *values("q", "k", "q_ends", "kv_ends", "kv_lens", "page_table"), window, *values("mask_fn")
@@ -179,7 +180,7 @@ def _launch(
     if shares > 1:
         written = [call.scratch((shares * batch, *out.shape[1:rank]), ti.f32).value for rank in (4, 3)]
     constants.update(negative_scale=scale < 0, page_size=page_size, split=shares > 1)
-    call.on_stream(attend)[row_tiles, batch * heads // pack, shares](
+    call.on_stream(attend.options(stages=stages))[row_tiles, batch * heads // pack, shares](
         *placing, *values("v", "score_fn"), seen_tiles, *written, scale, **constants
     )
     if shares > 1:

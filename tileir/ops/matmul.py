@@ -155,6 +155,8 @@ def multiply_into(
     parts = [(a, b, out)] if cut is None else _parts(a, b, out, *cut)
     for left, right, result in parts:
         plan = choose_plan(batch, *result.shape[-2:], *choices, decodes, tf32)
+        if not (left.is_array_of(dtype) and right.is_array_of(dtype)):  # their stages may be larger than planned
+            plan = plan._replace(stages=None)
         _launch(call, left, right, result, plan, spare_bytes // len(parts), **constants)
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import tileir as ti
 from tileir.dtypes import accumulator_dtype
 from tileir.frameworks.operands import Shape
-from tileir.ops.tiling import cdiv, covering
+from tileir.ops.tiling import SMS_THAT_SATURATE_MEMORY, cdiv, covering
 
 Tf32 = bool | Literal["x3"]
 FP8 = (ti.e4m3, ti.e5m2)
@@ -17,8 +17,10 @@ ON_TENSOR_CORES = (ti.f16, ti.bf16, ti.i8, *FP8)
 _WGMMA_TILES = (*((128, columns) for columns in (256, 224, 192, 160, 128, 96, 64)), (64, 128), (64, 64))
 # Tiles, with the share of the peak rate that each is taken to reach.
 _TF32_TILES = {(128, 256): 1.0, (128, 128): 0.85, (64, 64): 0.45}
-_FMA_TILES = {(128, 256): 1.0, (128, 128): 0.94, (64, 64): 0.66}
+_FMA_TILES = {(128, 128): 1.0, (64, 64): 0.64}
 _NARROW_SIDES = (16, 32, 64)
+_STREAMED_BYTES = 168 * 1024
+"""Of a narrow product's stages. The rest of shared memory serves operands that must be shifted."""
 _LEAST_STEPS_PER_SPLIT, _MANY_WAVES = 4, 4
 _LEAST_GAIN_FROM_A_CUT = 0.015
 
@@ -95,11 +97,18 @@ def choose_plan(
         adding = (splits > 1) * (_SECOND_KERNEL + splits * m * n * _PER_PARTIAL)
         return _LAUNCH + math.cbrt(sum(limit**3 for limit in limits)) + waves * cells * _PER_RESULT + adding
 
+    stages = None
     if narrow:  # long steps along K keep more of memory in flight
         side = 8 if decodes and columns <= 8 else covering(columns, _NARROW_SIDES)
-        longest = 8 if decodes and k >= 32 * bk else 4
+        streams = dtype in ON_TENSOR_CORES and not decodes and side < 64 and k >= 16 * bk
+        longest = 2 if streams else 8 if decodes and k >= 32 * bk else 4
         bm, bn, bk = 64, side, bk * (longest if side < 64 and k >= 16 * bk else 2 if k > bk else 1)
         splits = splits_of((bm, bn))
+        if streams:
+            filled = blocks((bm, bn)) / sm_count
+            splits = 1 if filled >= SMS_THAT_SATURATE_MEMORY else splits
+            # With fewer stages the next launch can start beside this one, where too few SMs are free for it.
+            stages = 4 if 0.5 < filled < 0.9 else _STREAMED_BYTES // ((bm + bn) * bk * dtype.itemsize)
     elif dtype in ON_TENSOR_CORES:
         promotes = dtype in FP8 and not fast_accum  # which takes a second accumulator
         tiles = [tile for tile in _WGMMA_TILES if not (promotes and tile[1] > 192)]
@@ -117,8 +126,6 @@ def choose_plan(
     down, across, waves = cdiv(rows, bm), cdiv(columns, bn), cdiv(blocks((bm, bn)), sm_count)
     if dtype in ON_TENSOR_CORES and not narrow and waves > 1 and batch * (down + 1) * across <= waves * sm_count:
         down += down % 2
-    # Three long steps keep memory busy, and more of them only delay the first.
-    stages = 3 if dtype in ON_TENSOR_CORES and not decodes and bk * dtype.itemsize == 512 else None
     return Plan((bm, bn, bk), swapped, (down, across), splits, microseconds((bm, bn), splits), stages)
 
 

@@ -8,6 +8,9 @@ from typing import Any
 
 import tileir as ti
 
+SMS_THAT_SATURATE_MEMORY = 0.3
+"""The share of the SMs that, with deep stages, read nearly as fast as all of them."""
+
 
 def cdiv(a: int, b: int) -> int:
     """`ti.cdiv` for the host, where every call counts."""

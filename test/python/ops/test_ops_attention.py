@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tileir as ti
+from tileir.ops.attention_plans import Problem, choose_plan
 
 from support.ops_support import assert_close, bf16, f16, f32, random, refused, run, wide
 from support.ops_support import checked_on_a_small_card as checked_on_a_small_card
@@ -43,6 +44,9 @@ def before_nans(array):
     [
         (2, 2, 260, 300, 128, True, bf16),
         (4, 2, 200, 130, 64, False, f16),
+        (6, 2, 130, 500, 64, False, bf16),  # steps of 256 keys
+        (6, 2, 130, 380, 64, False, bf16),  # and of 192
+        (6, 3, 1, 700, 128, False, bf16),  # decoding in one share
         (2, 1, 150, 70, 80, True, f16),  # the first queries see no key
         (5, 1, 70, 150, 256, False, bf16),
         (3, 3, 1, 257, 32, True, bf16),
@@ -98,6 +102,23 @@ def test_paged_keys_and_values(device):
     k, v = (ti.view(device.put(pool)).with_layout(layout) for pool in pools)
     gathered = [pool[table].reshape(2, 1, 48, 64)[:, :, :41] for pool in pools]
     assert_attended(run(device, ti.ops.attention, q, k, v), reference(q, *gathered)[0])
+
+
+def test_decoding_from_a_cache_of_wide_integers(device):
+    q, (k, v) = (
+        random((1, 6, 1, 128), bf16),
+        (random((1, 3, 300, 128), seed=n).round().astype(np.int64) for n in (1, 2)),
+    )
+    assert_attended(run(device, ti.ops.attention, q, k, v), reference(q, k, v)[0])
+
+
+def test_decoding_splits_keys_for_idle_sms_and_for_long_caches_of_unknown_use():
+    def shares(sequences, keys, has_unknown_lengths=False):
+        problem = Problem(sequences, 32, 8, 1, keys, 128, 128, ti.bf16, True, has_unknown_lengths, True, False)
+        return choose_plan(problem, 132, True).shares
+
+    assert (shares(1, 30_000), shares(1, 600), shares(10, 30_000)) == (16, 2, 1)
+    assert (shares(10, 3000, True), shares(10, 30_000, True)) == (1, 4)
 
 
 def test_empty(device, checker):

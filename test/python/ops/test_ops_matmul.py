@@ -218,8 +218,15 @@ def test_tiles_follow_the_sizes():
     assert plan(7000, 7000, 7000).grid == (56, 28) and plan(4097, 4095, 4101).grid == (33, 16)
     few_rows = plan(7, 2000, 9000)
     assert few_rows.swapped and 132 // 2 < np.prod(few_rows.grid) * few_rows.splits <= 132
+    assert plan(7, 4000, 9000).splits == 1  # enough SMs read without a split
     sizes = [int(1.3**power) for power in range(38)]
     assert len({plan(m, n, 4096)[:2] for m in sizes for n in sizes}) <= len(_WGMMA_TILES) + 2 * len(_NARROW_SIDES)
+
+
+@pytest.mark.parametrize("stored", [bf16, np.int32, np.int64])
+def test_few_rows_times_long_weights_of_any_width(device, stored):
+    x, w = random((20, 1100), bf16), random((200, 1100)).round().astype(stored)
+    assert_close(run(device, ti.ops.matmul, x, w.T), wide(x) @ wide(w).T)
 
 
 def convolved(x, w, stride, padding, dilation):
