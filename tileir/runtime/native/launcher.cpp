@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cinttypes>
+#include <span>
 
 #include "failure.h"
 #include "target_limits.h"
@@ -25,7 +26,7 @@ int64_t floor_divide(int64_t a, int64_t b) {
 int64_t evaluate(const Step& step, const Slots& slots) {
   if (step.op == Step::kConst) return step.a;
   const int64_t a = slot(slots, step.a);
-  if (step.op == Step::kShift || step.op == Step::kMultiplier) {
+  if (step.operand_count() == 1) {
     const uint64_t divisor = std::max<int64_t>(a, 1);
     const int shift = std::bit_width(divisor - 1);
     if (step.op == Step::kShift) return shift;
@@ -60,10 +61,28 @@ Grid Launcher::piece_limit(int cluster) const {
   return {limits.grid[0] / cluster * cluster, limits.grid[1], limits.grid[2]};
 }
 
-void Launcher::append_slots(Slots& slots, const Grid& grid, const Grid& origin, Status status) const {
+void Launcher::append_slots(Slots& slots, const Grid& grid, const Grid& origin, Status status) {
   slots.insert(slots.end(), {grid[0], grid[1], grid[2], origin[0], origin[1], origin[2],
                              reinterpret_cast<intptr_t>(status.words), status.tag});
+  if (plan_.derived.empty()) return;
+  const auto is_unchanged = [&](const auto& input) { return slots[input.first] == input.second; };
+  if (slots.size() == last_.given_slots && std::ranges::all_of(last_.inputs, is_unchanged))
+    slots.insert(slots.end(), last_.results.begin(), last_.results.end());
+  else
+    derive(slots);
+}
+
+void Launcher::derive(Slots& slots) {
+  const size_t given = slots.size();
   for (const Step& step : plan_.derived) slots.push_back(evaluate(step, slots));
+  last_.given_slots = given;
+  last_.results.assign(slots.begin() + given, slots.end());
+  last_.inputs.clear();
+  for (const Step& step : plan_.derived) {
+    const int64_t operands[] = {step.a, step.b};
+    for (const size_t index : std::span(operands, step.operand_count()))
+      if (index < given) last_.inputs.emplace_back(index, slots[index]);
+  }
 }
 
 TensorMap Launcher::tensor_map(size_t index, const Slots& slots) const {

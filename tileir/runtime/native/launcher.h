@@ -19,6 +19,8 @@ using Slots = std::vector<int64_t>;
 struct Step {
   enum Op { kConst, kAdd, kMul, kMin, kMax, kDiv, kShift, kMultiplier } op;
   int64_t a, b;
+
+  size_t operand_count() const { return op == kConst ? 0 : op == kShift || op == kMultiplier ? 1 : 2; }
 };
 
 struct TensorMapPlan {
@@ -72,7 +74,15 @@ class Launcher {
 
  private:
   Grid piece_limit(int cluster) const;
-  void append_slots(Slots& slots, const Grid& grid, const Grid& origin, Status status) const;
+  void append_slots(Slots& slots, const Grid& grid, const Grid& origin, Status status);
+  void derive(Slots& slots);
+
+  // What the plan's steps last gave, and from which slots. Most launches differ from the last only in addresses.
+  struct Derivation {
+    size_t given_slots = 0;
+    std::vector<std::pair<size_t, int64_t>> inputs;
+    Slots results;
+  } last_;  // the GIL guards it
 };
 
 template <typename Run>

@@ -4,6 +4,7 @@
 
 #include "direct_calls.h"
 #include "failure.h"
+#include "negation.h"
 #include "target_limits.h"
 
 namespace tileir {
@@ -19,7 +20,8 @@ uint8_t element_numbers[256][256];  // by DLPack's code and bits: the index plus
 struct TensorType {
   nb::handle type;
   const dlpack::ExchangeApi* api;
-  DirectMethod is_neg, storage_offset;
+  NegationTest negation;
+  DirectMethod storage_offset;
 };
 
 // Subclasses of Tensor may hold no memory of their own, so only torch's two plain types are read directly.
@@ -32,7 +34,7 @@ TensorType inspect_type(nb::handle type) {
   const auto* api = static_cast<dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   if (api->major != 1 || !api->describe || !api->current_stream) return found;
   found.api = api;
-  found.is_neg = {type, "is_neg"};
+  found.negation = NegationTest(type);
   found.storage_offset = {type, "storage_offset"};
   return found;
 }
@@ -187,9 +189,8 @@ const dlpack::ExchangeApi* exchange_api(nb::handle tensor) { return tensor_type(
 const dlpack::ExchangeApi* read_torch_tensor(nb::handle object, StridedArray& array) {
   const TensorType& type = tensor_type(object.type());
   if (!type.api) return nullptr;
-  const nb::object negated = type.is_neg(object);
   dlpack::Tensor tensor;
-  if (negated.ptr() != Py_False || type.api->describe(object.ptr(), &tensor) != 0) {
+  if (type.negation.may_be_negated(object) || type.api->describe(object.ptr(), &tensor) != 0) {
     PyErr_Clear();
     return nullptr;
   }
