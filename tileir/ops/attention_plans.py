@@ -61,9 +61,12 @@ def choose_plan(problem: Problem, sm_count: int, has_wgmma: bool) -> Plan:
 
     bm, short_step = covering(rows, _FEW_ROWS), 32 if max(dims) > 128 else 64
     shares = _decoding_shares(problem, max(heads, 1), sm_count)
-    if shares == 1 and has_wgmma and problem.dtype != ti.f32 and not problem.converts:
-        return Plan((bm, 2 * short_step, *dims), pack, 1, stages=3)  # these leave room for a second block
-    return Plan((bm, min(bn, short_step), *dims), pack, shares)
+    has_short_shares = shares > 1 and heads < SMS_THAT_SATURATE_MEMORY * sm_count
+    if has_short_shares or not has_wgmma or problem.dtype == ti.f32 or problem.converts:
+        return Plan((bm, min(bn, short_step), *dims), pack, shares)
+    # Three stages leave room for two blocks on an SM. Just over a wave of blocks runs faster with room for three.
+    stages = 2 if max(dims) > 64 and 1 < heads * shares / sm_count < 1.6 else 3
+    return Plan((bm, 2 * short_step, *dims), pack, shares, stages)
 
 
 def _choose_step(problem: Problem, dim: int, fills_the_card: bool, has_wgmma: bool) -> tuple[int, int]:
