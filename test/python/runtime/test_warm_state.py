@@ -54,6 +54,22 @@ def test_a_member_that_has_been_negated_in_place(lists):
         copy_each[2](xs, ys)
 
 
+def test_a_function_mode_is_not_asked_for_a_tensors_address(lists):
+    asked = []
+
+    class Recording(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            asked.append(getattr(function, "__self__", function))
+            return function(*args, **(kwargs or {}))
+
+    xs, ys = lists
+    xs[1] += 1
+    with Recording():
+        copy_each[2](xs, ys)
+    assert asked and torch.Tensor._cdata not in asked
+    assert ys[1].tolist() == xs[1].tolist()
+
+
 def test_a_launch_keeps_no_tensor(lists):
     xs, ys = lists
     references = [weakref.ref(xs.pop()), weakref.ref(ys.pop())]

@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 
+#include <optional>
+
 #include "direct_calls.h"
 
 namespace tileir {
@@ -17,12 +19,13 @@ class NegationTest {
     void* const library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
     if (!library || !Py_IS_TYPE(address.ptr(), &PyGetSetDescr_Type)) return;
     address_ = reinterpret_cast<PyGetSetDescrObject*>(address.ptr())->d_getset;
+    has_mode_.emplace(nb::module_::import_("torch").attr("_C"), "_is_torch_function_mode_enabled");
     function_ = reinterpret_cast<Function>(dlsym(library, "_ZN2at6native6is_negERKNS_6TensorE"));
   }
 
   // `tensor` must be of that type. True too if the test has raised.
   bool may_be_negated(nb::handle tensor) const {
-    if (!function_) return method_(tensor).ptr() != Py_False;
+    if (!function_ || (*has_mode_)().ptr() != Py_False) return method_(tensor).ptr() != Py_False;
     const nb::object address = nb::steal(address_->get(tensor.ptr(), address_->closure));
     const void* const implementation = address ? PyLong_AsVoidPtr(address.ptr()) : nullptr;
     return !implementation || function_(&implementation);
@@ -33,6 +36,7 @@ class NegationTest {
   using Function = bool (*)(const void* const*);
 
   DirectMethod method_;
+  std::optional<DirectFunction<METH_NOARGS>> has_mode_;  // which could answer for `_cdata` with any number
   const PyGetSetDef* address_ = nullptr;
   Function function_ = nullptr;
 };
