@@ -5,6 +5,7 @@ import pytest
 
 import tileir as ti
 
+from support.access_paths import pitched
 from support.assembler import assemble
 from support.matmuls import bf16
 
@@ -52,6 +53,21 @@ def test_parts_of_k_add_up(device, tile, depth, group, order, dtype):
     with ti.checking():
         device.run(launch, words, scales, x, out)
     np.testing.assert_array_equal(out, expected + 0.5)
+
+
+@pytest.mark.parametrize("tile", [(64, 16, 256), (256, 64, 64)])
+@pytest.mark.parametrize("word", [np.int32, np.uint8])
+def test_words_whose_rows_start_off_16_bytes_arrive_asynchronously(checker, device, tile, word):
+    words, scales, x, out, expected = problem(1032, 128, tile[1], "F")
+    words = pitched(words.view(word), word, skew=np.dtype(word).itemsize)
+
+    def launch(words, scales, x, out):
+        multiply[ti.cdiv(200, tile[0])](decoded(words, scales, 128), x, out, 0.0, tile=tile)
+
+    device.run(launch, words, scales, x, out)
+    np.testing.assert_array_equal(out, expected)
+    compiled = multiply.compile(decoded(words, scales, 128), x, out, 0.0, tile=tile, target="sm_90a")
+    assert "async" in [access.path for access in compiled.accesses]
 
 
 def test_four_warpgroups_decode_and_nothing_waits_for_memory():

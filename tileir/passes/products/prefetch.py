@@ -19,11 +19,12 @@ from tileir.dialect.buffers import buffer_type, layout_of_buffer
 from tileir.dialect.folded_ops import FillOp, LoadOp, RefillOp
 from tileir.dialect.structure import before, is_elementwise
 from tileir.dialect.tile_ops import BroadcastOp, PermuteOp
-from tileir.dialect.types import Shape, ViewType, element_of, shape_of, tile_type
+from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
 from tileir.passes.index_builder import Builder
 from tileir.passes.memory.accesses import load_shared
 
 _BUFFER_ALIGNMENT = 1024
+_LEAST_COPIED_BYTES = 2048  # less, such as a step's scales, is better loaded a trip early
 
 
 def loads_behind(value: ir.Value) -> list[LoadOp] | None:
@@ -46,10 +47,10 @@ def loads_behind(value: ir.Value) -> list[LoadOp] | None:
     return loads
 
 
-def prefetch(load: LoadOp, indices: Indices, may_widen: bool, may_guard: bool = False) -> None:
+def prefetch(load: LoadOp, indices: Indices, may_widen: bool, may_guard: bool = False, may_copy: bool = False) -> None:
     """If TMA can fetch the tile. Where neighbours share an element, as packed values do, it is fetched once.
 
-    With `may_guard`, also if some tiles would have to go by threads.
+    With `may_guard`, also if some tiles would have to go by threads. With `may_copy`, also if all would.
     """
     if not indices.is_constant_memory(load.array, until=load) or not load.coords:
         return
@@ -70,7 +71,8 @@ def prefetch(load: LoadOp, indices: Indices, may_widen: bool, may_guard: bool = 
         )
         room = buffer_type(box, element_of(kind), closest_axis(elements, indices))
         plan = plan_tma(elements, layout_of_buffer(room), indices)
-        if isinstance(plan, TmaPlan) and (may_guard or plan.guard == 1):
+        is_worth_copying = may_copy and math.prod(narrow.shape) * dtype_of(kind).itemsize >= _LEAST_COPIED_BYTES
+        if (may_guard or plan.guard == 1) if isinstance(plan, TmaPlan) else is_worth_copying:
             buffer = tile.shared(room, "tile that is read ahead")
             FillOp(buffer, elements.result)
             places = [coord // count + skip for coord, count, skip in zip(axes_of(shape), repeats, skips)]

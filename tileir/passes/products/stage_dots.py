@@ -98,8 +98,9 @@ class _Stager:
         multiply_in_accumulators(self.kernel, self.starts)
 
     def in_registers(self, dot: DotOp) -> Operand:
+        may_copy = self.is_roomy and functions.target_of(self.kernel).has_tma
         for load in filter(in_loop, loads_behind(dot.a) or []):
-            prefetch(load, self.indices, may_widen=self.is_roomy)
+            prefetch(load, self.indices, may_widen=self.is_roomy, may_copy=may_copy)
         return Operand(dot.a, 1)
 
     def by_fma(self, dot: DotOp) -> None:
