@@ -10,6 +10,7 @@ from matmul import matmul
 
 import tileir as ti
 
+from support.access_paths import aligned_copy
 from support.assembler import assemble
 
 FORMATS = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
@@ -200,3 +201,23 @@ def test_explain_says_why_both_are_decoded(operands, constants, cause):
     compiled = matmul.compile(*operands(), np.zeros((256, 256), np.float16), target="sm_90a", **constants)
     assert f"threads decode both fp8 operands, as {cause}" in compiled.explain()
     assert "e4m3.e4m3" not in compiled.ptx
+
+
+@ti.kernel
+def scaled_rows(a: ti.View, w: ti.View, scales: ti.View, c: ti.ViewMut):
+    acc = ti.zeros((128, 128), ti.f32)
+    for k in range(0, a.shape[1], 128):
+        product = ti.dot(a.read_checked((0, k), (128, 128)), w.read_checked((0, k), (128, 128)).T)
+        acc += product * scales.read_checked((0, k // 128), (128, 1))
+    c.write_checked((0, 0), acc)
+
+
+def test_scales_are_fenced_under_the_dot_before_their_stage_is_refilled(checker, device):
+    rng = np.random.default_rng(0)
+    a, w = (rng.integers(-3, 4, (128, 1024)).astype(FORMATS["e4m3"]) for _ in "aw")
+    scales = aligned_copy(rng.integers(1, 4, (8, 128)), np.float32).T  # by columns, so that TMA fetches them
+    kernel, c = scaled_rows.options(stages=2), np.zeros((128, 128), np.float32)
+    device.run(kernel[1], a, w, scales, c)
+    np.testing.assert_array_equal(c, (a.astype(np.float32) * scales.repeat(128, 1)) @ w.astype(np.float32).T)
+    trip = kernel.compile(a, w, scales, c, target="sm_90a").ptx.partition("wgmma.commit_group")[2]
+    assert trip.index("fence.proxy.async") < trip.index("wgmma.wait_group")
