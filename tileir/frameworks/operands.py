@@ -192,10 +192,10 @@ class Call:
             if any(_overlap(side, array) and not is_same_array(side, array) for array in out.written):
                 raise self.refusal(f"`{name}` reads other cells of the memory that it writes. Pass it a copy of them.")
 
-    def output(self, value: Any, shape: Shape, dtype: DType) -> Operand:
+    def output(self, value: Any, shape: Shape, dtype: DType, name: str = "out") -> Operand:
         """`value`, or a new array if that is `None`."""
         is_new = value is None
-        operand = Operand(allocation.empty(self._home, shape, dtype)) if is_new else self.writable("out", value, shape)
+        operand = Operand(allocation.empty(self._home, shape, dtype)) if is_new else self.writable(name, value, shape)
         self._outputs.append((operand.value, is_new))
         return operand
 

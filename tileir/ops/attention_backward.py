@@ -152,7 +152,9 @@ def attention_backward(
     for name, value, shape in saved:
         if (found := call.input(name, value).shape) != shape:
             raise call.refusal(f"`{name}` has the shape {found}, and `q` and `v` call for {shape}")
-    dq, dk, dv = (call.output(given, x.shape, x.dtype).value for given, x in zip((dq, dk, dv), inputs))
+    dq, dk, dv = (
+        call.output(given, x.shape, x.dtype, f"d{name}").value for name, given, x in zip("qkv", (dq, dk, dv), inputs)
+    )
 
     choose_tile = functools.partial(_choose_tile, dim, value_dim, dtype, call.target.has_wgmma)
     tile = choose_tile(is_of_keys=False)

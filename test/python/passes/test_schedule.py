@@ -278,6 +278,16 @@ def test_less_than_a_warpgroup_takes_no_registers_from_its_producer(device, warp
     multiply(device, a, b, c, kernel, **tile)
 
 
-def test_a_square_tile_of_f32_multiplies_by_fmas_without_spills():
-    compiled = matmul.compile(*operands(256, 256, 64, np.float32), bm=128, bn=128, bk=32, target="sm_90a")
+@ti.kernel
+def combined_products(a: ti.View, b: ti.View, c: ti.ViewMut, *, takes_greatest: bool):
+    i, j, acc = ti.block_id(0) * 128, ti.block_id(1) * 128, ti.zeros((128, 128), ti.f32)
+    for k in range(0, a.shape[1], 32):
+        left, right = a.read_checked((i, k), (128, 32)), b.read_checked((k, j), (32, 128))
+        acc = ti.maximum(acc, ti.dot(left, right)) if takes_greatest else ti.dot(left, right, acc)
+    c.write_checked((i, j), acc)
+
+
+@pytest.mark.parametrize("takes_greatest", [False, True])
+def test_a_square_tile_of_f32_multiplies_by_fmas_without_spills(takes_greatest):
+    compiled = combined_products.compile(*operands(128, 128, 64, np.float32), takes_greatest=takes_greatest)
     assert "FMAs" in compiled.explain() and assemble(compiled.ptx).spilled_bytes == 0

@@ -53,7 +53,7 @@ def _default_warps(kernel: func.FuncOp) -> int:
         # A second warpgroup keeps the tensor cores busy while the first waits, if there are rows for it.
         is_tall = [rows > targets.WGMMA_M for rows, _ in products]
         groups = 2 if all(is_tall) or (any(is_tall) and not _suits_one_warpgroup(kernel)) else 1
-        if len(dots) == 1 and not by_hand and _multiplies_words_by_fma(dots[0], kernel):
+        if len(dots) == 1 and _multiplies_words_by_fma(dots[0], kernel) and _suits_one_warpgroup(kernel):
             groups = 1  # a thread with more sums loads fewer operands for each
         # Beside a producer, 16 warps have under half the registers each that 8 have.
         is_alone = groups == 2 and len(products) == 1 and functions.target_of(kernel).has_wgmma
