@@ -207,8 +207,8 @@ def test_explain_says_why_both_are_decoded(operands, constants, cause):
 def scaled_rows(a: ti.View, w: ti.View, scales: ti.View, c: ti.ViewMut):
     acc = ti.zeros((128, 128), ti.f32)
     for k in range(0, a.shape[1], 128):
-        product = ti.dot(a.read_checked((0, k), (128, 128)), w.read_checked((0, k), (128, 128)).T)
-        acc += product * scales.read_checked((0, k // 128), (128, 1))
+        product = ti.dot(a.read_checked((0, k), (128, 128)), w.read_checked((0, k), (128, 128)).T, fast_accum=True)
+        acc = ti.fma(product, scales.read_checked((0, k // 128), (128, 1)), acc)
     c.write_checked((0, 0), acc)
 
 

@@ -18,15 +18,12 @@ from mlir.dialects import func, scf
 from tileir.dialect import functions
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import LoadOp
-from tileir.dialect.pipe_ops import FenceReadsOp, ReceiveOp, ReleaseOp, StageOp
-from tileir.dialect.structure import Slice, before, effect_of, effects_in, ops_of, terminator, users
-from tileir.dialect.types import ViewType, layout_of
+from tileir.dialect.pipe_ops import FenceReadsOp, ReceiveOp, ReleaseOp
+from tileir.dialect.structure import before, effect_of, effects_in, ops_of, terminator, users
+from tileir.dialect.types import ViewType
 from tileir.dialect.verifier import walk
-from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp
+from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
 from tileir.passes.base import Pass
-from tileir.passes.schedule.early_loads import registers_of
-
-_MOST_REGISTERS = 8
 
 
 @dataclass(frozen=True)
@@ -56,29 +53,12 @@ def _only_multiplies(effects: list[ir.OpView]) -> bool:
 
 
 def _fence_before(wait: MmaWaitOp, following: list[ir.OpView]) -> None:
-    """For the releases that follow it. The few small reads before those come along."""
-    run = list(itertools.takewhile(lambda op: isinstance(op, ReleaseOp) or _only_computes(op), following))
-    if not (fenced := [op for op in run if isinstance(op, ReleaseOp) and op.fence]):
-        return
-    run = run[: run.index(fenced[-1])]
-    reads = [op for op in run if effect_of(op) == Effect.READ and not isinstance(op, (AccumulatedOp, StageOp))]
-    are_placed_loads = all(isinstance(op, LoadOp) and layout_of(op.result_type) for op in reads)
-    if not are_placed_loads or sum(map(registers_of, reads)) > _MOST_REGISTERS:
-        return
-    needed = Slice(reads).ops
-    moved = [op for op in run if op in needed]
-    if any(isinstance(op, AccumulatedOp) for op in moved):
-        return
-    for op in moved:
-        op.move_before(wait)
-    with before(wait):
-        FenceReadsOp()
-    for release in fenced:
-        release.fence = False
-
-
-def _only_computes(op: ir.OpView) -> bool:
-    return effect_of(op) in (Effect.NONE, Effect.READ) and not len(op.regions)
+    releases = itertools.takewhile(lambda op: isinstance(op, ReleaseOp), following)
+    if fenced := [release for release in releases if release.fence]:
+        with before(wait):
+            FenceReadsOp()
+        for release in fenced:
+            release.fence = False
 
 
 def _loads_for_next_trip(op: ir.OpView, loop: scf.ForOp) -> bool:
