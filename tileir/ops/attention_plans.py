@@ -64,8 +64,8 @@ def choose_plan(problem: Problem, sm_count: int, has_wgmma: bool) -> Plan:
     has_short_shares = shares > 1 and heads < SMS_THAT_SATURATE_MEMORY * sm_count
     if has_short_shares or not has_wgmma or problem.dtype == ti.f32 or problem.converts:
         return Plan((bm, min(bn, short_step), *dims), pack, shares)
-    # Few stages let blocks share an SM, which matters most when there are just over a wave of them.
-    stages = 2 if max(dims) > 64 and 1 < heads * shares / sm_count < 1.6 else 3
+    # Two stages leave room for three blocks on an SM. That pays while all of the next launch fits beside this one.
+    stages = 2 if max(dims) > 64 and 1 < heads * shares / sm_count <= 1.5 else 3
     return Plan((bm, 2 * short_step, *dims), pack, shares, stages)
 
 
