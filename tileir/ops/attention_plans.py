@@ -91,7 +91,7 @@ def _choose_step(problem: Problem, dim: int, fills_the_card: bool, has_wgmma: bo
 
 
 def _decoding_shares(problem: Problem, blocks: int, sm_count: int) -> int:
-    """Shares cost a second kernel, so the keys are split only if too few SMs would read them."""
+    """Shares cost a second kernel, so keys are split only for idle SMs, or to even out long caches."""
     shares = 1 if blocks >= SMS_THAT_SATURATE_MEMORY * sm_count else sm_count // blocks
     if problem.has_unknown_lengths and blocks < _BLOCKS_THAT_EVEN_OUT * sm_count:  # the card waits for the longest
         shares = max(shares, min(cdiv(problem.keys, _KEYS_WORTH_EVENING_OUT), _SHARES_OF_UNKNOWN_LENGTHS))

@@ -100,9 +100,10 @@ def choose_plan(
     stages = None
     if narrow:  # long steps along K keep more of memory in flight
         side = 8 if decodes and columns <= 8 else covering(columns, _NARROW_SIDES)
-        streams = dtype in ON_TENSOR_CORES and not decodes and side < 64 and k >= 16 * bk
-        longest = 2 if streams else 8 if decodes and k >= 32 * bk else 4
-        bm, bn, bk = 64, side, bk * (longest if side < 64 and k >= 16 * bk else 2 if k > bk else 1)
+        is_long = side < 64 and k >= 16 * bk
+        streams = is_long and dtype in ON_TENSOR_CORES and not decodes  # by many stages instead
+        longest = 8 if decodes and k >= 32 * bk else 4
+        bm, bn, bk = 64, side, bk * (longest if is_long and not streams else 2 if k > bk else 1)
         splits = splits_of((bm, bn))
         if streams:
             filled = blocks((bm, bn)) / sm_count

@@ -34,9 +34,9 @@ class HideUnderDots(Pass, name="tile-hide-under-dots"):
         if functions.hand_schedule_of(kernel):
             return
         for loop in ops_of(kernel, scf.ForOp):
-            body, effects = list(loop.body), effects_in(loop)
+            body = list(loop.body)
             wait = next((op for op in body if isinstance(op, MmaWaitOp) and not op.pending), None)
-            if wait is None or not _only_multiplies(effects[: effects.index(wait)]):
+            if wait is None or not _only_multiplies_before(wait, loop):
                 continue
             place = body.index(wait)
             _fence_before(wait, body[place + 1 :])
@@ -45,8 +45,9 @@ class HideUnderDots(Pass, name="tile-hide-under-dots"):
                     op.move_before(wait)
 
 
-def _only_multiplies(effects: list[ir.OpView]) -> bool:
-    """Then a load gives the same after them as before."""
+def _only_multiplies_before(wait: MmaWaitOp, loop: scf.ForOp) -> bool:
+    """Then a load gives the same at `wait` as at the start of the trip."""
+    effects = list(itertools.takewhile(lambda op: op != wait, effects_in(loop)))
     return (
         bool(effects) and isinstance(effects[-1], MmaOp) and all(isinstance(op, (ReceiveOp, MmaOp)) for op in effects)
     )
