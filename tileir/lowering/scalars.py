@@ -165,14 +165,20 @@ def pack(items: Sequence[ir.Value]) -> ir.Value:
         items = halves
     kind, width = packed_type(items[0].type, len(items)), items[0].type.width
     word_bits = element_width(kind)
-    words = []
-    for start in range(0, len(items), word_bits // width):
-        parts = [Int(bits_of(item)).resized(word_bits) for item in items[start : start + word_bits // width]]
-        word = parts[0]
-        for place, part in enumerate(parts[1:], start=1):
-            word |= part << place * width
-        words.append(word.value)
+    count = word_bits // width
+    words = [_word(items[start : start + count], word_bits) for start in range(0, len(items), count)]
     return words[0] if len(words) == 1 else vector.from_elements(kind, words)
+
+
+def _word(items: Sequence[ir.Value], bits: int) -> ir.Value:
+    """Most items were cut from one word, in this order, and every op that is not built shortens the compile."""
+    shifts, whole = range(0, bits, items[0].type.width), _origin(items[0])[0]
+    if whole.type == integer(bits) and [*map(_origin, items)] == [(whole, shift) for shift in shifts]:
+        return whole
+    word, *others = (Int(bits_of(item)).resized(bits) for item in items)
+    for part, shift in zip(others, shifts[1:]):
+        word |= part << shift
+    return word.value
 
 
 def _rejoined_bytes(items: Sequence[ir.Value]) -> list[ir.Value]:

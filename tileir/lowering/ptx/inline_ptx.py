@@ -54,6 +54,21 @@ _MMA_ITEM_BYTES = {"f16": 2, "bf16": 2, "tf32": 4}
 _POLL_NANOSECONDS = 300
 
 
+def _asm_op(
+    text: str, results: Sequence[ir.Type], inputs: Sequence[ir.Value], tied: Sequence[ir.Value], memory: bool
+) -> llvm.InlineAsmOp:
+    constraints = [f"={_CONSTRAINTS[str(kind)]}" for kind in results]
+    constraints += [_CONSTRAINTS[str(value.type)] for value in inputs] + [str(number) for number in range(len(tied))]
+    kind = llvm.StructType.get_literal(list(results)) if len(results) > 1 else results[0] if results else None
+    return llvm.InlineAsmOp(
+        kind, [*inputs, *tied], text, ",".join(constraints + ["~{memory}"] * memory), has_side_effects=memory
+    )
+
+
+def _members(struct: ir.Value, kinds: Sequence[ir.Type]) -> list[ir.Value]:
+    return [llvm.extractvalue(kind, struct, [number]) for number, kind in enumerate(kinds)]
+
+
 def _asm(
     text: str,
     results: Sequence[ir.Type],
@@ -62,15 +77,14 @@ def _asm(
     memory: bool = False,
 ) -> list[ir.Value]:
     """Operands are numbered results first. Each of `tied` is the starting value of a result."""
-    constraints = [f"={_CONSTRAINTS[str(kind)]}" for kind in results]
-    constraints += [_CONSTRAINTS[str(value.type)] for value in inputs] + [str(number) for number in range(len(tied))]
-    kind = llvm.StructType.get_literal(list(results)) if len(results) > 1 else results[0] if results else None
-    op = llvm.InlineAsmOp(
-        kind, [*inputs, *tied], text, ",".join(constraints + ["~{memory}"] * memory), has_side_effects=memory
-    )
-    if len(results) > 1:
-        return [llvm.extractvalue(part, op.result, [number]) for number, part in enumerate(results)]
-    return list(op.results)
+    op = _asm_op(text, results, inputs, tied, memory)
+    return _members(op.result, results) if len(results) > 1 else list(op.results)
+
+
+def _asm_on_sums(text: str, accumulator: ir.Value, kinds: Sequence[ir.Type], inputs: Sequence[ir.Value]) -> None:
+    """Its results replace the sums. One load and one store move them all, which is far fewer ops to compile."""
+    sums = _members(llvm.load(llvm.StructType.get_literal(list(kinds)), accumulator), kinds)
+    llvm.store(_asm_op(text, kinds, inputs, sums, memory=True).result, accumulator)
 
 
 def _memory_operands(address: ir.Value, value: ir.Value, first: int) -> tuple[str, str, ir.Value, list[ir.Value]]:
@@ -204,9 +218,8 @@ def _wgmma(op: WgmmaOp) -> list[ir.Value]:
 
 def _wgmma_from_registers(op: WgmmaOp, k: int) -> list[ir.Value]:
     """Upstream's op takes only descriptors."""
-    count, f32 = op.n // 2, ir.F32Type.get()
+    count = op.n // 2
     transpose = "" if op.element == "tf32" else f", {int(op.transpose_b)}"
-    elements = [advance(op.accumulator, 4 * number) for number in range(count)]
     words = [llvm.load(integer(32), advance(op.a, 4 * number)) for number in range(4)]
     sums, a = (", ".join(f"${number}" for number in numbers) for numbers in (range(count), range(count, count + 4)))
     text = (
@@ -214,18 +227,13 @@ def _wgmma_from_registers(op: WgmmaOp, k: int) -> list[ir.Value]:
         f"wgmma.mma_async.sync.aligned.m{targets.WGMMA_M}n{op.n}k{k}.f32.{op.element}.{op.element} "
         f"{{{sums}}}, {{{a}}}, ${count + 4}, keep, 1, 1{transpose}; }}"
     )
-    tied = [llvm.load(f32, cell) for cell in elements]
-    for value, cell in zip(_asm(text, [f32] * count, [*words, op.b], tied, memory=True), elements):
-        llvm.store(value, cell)
+    _asm_on_sums(text, op.accumulator, [ir.F32Type.get()] * count, [*words, op.b])
     return []
 
 
 def _pin(op: PinOp) -> list[ir.Value]:
     kind = integer(32) if op.integer else ir.F32Type.get()
-    addresses = [advance(op.accumulator, 4 * number) for number in range(op.count)]
-    pinned = _asm("", [kind] * op.count, [], [llvm.load(kind, address) for address in addresses], memory=True)
-    for value, address in zip(pinned, addresses):
-        llvm.store(value, address)
+    _asm_on_sums("", op.accumulator, [kind] * op.count, [])
     return []
 
 
