@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from tileir.launch_plan import LaunchPlan
@@ -10,6 +13,7 @@ from tileir.runtime import disk_cache
 from tileir.runtime.ptxas import check_user_ptx
 
 DeviceKind = Literal["cpu", "checker", "cuda"]
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Binary(NamedTuple):
@@ -23,9 +27,21 @@ def build(tile_ir: str, kind: DeviceKind) -> Binary:
     if (entry := disk_cache.load(key)) is not None:
         plan_json, _, code = entry.partition(b"\n")
         return Binary(code, LaunchPlan.from_json(plan_json.decode()))
-    binary = _compile(tile_ir, kind)
+    with _rare_collections():
+        binary = _compile(tile_ir, kind)
     disk_cache.store(key, binary.plan.to_json().encode() + b"\n" + binary.code)
     return binary
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """The compiler's new objects would set off a full collection, which walks all of PyTorch's and frees none."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, _OBJECTS_BETWEEN_COLLECTIONS), *older)  # 0 turns collections off
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 def _compile(tile_ir: str, kind: DeviceKind) -> Binary:
