@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from mlir import ir
 from mlir.dialects import arith, scf
@@ -36,11 +37,12 @@ _COSTLY = (ApproximateOp, ExpOp, arith.DivFOp, math_ops.ExpOp, math_ops.Exp2Op, 
 
 def peak_registers(root: ir.OpView, warps: int) -> int:
     """The most that the tiles of `root`, a kernel or an op in one, take in a thread. It needs no layouts."""
-    liveness = _Liveness(root, warps)
-    for region in root.regions:
-        for block in region.blocks:
-            liveness.visit(block, frozenset())
-    return liveness.peak
+    return _Liveness(root, warps).measure(root)
+
+
+def least_registers(root: ir.OpView, warps: int) -> int:
+    """The same where registers are short. ptxas then takes a run of arithmetic an element at a time."""
+    return _ShortLiveness(root, warps).measure(root)
 
 
 def is_kept_for_a_loop(op: ir.OpView) -> bool:
@@ -120,11 +122,18 @@ class _Liveness:
             self._sizes[value] = math.ceil(count * dtype_of(kind).itemsize / _WORD_BYTES)
         return self._sizes[value]
 
+    def measure(self, root: ir.OpView) -> int:
+        self._visit_regions(root, frozenset())
+        return self.peak
+
+    def _count(self, live: set[ir.Value]) -> int:
+        return sum(map(self._size, live))
+
     def visit(self, block: ir.Block, after: frozenset[ir.Value]) -> frozenset[ir.Value]:
         """Gives what is live before the block, from what is live after it."""
         live = set(after)
         for op in reversed(list(block)):
-            self.peak = max(self.peak, sum(map(self._size, live)))
+            self.peak = max(self.peak, self._count(live))
             live.difference_update(op.results)
             if isinstance(op, LOOPS):
                 if op not in self._needs:  # what one trip needs is live at the end of the one before
@@ -140,3 +149,21 @@ class _Liveness:
 
     def _visit_regions(self, op: ir.OpView, after: frozenset[ir.Value]) -> frozenset[ir.Value]:
         return frozenset().union(*(self.visit(block, after) for region in op.regions for block in region.blocks))
+
+
+class _ShortLiveness(_Liveness):
+    def __init__(self, root: ir.OpView, warps: int) -> None:
+        self._sources: dict[ir.Value, frozenset[ir.Value]] = {}
+        """For a result of arithmetic, the tiles that its run starts from."""
+        super().__init__(root, warps)
+
+    def _note_holder(self, op: ir.OpView) -> None:
+        super()._note_holder(op)
+        if (is_elementwise(op) or isinstance(op, RearrangeOp)) and not is_kept_for_a_loop(op):
+            self._sources.update(dict.fromkeys(op.results, self._made_from(map(self._holder, op.operands))))
+
+    def _made_from(self, tiles: Iterable[ir.Value | None]) -> frozenset[ir.Value]:
+        return frozenset().union(*(self._sources.get(tile, {tile}) for tile in tiles if tile is not None))
+
+    def _count(self, live: set[ir.Value]) -> int:
+        return min(sum(map(self._size, tiles)) for tiles in (live, self._made_from(live)))

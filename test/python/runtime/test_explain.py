@@ -124,6 +124,25 @@ def test_rows_at_full_width_are_no_complaint_and_spills_are():
     assert "may spill; use more warps" in crowded.explain() and assemble(crowded.ptx).spilled_bytes
 
 
+@ti.kernel
+def linear_silu(a: ti.View, b: ti.View, bias: ti.View, c: ti.ViewMut, *, bn: int):
+    i, j, acc = ti.block_id(0) * 128, ti.block_id(1) * bn, ti.zeros((128, bn), ti.f32)
+    for k in range(0, a.shape[1], 64):
+        acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, j), (64, bn)), acc)
+    acc += bias.read_checked((j,), (bn,)).astype(ti.f32)[None, :]
+    c.write_checked((i, j), acc * ti.sigmoid(acc))
+
+
+@pytest.mark.parametrize(
+    ("target", "bn", "warps", "spills"),
+    [("sm_90a", 256, 8, False), ("sm_90a", 256, 4, True), ("sm_80", 128, 4, False), ("sm_80", 256, 4, True)],
+)
+def test_a_fused_epilogue_is_said_to_spill_only_if_it_does(target, bn, warps, spills):
+    a, b, c = (zeros(512, 512) for _ in range(3))
+    compiled = linear_silu.options(warps=warps).compile(a, b, zeros(512), c, bn=bn, target=target)
+    assert ("may spill" in compiled.explain()) == bool(assemble(compiled.ptx).spilled_bytes) == spills
+
+
 def test_a_refusal_for_shared_memory_gives_only_cures_that_apply():
     with pytest.raises(ti.CompileError) as refusal:
         matmul.options(stages=16).compile(*operands(512, 512, 512), bk=56)

@@ -11,14 +11,16 @@ from tileir.algebra.linear import round_up
 from tileir.analysis.explaining.dots import explain_dots
 from tileir.analysis.explaining.loops import explain_loops
 from tileir.analysis.explaining.origins import Origins, line_of
-from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
+from tileir.analysis.registers import SCALAR_REGISTERS, least_registers, peak_registers
 from tileir.dialect import functions
 from tileir.dialect.pipe_ops import LagOp
 from tileir.dialect.remarks import AHEAD_IN_REGISTERS, Remark
 from tileir.dialect.structure import ops_of
+from tileir.dialect.warp_ops import WarpMmaOp
+from tileir.dialect.wgmma_ops import MmaOp
 from tileir.explanation import Dot, Explanation, Loop, Loss
 
-_SLACK = 1.3  # the estimate takes each op whole, and ptxas interleaves them, so that tiles die sooner
+_PEAK_SLACK, _LEAST_SLACK = 1.3, 1.08  # by which each estimate may pass the limit, with little or no spill
 
 
 def report(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark], late: Sequence[Remark]) -> Explanation:
@@ -32,9 +34,10 @@ def report(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark], lat
         *(said for said in late if said.location not in rescued),
     ]
     found += [Loss(line_of(said.location), said.message) for said in said_losses]
-    if registers <= limit * _SLACK:
+    if (needed := _registers_that_spill(kernel, registers, limit)) is None:
         registers = min(registers, limit)
     else:
+        registers = needed
         cause = f"a thread's tiles need about {registers} registers, and it may have {limit}, so it may spill"
         # Past 8 warps, a block has all of the SM's registers already.
         cure = "use more warps, or smaller tiles" if schedule.warps < 8 else "keep fewer or smaller tiles at once"
@@ -49,6 +52,14 @@ def report(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark], lat
         dots=tuple(item for item in found if isinstance(item, Dot)),
         losses=tuple(item for item in found if isinstance(item, Loss)),
     )
+
+
+def _registers_that_spill(kernel: func.FuncOp, peak: int, limit: int) -> int | None:
+    """A dot's result is finished and stored a part at a time. A kernel without dots starts all its loads first."""
+    if not ops_of(kernel, (MmaOp, WarpMmaOp)):
+        return peak if peak > limit * _PEAK_SLACK else None
+    least = least_registers(kernel, functions.schedule_of(kernel).warps) + SCALAR_REGISTERS
+    return least if least > limit * _LEAST_SLACK else None
 
 
 def _register_limit(kernel: func.FuncOp) -> int:
