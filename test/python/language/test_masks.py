@@ -60,6 +60,21 @@ def test_masked_elements_are_not_touched(device):
     np.testing.assert_array_equal(x, 2 * np.arange(64) + 1)
 
 
+@pytest.mark.parametrize(("start", "count", "refused"), [(0, 9, None), (900, 100, None), (900, 101, 1000), (-1, 5, -1)])
+def test_a_masked_read_at_an_edge_reports_only_what_it_keeps(device, start, count, refused):
+    @ti.kernel
+    def head(x: ti.View, start: int, count: int, out: ti.ViewMut):
+        out.write((0,), x.read((start,), (512,), mask=ti.arange(512) < count))
+
+    x, out = np.arange(1000), np.ones(512, int)
+    if refused is None:
+        device.run(head[1], x, start, count, out)
+        np.testing.assert_array_equal(out, np.pad(x[start : start + count], (0, 512 - count)))
+    else:
+        with pytest.raises(ti.OutOfBoundsError, match=rf"position \({refused},"):
+            device.run(head[1], x, start, count, out)
+
+
 def test_a_masked_gather_reports_only_what_it_keeps(device):
     @ti.kernel
     def gather(x: ti.View, rows: ti.View, out: ti.ViewMut):

@@ -11,6 +11,7 @@ from tileir.analysis import bounds
 from tileir.analysis.indices import Indices
 from tileir.dialect.folded_ops import LoadOp, Masked, RefillOp, ReportOp
 from tileir.dialect.structure import before, erase_dead_ops, in_loop, ops_of, scalar_under
+from tileir.dialect.tile_ops import BroadcastOp
 from tileir.dialect.types import is_tile, shape_of
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
@@ -34,6 +35,9 @@ class PlaceBounds(Pass, name="tile-place-bounds"):
                 changes.append((op, {"mask": None, "inside": None, "proved": True}))
                 continue
             inside = bounds.holds_everywhere(mask)
+            if isinstance(op, ReportOp) and isinstance(either := _whole(op.mask).owner, arith.OrIOp):
+                # The user's mask excuses some lanes, and the bounds alone mostly pass them all.
+                inside = bounds.holds_everywhere(indices[either.rhs])
             with before(op):
                 change: dict[str, object] = {"mask": build.mask(mask, shape) if build.can_build(mask) else op.mask}
                 if inside is not None and inside != 0 and mask.axes and build.can_build(inside):
@@ -67,6 +71,10 @@ def _mask_by_refills(kernel: func.FuncOp) -> None:
             with before(op):
                 refill = RefillOp(op.result.type, value, fill, mask=build.mask(mask, shape))
             op.result.replace_all_uses_with(refill.result)
+
+
+def _whole(mask: ir.Value) -> ir.Value:
+    return mask.owner.value if isinstance(mask.owner, BroadcastOp) else mask
 
 
 def _is_uniform(value: ir.Value) -> bool:
