@@ -143,6 +143,21 @@ def test_a_fused_epilogue_is_said_to_spill_only_if_it_does(target, bn, warps, sp
     assert ("may spill" in compiled.explain()) == bool(assemble(compiled.ptx).spilled_bytes) == spills
 
 
+@ti.kernel
+def added_product(a: ti.View, b: ti.View, c: ti.View, out: ti.ViewMut):
+    i, j, acc = ti.block_id(0) * 128, ti.block_id(1) * 128, ti.zeros((128, 128), ti.f32)
+    for k in range(0, a.shape[1], 64):
+        acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, j), (64, 128)), acc)
+    out.write_checked((i, j), acc + c.read_checked((i, j), (128, 128)))
+
+
+def test_a_product_that_is_added_in_place_is_told_the_cure_that_works():
+    a, b, c, other = (zeros(512, 512) for _ in range(4))
+    in_place = given_up(added_product.compile(a, b, c, c), line(added_product, "out.write_checked"))
+    assert "also reads that array; write the result to another one" in in_place
+    assert "stores deferred" in added_product.compile(a, b, c, other).explain()
+
+
 def test_a_refusal_for_shared_memory_gives_only_cures_that_apply():
     with pytest.raises(ti.CompileError) as refusal:
         matmul.options(stages=16).compile(*operands(512, 512, 512), bk=56)

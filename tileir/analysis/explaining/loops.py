@@ -64,7 +64,7 @@ def _changes_of_layout(kernel: func.FuncOp, origins: Origins) -> Iterator[Loss]:
             continue
         if (size := arena.footprint(op)[0]) >= _WORTH_MENTIONING_BYTES:
             cause = f"{arena.describe(op.result_type)} changes its layout through {size} bytes of shared memory"
-            cure = "where it is transposed or reshaped, do that to its view, or outside the loop"
+            cure = "if it is transposed or reshaped, do that to its view, or outside the loop"
             yield Loss(line_of(op.location), f"{cause} on every trip; {cure}")
 
 

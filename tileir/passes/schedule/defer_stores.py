@@ -43,6 +43,7 @@ from tileir.passes.pieces import Remade, can_remake
 
 _NO_ROOM = "no registers are left to hold the result under the next tile's dots; use a narrower tile"
 _MIXED = "it cannot wait for the next tile's dots; make it element by element, at a position that follows from the ids"
+_ALSO_READ = "the kernel also reads that array; write the result to another one"
 _OTHER_REGISTERS = 40
 _PIECE_COLUMNS, _SLOW_PIECE_COLUMNS = 32, 16  # a piece should take no longer than the ring can run ahead
 _SLOW_OPS = (ExpOp, arith.DivFOp, math.ErfOp, math.TanhOp, math.SinOp, math.CosOp, math.LogOp, math.ExpOp)
@@ -89,20 +90,20 @@ class DeferStores(Pass, name="tile-defer-stores"):
         chunks: list[_Chunk] = []
         for chunk in _last_chunks(tiles):
             room -= _registers(chunk.staging.value, schedule.warps)
-            if (
-                room < 0
-                or _is_read(chunk.copy.array, indices)
-                or not _is_elementwise_result(chunk, acc, tiles, indices)
-            ):
+            if obstacle := _NO_ROOM if room < 0 else _obstacle(chunk, acc, tiles, indices):
                 if not chunks:
-                    give_up(
-                        chunk.copy, f"the tensor cores idle during this store, as {_NO_ROOM if room < 0 else _MIXED}"
-                    )
+                    give_up(chunk.copy, f"the tensor cores idle during this store, as {obstacle}")
                 break
             chunks.insert(0, chunk)
         if chunks:
             _defer(chunks, acc, tiles, dots, indices)
             erase_dead_ops(kernel)
+
+
+def _obstacle(chunk: _Chunk, acc: ir.Value, tiles: scf.ForOp, indices: Indices) -> str:
+    if _is_read(chunk.copy.array, indices):
+        return _ALSO_READ
+    return "" if _is_elementwise_result(chunk, acc, tiles, indices) else _MIXED
 
 
 def _registers(acc: ir.Value, warps: int) -> int:
