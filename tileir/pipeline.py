@@ -46,7 +46,6 @@ from tileir.passes.memory.insert_barriers import InsertBarriers
 from tileir.passes.memory.stage_raw import StageRaw
 from tileir.passes.memory.stream_rereads import StreamRereads
 from tileir.passes.placement.assign_layouts import AssignLayouts
-from tileir.passes.placement.defer_reductions import DeferReductions
 from tileir.passes.placement.share_barriers import ShareBarriers
 from tileir.passes.placement.split_scans import SplitScans
 from tileir.passes.placement.split_sorts import SplitSorts
@@ -114,7 +113,6 @@ TILE_PASSES: tuple[Pass, ...] = (
     AnchorArithmetic(),
     # Placed tiles: where every element lives.
     AssignLayouts(),
-    DeferReductions(),
     PrefetchLoads(),
     GroupLoads(),
     ShareBarriers(),

@@ -22,6 +22,7 @@ Bit = tuple[int, int]
 """An axis, and a bit of the coordinate on it."""
 Shape = tuple[int, ...]
 LANE_BITS = ceil_log2(targets.WARP)
+_NEIGHBOUR_BITS = 2  # beside a scan, in which each neighbour costs its own shuffles
 WGMMA_LANES = ((1, 1), (1, 2), (0, 0), (0, 1), (0, 2))
 
 
@@ -115,11 +116,19 @@ class RegisterLayout:
 
     @staticmethod
     def warp_local(shape: Shape, warps: int, axis: int, span: int) -> RegisterLayout:
-        """Each aligned run of `span` elements along `axis` lies within one warp."""
-        inside = _bits(shape, axis)[: ceil_log2(span)]
+        """Each aligned run of `span` elements along `axis` lies within one warp.
+
+        Lanes lie along the last axis first, so that accesses coalesce, and a thread has a few neighbours there.
+        """
+        inside, count = _bits(shape, axis)[: ceil_log2(span)], LANE_BITS + ceil_log2(warps)
         rest = sorted(set(_all_bits(shape)) - set(inside), key=lambda bit: (-bit[0], bit[1]))
-        order = [*inside[-LANE_BITS:], *rest, *[None] * (LANE_BITS + ceil_log2(warps))]
-        return RegisterLayout.of_threads(shape, order[: LANE_BITS + ceil_log2(warps)])
+        if math.prod(shape[axis + 1 :]) == 1:
+            return RegisterLayout.of_threads(shape, [*inside[-LANE_BITS:], *rest, *[None] * count][:count])
+        neighbours = min(_NEIGHBOUR_BITS, len(rest))
+        along = inside[len(inside) - min(max(count - len(rest) + neighbours, 0), LANE_BITS, len(inside)) :]
+        others = [*rest[max(min(neighbours, len(rest) + len(along) - count), 0) :], *[None] * count]
+        across = LANE_BITS - len(along)
+        return RegisterLayout.of_threads(shape, [*others[:across], *along, *others[across:]][:count])
 
     @staticmethod
     def wgmma(shape: Shape, warps: int) -> RegisterLayout:

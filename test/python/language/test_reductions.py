@@ -36,6 +36,51 @@ def test_against_numpy(device, dtype, shape):
     check(device, x, cases, tolerance=1e-7)
 
 
+@ti.kernel
+def recurrence(a: ti.View, b: ti.View, out: ti.ViewMut, picked: ti.ViewMut, *, shape: tuple, axis: int, row: int):
+    def then(first, second):
+        return first[0] * second[0], first[1] * second[0] + second[1]
+
+    origin = (0,) * len(shape)
+    states = ti.scan((a.read(origin, shape), b.read(origin, shape)), then, axis)[1]
+    out.write(origin, states)
+    picked.write(origin, states[(slice(None),) * axis + (slice(row, row + 1),)])
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_scan_that_does_not_commute_along_any_axis_and_one_row_of_it(device, seed):
+    draw = np.random.default_rng(seed)
+    shape = tuple(int(draw.choice(extents)) for extents in ([1, 3, 8, 20, 64, 300], [1, 2, 9], [1, 3, 8]))
+    shape, warps = tuple(map(int, draw.permutation(shape))), int(draw.choice([2, 4, 8]))
+    axis = int(np.argmax(shape)) if seed % 4 else int(draw.integers(3))
+    row, (a, b) = int(draw.integers(shape[axis])), draw.integers(-(2**15), 2**15, (2, *shape), np.int32) | 1
+    expected, out = b.copy(), np.zeros_like(b)
+    states, factors, picked = np.moveaxis(expected, axis, 0), np.moveaxis(a, axis, 0), out.take([row], axis)
+    for at in range(1, shape[axis]):
+        states[at] += states[at - 1] * factors[at]
+    device.run(recurrence.options(warps=warps)[1], a, b, out, picked, shape=shape, axis=axis, row=row)
+    np.testing.assert_array_equal(out, expected)
+    np.testing.assert_array_equal(picked, expected.take([row], axis))
+
+
+def test_a_scan_down_columns_and_its_last_row_need_no_shared_memory():
+    arrays = np.zeros((4, 64, 64), np.float32)
+    assert ".shared" not in recurrence.compile(*arrays, shape=(64, 64), axis=0, row=63).ptx.partition(".entry")[2]
+
+
+@ti.kernel
+def one_row(x: ti.View, out: ti.ViewMut):
+    out.write((0,), x.read((0, 0), (32, 64))[21])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+def test_a_row_that_is_picked_keeps_its_bits(device, dtype):
+    x = np.frombuffer(np.random.default_rng(0).bytes(2048 * np.dtype(dtype).itemsize), dtype).reshape(32, 64).copy()
+    x[21, 0], out = -0.0, np.ones(64, dtype)
+    device.run(one_row[1], x, out)
+    assert out.tobytes() == x[21].tobytes()
+
+
 def test_a_reversed_scan_starts_at_the_end(device):
     def then(first, second):
         return first[0] * second[0], first[1] * second[0] + second[1]

@@ -161,3 +161,21 @@ def test_a_transposed_result(checker, device, tile):
     np.testing.assert_array_equal(d, c.astype(np.float32) @ a)
     ptx = transposed_products.compile(a, b, c, d, tile=tile, target="sm_90a").ptx
     assert bool(re.search(r"stmatrix\S*\.trans", ptx)) == (tile[1] % 16 == 0)
+
+
+@ti.kernel
+def scaled_even_columns(a: ti.View, b: ti.View, rows: ti.View, table: ti.View, out: ti.ViewMut):
+    pairs = ti.dot(a.read((0, 0), (128, 64)), b.read((0, 0), (64, 128))).reshape(128, 64, 2)
+    scaled = pairs[..., 0] * table.read_checked((rows.read((0,), (128,)), 0), (64,))
+    out.write((0, 0), ti.stack([scaled, pairs[..., 1]], axis=-1).reshape(128, 128))
+
+
+def test_a_gather_beside_a_result_leaves_its_positions_in_registers(device):
+    draw = np.random.default_rng(0)
+    a, b = (draw.integers(-3, 4, shape).astype(np.float16) for shape in ((128, 64), (64, 128)))
+    rows, table = draw.integers(0, 9, 128, np.int32), draw.integers(-3, 4, (9, 64)).astype(np.float32)
+    expected, out = a.astype(np.float32) @ b, np.zeros((128, 128), np.float32)
+    expected[:, ::2] *= table[rows]
+    device.run(scaled_even_columns[1], a, b, rows, table, out)
+    np.testing.assert_array_equal(out, expected)
+    assert "st.shared" not in scaled_even_columns.compile(a, b, rows, table, out).ptx

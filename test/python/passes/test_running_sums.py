@@ -1,5 +1,6 @@
 """Sums that a loop adds up: lanes meet once, and an exponential that only ends in one may take the short way."""
 
+import operator
 import re
 
 import numpy as np
@@ -37,6 +38,37 @@ def test_lanes_meet_in_the_loop_only_if_it_reads_the_total(peeks):
     text = row_sums.compile(x, out, 256, tile=(16, 64), peeks=peeks).ir("gpu")
     loop = re.search(r"^( *)%[^\n]* scf\.for .*?^\1}", text, re.MULTILINE | re.DOTALL)[0]
     assert "gpu.shuffle" in text and ("gpu.shuffle" in loop) == peeks
+
+
+@ti.kernel
+def column_totals(x: ti.View, out: ti.ViewMut, rows: int, *, tile: tuple, join, reduce):
+    total = out.read((0,), tile[1:])
+    for at in range(0, rows, tile[0]):
+        total = join(total, reduce(x.read((at, 0), tile), axis=0))
+    out.write((0,), total)
+
+
+TOTALS = [(operator.add, ti.sum, np.add), (ti.maximum, ti.max, np.maximum), (ti.minimum, ti.min, np.minimum)]
+
+
+@pytest.mark.parametrize(("join", "reduce", "oracle"), TOTALS, ids=["sum", "max", "min"])
+@pytest.mark.parametrize("tile", [(32, 128), (24, 20), (256, 2)])
+def test_totals_of_columns_that_span_warps(device, tile, join, reduce, oracle):
+    x = np.random.default_rng(0).integers(-999, 999, (3 * tile[0], tile[1])).astype(np.float32)
+    x[:, 0], x[-1, -1] = -5 if oracle is np.maximum else 5, np.nan
+    for rows in (0, tile[0], len(x)):
+        out = x[0] + 1
+        expected = oracle.reduce([out, *x[:rows]])
+        device.run(column_totals[1], x, out, rows, tile=tile, join=join, reduce=reduce)
+        np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(("join", "reduce"), [total[:2] for total in TOTALS], ids=["sum", "max", "min"])
+def test_warps_meet_only_after_the_loop(join, reduce):
+    x, out = np.zeros((256, 128), np.float32), np.zeros(128, np.float32)
+    text = column_totals.compile(x, out, 256, tile=(32, 128), join=join, reduce=reduce).ir("gpu")
+    loop = re.search(r"^( *)%[^\n]* scf\.for .*?^\1}", text, re.MULTILINE | re.DOTALL)[0]
+    assert "barrier" in text and "barrier" not in loop and "gpu.shuffle" not in loop
 
 
 @ti.kernel

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mlir import ir
 from mlir.dialects import arith, func, nvvm
 
 from tileir import dtypes, targets
 from tileir.algebra.expr import INT32_MAX, INT32_MIN, Expr, axes_of, less
-from tileir.algebra.linear import LinearMap, ceil_log2
+from tileir.algebra.linear import LinearMap, ceil_log2, ceil_pow2
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import at, source_coords
 from tileir.dialect import functions
@@ -160,28 +162,57 @@ def _shuffle(thread: Thread, op: ShuffleOp) -> None:
 
 @rule(ScanOp)
 def _scan(thread: Thread, op: ScanOp) -> None:
-    """At each bit, the upper of two blocks puts the lower one's total before its own elements."""
+    """A thread scans each run of neighbours that it holds, and then puts the total of all earlier runs before it."""
     layout, axis = thread.layout(op.values[0], op), op.axis
-    prefixes = _items(thread, op)
-    totals, done = dict(prefixes), 0
-    for place in range(ceil_log2(min(op.segment or layout.shape[axis], layout.shape[axis]))):
+    span = ceil_pow2(min(op.segment or layout.shape[axis], layout.shape[axis]))
+    by_thread = layout.thread_mask(axis) | span
+    run, prefixes, totals = by_thread & -by_thread, _items(thread, op), dict[Shape, Item]()
+    starts = {offset: _moved(offset, axis, offset[axis] // run * run) for offset in sorted(prefixes)}
+    for offset, start in starts.items():
+        if start in totals:
+            prefixes[offset] = _combine(op, totals[start], prefixes[offset])
+        totals[start] = prefixes[offset]
+    carries = _carries(thread, op, totals, range(ceil_log2(run), ceil_log2(span)))
+    for offset, start in starts.items():
+        if carry := carries.get(start):
+            prefixes[offset] = _select(carry.exists, _combine(op, carry.total, prefixes[offset]), prefixes[offset])
+    for number, result in enumerate(op.results):
+        thread.values[result] = {offset: item[number] for offset, item in prefixes.items()}
+
+
+class _Carry(NamedTuple):
+    total: Item
+    exists: ir.Value | None
+    """Whether anything comes before the run in this lane. `None` is true."""
+
+
+def _carries(thread: Thread, op: ScanOp, totals: dict[Shape, Item], places: range) -> dict[Shape, _Carry]:
+    """At each bit of the coordinate, the upper of two blocks puts the lower one's total before its own runs."""
+    layout, axis = thread.layout(op.values[0], op), op.axis
+    carries: dict[Shape, _Carry] = {}
+    starts, done = list(totals), 0
+
+    def put_before(start: Shape, lower: Item, where: ir.Value | None) -> None:
+        if old := carries.get(start):
+            lower = _select(where, _select(old.exists, _combine(op, lower, old.total), lower), old.total)
+            where = None if where is None or old.exists is None else arith.ori(where, old.exists)
+        carries[start] = _Carry(lower, where)
+
+    for place in places:
         bit = 1 << place
         op.require((axis, place) not in layout.warps, "a scan must lie within warps. Run tile-split-scans first.")
         if (axis, place) in layout.lanes:
             lane_bit = layout.lanes.index((axis, place))
             upper, others = is_upper(thread, lane_bit), {at: _exchange(own, lane_bit) for at, own in totals.items()}
-            for offset, prefix in prefixes.items():
-                lower = others[_moved(offset, axis, offset[axis] & ~done)]
-                prefixes[offset] = _select(upper, _combine(op, lower, prefix), prefix)
-            for offset, own in totals.items():
-                totals[offset] = _combine(op, _select(upper, others[offset], own), _select(upper, own, others[offset]))
+            for start in starts:
+                put_before(start, others[_moved(start, axis, start[axis] & ~done)], upper)
+            for start, own in totals.items():
+                totals[start] = _combine(op, _select(upper, others[start], own), _select(upper, own, others[start]))
             continue
         done |= bit
-        for offset, prefix in prefixes.items():
-            if offset[axis] & bit:
-                prefixes[offset] = _combine(op, totals[_moved(offset, axis, offset[axis] & ~done)], prefix)
-        for offset in [offset for offset in totals if offset[axis] & bit]:
-            lower_offset = _moved(offset, axis, offset[axis] - bit)
-            totals[lower_offset] = _combine(op, totals[lower_offset], totals.pop(offset))
-    for number, result in enumerate(op.results):
-        thread.values[result] = {offset: item[number] for offset, item in prefixes.items()}
+        for start in [start for start in starts if start[axis] & bit]:
+            put_before(start, totals[_moved(start, axis, start[axis] & ~done)], None)
+        for start in [start for start in totals if start[axis] & bit]:
+            lower = _moved(start, axis, start[axis] - bit)
+            totals[lower] = _combine(op, totals[lower], totals.pop(start))
+    return carries

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import func
+from mlir.dialects import arith, func
 
 from tileir import dialect as tile
 from tileir import targets
@@ -18,18 +18,30 @@ from tileir.analysis.indices import Indices, source_coords
 from tileir.analysis.vectors import is_worth_transposing, known_skew
 from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type
+from tileir.dialect.builders import aligned, broadcast, index
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, PlaceOp, ShuffleOp, StoreOp
 from tileir.dialect.order_ops import NetworkOp
-from tileir.dialect.structure import CONTROL, after, before, carried, erase_dead_ops, in_producer, is_elementwise, users
-from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, RearrangeOp, ReduceOp, ScanOp
-from tileir.dialect.types import dtype_of, element_of, is_tile, layout_of, placed_type, shape_of, tile_type
+from tileir.dialect.structure import (
+    CONTROL,
+    after,
+    before,
+    carried,
+    erase_dead_ops,
+    in_producer,
+    is_elementwise,
+    users,
+    zero,
+)
+from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, RearrangeOp, ReduceOp, ScanOp, SliceOp
+from tileir.dialect.types import dtype_of, element_of, index_type, is_tile, layout_of, placed_type, shape_of, tile_type
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import load_shared, store_shared
-from tileir.passes.placement.layout_choice import LayoutChoice, produced_layout, wanted_layout
+from tileir.passes.placement.defer_reductions import deferred
+from tileir.passes.placement.layout_choice import LayoutChoice, picked_axis, produced_layout, wanted_layout
 
 
 @dataclass(frozen=True)
@@ -48,8 +60,11 @@ class AssignLayouts(Pass, name="tile-assign-layouts"):
         ops = list(walk(kernel))
         for op in ops:
             placer.set_types(op)
+        reductions = [op for op in ops if isinstance(op, ReduceOp)]
         for op in ops:
             placer.settle(op)
+        for op in reductions:  # last, since a deferred one changes what its loop carries
+            placer.reduce(deferred(op))
         erase_dead_ops(kernel)
 
 
@@ -79,7 +94,8 @@ class _Placer:
                 for user, number in feeds if is_tile(values[0].type) else []:
                     self.require(user, number, self.choice[values[0]])
         elif isinstance(op, ReduceOp):
-            self.reduce(op)
+            for number in range(len(op.operands)):
+                self.require(op, number, self.choice[op])
         elif isinstance(op, BroadcastOp):
             self.require(op, 0, self.choice[op.result].resized(op.shapes[0]))
         elif isinstance(op, RearrangeOp):
@@ -126,7 +142,8 @@ class _Placer:
         while (axis, ceil_log2(run)) in layout.lanes:
             run *= 2
         scattered = run < min(layout.shape[axis], targets.SECTOR_BYTES // itemsize) and layout.lanes != WGMMA_LANES
-        if not scattered or not is_worth_transposing(op, self.indices):
+        is_gather = not all(map(self.choice.is_free, op.coords))  # whose positions would have to move as well
+        if not scattered or (is_gather and run > 1) or not is_worth_transposing(op, self.indices):
             return layout
         coalesced = self.choice.coalesced(layout.shape, op, [op])
         if op.vector > 1:
@@ -148,8 +165,7 @@ class _Placer:
 
     def produce(self, value: ir.Value, layout: RegisterLayout, spread: bool = False) -> None:
         """`value` comes in `layout`, whatever its users expect. With `spread`, only one copy of it is right."""
-        expected, uses = layout_of(value.type), [(use.owner, use.operand_number) for use in value.uses]
-        assert expected
+        expected, uses = _layout(value), [(use.owner, use.operand_number) for use in value.uses]
         _set_layout(value, layout)
         if uses and (spread or expected != layout):
             with after(value.owner):
@@ -168,8 +184,7 @@ class _Placer:
         return self.through_shared(value, layout)
 
     def through_shared(self, value: ir.Value, layout: RegisterLayout, coords: Sequence[Expr] | None = None) -> ir.Value:
-        source = layout_of(value.type)
-        assert source
+        source = _layout(value)
         has_stmatrix = functions.target_of(self.indices.kernel).has_stmatrix and dtype_of(value.type).itemsize == 2
         # stmatrix writes either way round, so the buffer can lie as the loads want it.
         side = layout if has_stmatrix and coords is None and source.fragment_axis is not None else source
@@ -210,10 +225,26 @@ class _Placer:
             self.produce(op.result, produced)
         elif (wanted := wanted_layout(op, op.value, layout)) and _suits_shuffles(op.value, source, wanted):
             self.require(op, 0, wanted)
+        elif isinstance(op, SliceOp) and (axis := picked_axis(op)) is not None:
+            self.pick(op, axis)
         else:
             with before(op):
                 coords = source_coords(op, axes_of(layout.shape))
                 op.result.replace_all_uses_with(self.through_shared(op.value, layout, coords))
+
+    def pick(self, op: SliceOp, axis: int) -> None:
+        """One row of many is the sum of its bits and of zeros, so the other rows need not move."""
+        source, (shape, row) = _layout(op.value), op.shapes
+        word = ir.IntegerType.get_signless(dtype_of(op.value.type).bits)
+        words = placed_type(tile_type(shape, word), source)
+        with before(op):
+            places = tile.iota(tile_type(shape, index_type()), axis)
+            is_picked = arith.cmpi(arith.CmpIPredicate.eq, *aligned(places, index(op.starts[axis])))
+            condition, zeros = (self.converted(broadcast(free, shape), source) for free in (is_picked, zero(word)))
+            picked = arith.select(condition, arith.bitcast(words, op.value), zeros)
+            total = ReduceOp([placed_type(tile_type(row, word), _layout(op.result))], [picked], axis, "add")
+            op.result.replace_all_uses_with(arith.bitcast(op.result.type, total.result))
+        self.reduce(total)
 
     def concatenate(self, op: ConcatenateOp) -> None:
         layout = self.choice[op.result]
@@ -232,9 +263,8 @@ class _Placer:
 
     def reduce(self, op: ReduceOp) -> None:
         """Within warps first; their partial results then meet in shared memory."""
-        layout, axis = self.choice[op], op.axis
+        values, layout, axis = list(op.values), _layout(op.values[0]), op.axis
         with before(op):
-            values = [self.converted(value, layout) for value in op.values]
             while True:
                 layout = layout.reduced_in_warps(axis)
                 kind = placed_type(tile_type(layout.shape, element_of(values[0].type)), layout)
@@ -245,7 +275,7 @@ class _Placer:
                 values = [self.converted(value, layout) for value in values]
             for old, new in zip(op.results, values):
                 if users(old):
-                    old.replace_all_uses_with(self.converted(new, self.choice[old]))
+                    old.replace_all_uses_with(self.converted(new, _layout(old)))
 
 
 def _in_whole_vectors(load: LoadOp, layout: RegisterLayout) -> RegisterLayout | None:
@@ -264,6 +294,12 @@ def _suits_shuffles(tile: ir.Value, source: RegisterLayout, target: RegisterLayo
     bits = dtype_of(tile.type).bits
     plan = ShufflePlan.of(source, target, bits)
     return plan is not None and plan.is_cheap(bits)
+
+
+def _layout(value: ir.Value) -> RegisterLayout:
+    layout = layout_of(value.type)
+    assert layout
+    return layout
 
 
 def _set_layout(value: ir.Value, layout: RegisterLayout) -> None:

@@ -43,7 +43,7 @@ from tileir.passes.placement.defer_reductions import running_total
 
 _MAX_FREE_DEPTH = 48
 _MAX_RUN = 16
-_MAX_SLICED = 32
+_MAX_SLICED, _LEAST_ROWS_TO_PICK = 32, 8
 _LINE_BYTES = 128
 _WORD_BYTES, _WORDS_PER_VECTOR = 4, 4
 _LEAST_PART, _MOST_PARTS = 16, 4
@@ -76,6 +76,20 @@ def wanted_layout(op: ir.OpView, operand: ir.Value, result: RegisterLayout) -> R
         whole = result.resized(shape)
         return whole if len(whole.offsets) <= _MAX_SLICED and produced_layout(op, whole) == result else None
     return result.resized(shape) if isinstance(op, BroadcastOp) else None
+
+
+def picked_axis(op: ir.OpView) -> int | None:
+    """The axis of a slice that takes one place of a long one, and all of the others."""
+    if not isinstance(op, SliceOp) or dtype_of(op.value.type).bits < 8:
+        return None
+    old, new = op.shapes
+    cut = [axis for axis, extent in enumerate(new) if extent != old[axis] or (extent > 1 and op.steps[axis] != 1)]
+    return cut[0] if len(cut) == 1 and new[cut[0]] == 1 and old[cut[0]] >= _LEAST_ROWS_TO_PICK else None
+
+
+def _cheapest_layout(op: ir.OpView, source: RegisterLayout) -> RegisterLayout | None:
+    """A row that is picked comes as the result of a reduction does."""
+    return produced_layout(op, source) or (None if picked_axis(op) is None else source.resized(op.shapes[1]))
 
 
 def _loop_depth(op: ir.OpView) -> int:
@@ -345,7 +359,7 @@ class LayoutChoice:
             for op in self._edges[leader]:
                 result = self._leader(op.results[0])
                 for key in [op] if isinstance(op, ReduceOp) else filter(self._is_placed, op.operands):
-                    if self._leader(key) == leader and (found := produced_layout(op, layout)):
+                    if self._leader(key) == leader and (found := _cheapest_layout(op, layout)):
                         pending.appendleft((result, found))
                     if result == leader and key is not op and (found := wanted_layout(op, key, layout)):
                         pending.append((self._leader(key), found))
