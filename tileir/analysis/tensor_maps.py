@@ -17,7 +17,8 @@ from tileir.dialect.types import Shape, ViewType, shape_of
 from tileir.facts import ArrayFacts
 
 _NOT_A_BOX = (
-    "the tile is not a box of the array with steps of 1, nor a few, which TMA needs; start it where a page does"
+    "the tile is not a box of the array with steps of 1, nor a few, which TMA needs; "
+    "if the array is paged, start the tile where a page does"
 )
 _OTHER_BOUNDS = "its bounds tests are not those of a box, which TMA needs; test the elements after the access instead"
 _MOST_PAGES = 16

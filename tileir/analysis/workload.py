@@ -30,15 +30,19 @@ def workload_of(indices: Indices) -> Workload:
     control = {op for receive in ops_of(indices.kernel, ReceiveOp) for op in ancestors(receive) if not splits_roles(op)}
     found = Workload.EVEN
     for op in control:
-        deciding = Slice([op]).ops
-        if any(isinstance(source, (LoadOp, AtomicRmwOp)) for source in deciding):
+        if is_ragged(op):
             return Workload.RAGGED
         strides_by_grid = isinstance(op, scf.ForOp) and isinstance(op.operands[2].owner, GridSizeOp)
-        if strides_by_grid or not any(isinstance(source, BlockIdOp) for source in deciding):
+        if strides_by_grid or not any(isinstance(source, BlockIdOp) for source in Slice([op]).ops):
             continue
         if not isinstance(op, scf.ForOp) or not _is_steady(_span(op, indices)):
             found = Workload.UNEVEN
     return found
+
+
+def is_ragged(control: ir.OpView) -> bool:
+    """Whether what a block reads decides how often it runs."""
+    return any(isinstance(source, (LoadOp, AtomicRmwOp)) for source in Slice([control]).ops)
 
 
 def slope_of(indices: Indices) -> int:

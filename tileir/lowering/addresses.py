@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mlir import ir
 from mlir.dialects import llvm
 
 from tileir.algebra.expr import Expr
-from tileir.analysis.indices import at
+from tileir.algebra.linear import ceil_log2
+from tileir.analysis.indices import Indices, at
 from tileir.dialect.types import ViewType
-from tileir.lowering.index_code import apply_map
+from tileir.lowering.index_code import apply_map, is_gathered
 from tileir.lowering.scalars import GLOBAL, Int, advance, pointer
 from tileir.lowering.thread import Thread
 from tileir.targets import VECTOR_BYTES
+
+
+class _Row(NamedTuple):
+    number: Expr
+    stride: Expr
+    rest: Expr
+    """Of the offset."""
+
+
+def _gathered_row(indices: Indices, array: ir.Value, places: Sequence[Expr], offset: Expr) -> _Row | None:
+    """Of a small, dense array. A row that is touched lies inside it, so 32 bits count the elements before the row."""
+    axes, last, facts = (
+        [i for i, place in enumerate(places) if is_gathered(place)],
+        len(places) - 1,
+        indices.facts(array),
+    )
+    if len(axes) != 1 or axes[0] == last or not facts.small or facts.unit_axis != last:
+        return None
+    number, stride = places[axes[0]], indices.stride(array, axes[0])
+    is_dense, rest = set(facts.merges).issuperset(range(axes[0], last)), offset - number * stride
+    return _Row(number, stride, rest) if is_dense and not is_gathered(rest) else None
 
 
 class Addresses:
@@ -21,13 +44,27 @@ class Addresses:
 
     def __init__(self, thread: Thread, array: ir.Value, coords: Sequence[ir.Value]) -> None:
         self._thread, self._array, self._layout = thread, array, ViewType.of(array).layout
-        self.offset = thread.indices.offset(array, [thread.indices[coord] for coord in coords])
+        places = [thread.indices[coord] for coord in coords]
+        self.offset = thread.indices.offset(array, places)
         """In bytes, over the tile's coordinates."""
+        self._row = None if self._layout else _gathered_row(thread.indices, array, places, self.offset)
         self._first: Expr | None = None
 
     def at(self, coords: Sequence[Expr]) -> ir.Value:
+        if self._row:
+            return self._in_row(self._row, coords)
         offset = at(self.offset, coords)
         return shared_address(self._thread, self._array, offset) if self._layout else self._global(offset)
+
+    def _in_row(self, row: _Row, coords: Sequence[Expr]) -> ir.Value:
+        code, number, rest = self._thread.code, at(row.number, coords), at(row.rest, coords)
+        shift = ceil_log2(ViewType.of(self._array).dtype.itemsize)
+
+        def start() -> Int:
+            elements = code.integer(number, 32) * (code.integer(row.stride) >> shift).resized(32)
+            return Int(advance(self._global(rest - rest.offset), (elements.resized(64) << shift).value))
+
+        return advance(code.cached((self._array, row.stride, number, rest - rest.offset), start).value, rest.offset)
 
     def _global(self, offset: Expr) -> ir.Value:
         code, varying = self._thread.code, offset - offset.offset

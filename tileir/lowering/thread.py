@@ -17,10 +17,10 @@ from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices, Parameter, at, is_index, source_coords
 from tileir.dialect import functions
 from tileir.dialect.declaration import error
-from tileir.dialect.folded_ops import LoadOp
+from tileir.dialect.folded_ops import LoadOp, StoreOp
 from tileir.dialect.structure import is_elementwise
 from tileir.dialect.thread_ops import PinOp
-from tileir.dialect.tile_ops import DivisionOp, IotaOp, RearrangeOp
+from tileir.dialect.tile_ops import CombineOp, DivisionOp, IotaOp, RearrangeOp
 from tileir.dialect.types import Shape, element_of, index_type, is_tile, layout_of
 from tileir.errors import TileError
 from tileir.lowering import numbers
@@ -100,12 +100,15 @@ class Thread:
         self.role = Role(thread, warp, (self.schedule.warps + self.schedule.producer_warps) * WARP)
         self.unfinished: dict[ir.Value, Callable[[], Registers]] = {}
         """Loads whose vectors are on their way, and must still be shifted."""
+        self.stretch = 0
+        """Counts the runs of loads and arithmetic. Within one, loads that overlap share their registers."""
 
     def lower(self, block: ir.Block, start: int = 0, end: int = -1) -> None:
         """Emit a block's ops; by default, all but its terminator."""
         for op in list(block)[start:end]:
             if self.unfinished and not self._can_overtake(op):
                 self._finish_loads()
+            self.stretch += isinstance(op, (CombineOp, StoreOp)) or len(op.regions) > 0
             with op.location:
                 if self._is_deferred(op):
                     if isinstance(op, DivisionOp) and not is_tile(op.result.type):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from mlir import ir
 from mlir.dialects import arith, llvm, nvvm
 
@@ -18,6 +20,7 @@ from tileir.lowering.addresses import Addresses
 from tileir.lowering.nvgpu_ops import cp_async
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import (
+    Int,
     constant,
     i32,
     pack,
@@ -58,7 +61,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
         return
     access.record()
 
-    def load(run: Run, masked: bool) -> list[ir.Value]:
+    def load(run: Run, masked: bool) -> Int:
         kind, address = packed_type(access.stored_type, len(run.offsets)), access.addresses.at(run.coords)
 
         def plain() -> ir.Value:
@@ -76,7 +79,10 @@ def _load(thread: Thread, op: LoadOp) -> None:
                 packed = LoadIfOp(kind, condition, address, otherwise, op.cache).result
             else:
                 (packed,) = thread.choose(condition, [kind], lambda: [plain()], lambda: [otherwise])
-        return [access.from_stored(cell) for cell in unpack(packed, access.stored_type)]
+        return Int(packed)
+
+    # The taps of a stencil read the same rows.
+    owner = (op.array, op.cache, thread.stretch) if thread.indices.is_constant_memory(op.array) else op
 
     def emit(masked: bool) -> list[ir.Value]:
         if masked and is_ragged(access):
@@ -87,7 +93,9 @@ def _load(thread: Thread, op: LoadOp) -> None:
             # Registers that share an element, as packed values do, share its load.
             key = (at(access.addresses.offset, run.coords), run.accepted) if op.fill is None else run.offsets[0]
             if key not in loaded:
-                loaded[key] = load(run, masked)
+                shared = (owner if op.fill is None else op, key, len(run.offsets), access.stored_type)
+                packed = thread.code.cached(shared, functools.partial(load, run, masked)).value
+                loaded[key] = [access.from_stored(cell) for cell in unpack(packed, access.stored_type)]
             registers.update(zip(run.offsets, loaded[key]))
         return [registers[offset] for offset in access.layout.offsets]
 

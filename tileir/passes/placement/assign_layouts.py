@@ -133,8 +133,8 @@ class _Placer:
         ):
             return layout
         axis, itemsize = op.axis % len(layout.shape), dtype_of(op.lane_type).itemsize
-        if isinstance(op, LoadOp) and (wide := _in_whole_vectors(op, layout)):
-            return wide
+        if isinstance(op, LoadOp) and (better := _in_whole_vectors(op, layout) or self.loaded_once(op, layout)):
+            return better
         widest = targets.VECTOR_BYTES // itemsize if op.shifted or known_skew(op, self.indices) else op.vector
         run = min(layout.contiguous(axis), widest)
         if run * itemsize == targets.VECTOR_BYTES and not isinstance(op, AtomicRmwOp):
@@ -150,6 +150,16 @@ class _Placer:
             return coalesced
         has_room = math.prod(layout.shape) * itemsize <= arena.spare_bytes(self.indices.kernel)
         return coalesced.with_warps_apart(axis) if has_room else layout
+
+    def loaded_once(self, load: LoadOp, layout: RegisterLayout) -> RegisterLayout | None:
+        """For single, tested elements that many lanes need, such as a gather's ids. A shuffle costs less than each."""
+        spare, is_free = layout.lanes.count(None), all(map(self.choice.is_free, load.coords))
+        if load.vector > 1 or load.mask is None or not is_free or min(spare, len(layout.registers)) < 2:
+            return None
+        moving = iter(layout.registers)
+        lanes = [bit or next(moving, None) for bit in layout.lanes]
+        once = RegisterLayout.of_threads(layout.shape, [*lanes, *layout.warps])
+        return once if _suits_shuffles(load.result, once, layout) else None
 
     def work_in(self, op: ir.OpView, layout: RegisterLayout) -> None:
         for number, value in enumerate(op.operands):

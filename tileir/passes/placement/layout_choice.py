@@ -112,11 +112,18 @@ def _reduces_only(users: Sequence[ir.OpView], axis: int) -> bool:
 
 
 def _blocked_for(
-    users: Sequence[ir.OpView], shape: Shape, warps: int, axis: int, run: int, least_lanes: int
+    users: Sequence[ir.OpView],
+    shape: Shape,
+    warps: int,
+    axis: int,
+    run: int,
+    least_lanes: int,
+    taps: Sequence[Bit] = (),
 ) -> RegisterLayout:
     """Rows that are reduced lie in as few threads as coalescing allows, and parts that are split off in one thread."""
     kept = [bit for op in users if isinstance(op, (SliceOp, ConcatenateOp)) for bit in _parting_bits(op, shape)]
-    return RegisterLayout.blocked(shape, warps, axis, run, least_lanes if _reduces_only(users, axis) else None, kept)
+    row_lanes = least_lanes if _reduces_only(users, axis) else None
+    return RegisterLayout.blocked(shape, warps, axis, run, row_lanes, [*kept, *taps])
 
 
 def _computed_layout(kernel: func.FuncOp, users: Sequence[ir.OpView], shape: Shape, warps: int) -> RegisterLayout:
@@ -198,7 +205,13 @@ class LayoutChoice:
                 self._anchor(self._leader(op), product)
         for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
             shape, op = needing[leader]
-            self._anchor(leader, self.coalesced(shape, op, accesses[leader], self._users(leader)))
+            turned = [
+                (permute.axes[access.axis], access)
+                for permute in self._users(leader)
+                if isinstance(permute, PermuteOp)
+                for access in accesses[self._leader(permute.result)]
+            ]
+            self._anchor(leader, self.coalesced(shape, op, accesses[leader], self._users(leader), turned))
 
     def is_free(self, value: ir.Value) -> bool:
         """Whether a tile depends on coordinates and scalars alone, so that any layout can compute it in place."""
@@ -236,9 +249,17 @@ class LayoutChoice:
         return layout, layout
 
     def coalesced(
-        self, shape: Shape, op: ir.OpView, accesses: list[MemoryOp], users: Sequence[ir.OpView] = ()
+        self,
+        shape: Shape,
+        op: ir.OpView,
+        accesses: list[MemoryOp],
+        users: Sequence[ir.OpView] = (),
+        turned: Sequence[tuple[int, MemoryOp]] = (),
     ) -> RegisterLayout:
-        """The layout that suits the first access to global memory, and then the `users` that move data."""
+        """The layout that suits the first access to global memory, and then the `users` that move data.
+
+        `turned` are the accesses of its transposes, each with the axis of this tile that it runs along.
+        """
         warps = self.warps(op)
         if not accesses:
             return _computed_layout(self._indices.kernel, users, shape, warps)
@@ -248,13 +269,32 @@ class LayoutChoice:
         run = self._common_run([access for access in accesses if access.axis == axis])
         while run > 1 and run * warps * targets.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
-        across = [a for a in accesses if a.axis != axis and a.vector > 1 and self._indices.is_argument(a.array)]
-        if across and (crossed := RegisterLayout.crossed(shape, warps, {axis: run, across[0].axis: across[0].vector})):
+        across = [
+            {other: access.vector}
+            for other, access in (*((access.axis, access) for access in accesses), *turned)
+            if other != axis and access.vector > 1 and self._indices.is_argument(access.array)
+        ]
+        if across and (crossed := RegisterLayout.crossed(shape, warps, {axis: run} | across[0])):
             return crossed
         least = max((access.vector for access in accesses if access.path == "async"), default=1)
         run, itemsize = max(run, least), min(dtype_of(access.lane_type).itemsize for access in accesses)
         lanes = targets.WARP if any(access.shifted for access in accesses) else _LINE_BYTES // (run * itemsize)
-        return _blocked_for(users, shape, warps, axis % len(shape), run, min(max(lanes, 1), targets.WARP))
+        axis, runs = axis % len(shape), math.prod(shape) // (run * warps * targets.WARP)
+        stepped = sorted(self._stepped_axes(accesses) - {axis})[:1]
+        taps = [(down, bit) for down in stepped for bit in reversed(range(ceil_log2(min(max(runs, 1), shape[down]))))]
+        return _blocked_for(users, shape, warps, axis, run, min(max(lanes, 1), targets.WARP), taps)
+
+    def _stepped_axes(self, accesses: list[MemoryOp]) -> set[int]:
+        """Those along which two loads lie one step apart, so that a thread's neighbours there share their loads."""
+        loads = [op for op in accesses if isinstance(op, LoadOp) and self._indices.is_constant_memory(op.array)]
+        places = {(op.array, *(self._indices[coord] for coord in op.coords)): shape_of(op.lane_type) for op in loads}
+        return {
+            axis.axis
+            for (array, *coords), shape in places.items()
+            for axis in (Axis(number, extent) for number, extent in enumerate(shape) if extent > 1)
+            if (moved := [coord.substitute({axis: axis.expr + 1}) for coord in coords]) != coords
+            and (array, *moved) in places
+        }
 
     def _outer_product(self, op: ir.OpView) -> RegisterLayout | None:
         """The layout for `op`, if it meets a column and a row that come from shared memory, as a dot by FMAs does."""

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 
-from mlir.dialects import func
+from mlir import ir
+from mlir.dialects import func, scf
 
 from tileir import targets
 from tileir.algebra.linear import ceil_pow2
 from tileir.analysis.indices import Indices
 from tileir.analysis.registers import peak_registers
 from tileir.analysis.vectors import closest_axis
-from tileir.dialect.folded_ops import MemoryOp
+from tileir.analysis.workload import is_ragged
+from tileir.dialect.folded_ops import LoadOp, MemoryOp
 from tileir.dialect.order_ops import SortOp
-from tileir.dialect.structure import LOOPS, ops_of
-from tileir.dialect.tile_ops import ReduceOp
-from tileir.dialect.types import shape_of
+from tileir.dialect.structure import LOOPS, Slice, ops_of
+from tileir.dialect.tile_ops import PermuteOp, ReduceOp
+from tileir.dialect.types import dtype_of, shape_of
 from tileir.dialect.verifier import walk
 from tileir.passes.memory.fill_sectors import fills_sectors
+from tileir.passes.placement.defer_reductions import running_total
 
 _LEAST_ELEMENTS, _MOST_ELEMENTS = 4, 32
 """Of the largest tile, in a thread."""
@@ -26,6 +29,7 @@ _COMFORTABLE_REGISTERS = 116
 _WARP_ROW, _WARP_ROW_IN_A_LOOP = 1024, 256
 """The longest row that one warp reduces alone. A kernel that loops may have few blocks, and so needs the warps."""
 _SQUARE = 32
+_LISTED_BYTES = 256  # in a thread
 
 
 def plain_warps(kernel: func.FuncOp) -> int:
@@ -37,6 +41,8 @@ def plain_warps(kernel: func.FuncOp) -> int:
 
     if _transposes(kernel) and not fills_sectors(kernel):
         return min(warps_for(2 * _MOST_ELEMENTS), targets.MAX_WARPS // 2)
+    if itemsize := _listed_itemsize(kernel, largest):  # each warp repeats the work of starting and ending a list
+        return min(warps_for(_LISTED_BYTES // max(itemsize, 2)), targets.MAX_WARPS // 2)
     usual, registers = min(warps_for(_LEAST_ELEMENTS), _warps_for_rows(kernel, largest)), _COMFORTABLE_REGISTERS
     if ops_of(kernel, SortOp):  # its pace is that of its steps, which cost least with many keys in each thread
         usual, registers = 1, 2 * _COMFORTABLE_REGISTERS
@@ -59,5 +65,25 @@ def _transposes(kernel: func.FuncOp) -> bool:
     """Then a thread needs a square of elements, to move whole vectors both ways."""
     indices = Indices(kernel)
     accesses = [op for op in ops_of(kernel, MemoryOp) if indices.is_argument(op.array)]
-    matrices = [op for op in accesses if sum(extent >= _SQUARE for extent in shape_of(op.lane_type)) > 1]
-    return len({closest_axis(op, indices) for op in matrices}) > 1
+    is_permuted = any(_is_matrix(op.result_type) and _moves_last_axis(op) for op in ops_of(kernel, PermuteOp))
+    return is_permuted or len({closest_axis(op, indices) for op in accesses if _is_matrix(op.lane_type)}) > 1
+
+
+def _is_matrix(tile: ir.Type) -> bool:
+    return sum(extent >= _SQUARE for extent in shape_of(tile)) > 1
+
+
+def _moves_last_axis(op: PermuteOp) -> bool:
+    return op.axes[-1] != len(op.axes) - 1 and any(isinstance(source, LoadOp) for source in Slice([op]).ops)
+
+
+def _listed_itemsize(kernel: func.FuncOp, largest: int) -> int:
+    """Of the largest tile, if it is all that a ragged loop gathers and adds up, as for a bag of embeddings. Else 0."""
+    loops = [loop for loop in ops_of(kernel, scf.ForOp) if is_ragged(loop)]
+    loads = [op for loop in loops for op in ops_of(loop, LoadOp) if math.prod(shape_of(op.result_type)) == largest]
+    sums = [running_total(op) for loop in loops for op in ops_of(loop, ReduceOp)]
+    if len(loads) != 1 or not sums or None in sums:
+        return 0
+    indices = Indices(kernel)
+    is_gather = any(variable.args for coord in loads[0].coords for variable in indices[coord].variables)
+    return is_gather * dtype_of(loads[0].result_type).itemsize

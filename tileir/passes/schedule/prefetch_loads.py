@@ -21,6 +21,7 @@ from tileir.analysis.arena import footprint
 from tileir.analysis.held_registers import held_registers
 from tileir.analysis.indices import Indices
 from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
+from tileir.analysis.workload import is_ragged
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.builders import clone_with
@@ -143,7 +144,8 @@ class _Loop:
         distances = self._distances(set(self.loads))
         # Tiles that many threads hold copies of feed much arithmetic, under which other warps' waits are hidden.
         are_copies = all(layout and layout.copy_mask for layout in (layout_of(load.result_type) for load in distances))
-        if _cost(distances) > (min(budget, _MOST_BESIDE_ARITHMETIC) if are_copies else budget):
+        is_brief = is_ragged(self.op)  # as lists mostly are
+        if _cost(distances) > (min(budget, _MOST_BESIDE_ARITHMETIC) if are_copies or is_brief else budget):
             return 0
         self._rewrite(distances)
         return _cost(distances)

@@ -16,7 +16,9 @@ from tileir.dialect.builders import inside
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, TmaLoadOp, TmaStoreOp
 from tileir.dialect.pipe_ops import HardwareIdOp, NewPipeOp
 from tileir.dialect.structure import (
+    LOOPS,
     Slice,
+    ancestors,
     before,
     erase_dead_ops,
     in_loop,
@@ -72,7 +74,18 @@ def _reuses_across_columns(roles: scf.IfOp) -> bool:
     """Whether blocks along the grid's second axis stream the same tiles, as those of a matmul do."""
     loads = [op for op in ops_of(roles, (TmaLoadOp, AsyncCopyOp, LoadOp)) if in_producer(op) and in_loop(op)]
     axes = [{op.axis for op in Slice([load]).ops if isinstance(op, BlockIdOp)} for load in loads]
-    return any(0 in used and 1 not in used for used in axes) and any(1 in used for used in axes)
+    across = [load for load, used in zip(loads, axes) if 1 in used]
+    return any(0 in used and 1 not in used for used in axes) and not all(map(_is_looked_up, across))
+
+
+def _is_looked_up(load: ir.OpView) -> bool:
+    """In every trip, as in a sparse product. The blocks of a band then read other tiles."""
+    loop = next(outer for outer in ancestors(load) if isinstance(outer, LOOPS))
+    sources = (op for op in Slice([load]).ops if isinstance(op, LoadOp) and op != load)
+    return any(
+        loop in ancestors(op) and not Slice([op]).values.isdisjoint(loop.regions[0].blocks[0].arguments)
+        for op in sources
+    )
 
 
 @dataclass(frozen=True)
