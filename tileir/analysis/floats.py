@@ -10,7 +10,7 @@ from mlir.dialects import math as math_ops
 
 from tileir import dtypes
 from tileir.dialect.structure import Slice, carried, only_moves_unit_axes, scalar_under, users
-from tileir.dialect.tile_ops import BroadcastOp, ConvertOp, ExtractOp, RearrangeOp, ReduceOp
+from tileir.dialect.tile_ops import BroadcastOp, ConvertOp, DotOp, ExtractOp, RearrangeOp, ReduceOp
 from tileir.dialect.types import dtype_of, shape_of
 
 _DEPTH = 12
@@ -149,7 +149,7 @@ def _is_sum(op: ir.OpView | ir.Block) -> bool:
 def is_only_narrowed(
     value: ir.Value, is_positive: bool, depth: int = _DEPTH, totals: frozenset[ir.Value] | None = frozenset()
 ) -> bool:
-    """Whether `value` ends only in floats of 16 bits or fewer, by ops that do not magnify a relative error.
+    """Whether `value` ends only in tf32 or floats of 16 bits or fewer, by ops that do not magnify a relative error.
 
     `totals` are the sums that loops carry it in. They are `None` for a factor, whose error would grow with each trip.
     """
@@ -159,6 +159,8 @@ def is_only_narrowed(
     def keeps_error(op: ir.OpView, number: int) -> bool:
         if isinstance(op, ConvertOp):
             return dtype_of(op.result_type) in (dtypes.bf16, *_SHORT_RANGE)
+        if isinstance(op, DotOp):
+            return op.tf32 and number != DotOp.ACC
         if isinstance(op, scf.YieldOp) and isinstance(loop := op.parent.opview, scf.ForOp):
             held = carried(loop)[number][0]
             return totals is not None and all(

@@ -6,7 +6,7 @@ Between those points ptxas takes arithmetic an element at a time, so what is mad
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import arith, func
+from mlir.dialects import arith, func, math
 
 from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.structure import LOOPS
@@ -23,8 +23,8 @@ def held_registers(kernel: func.FuncOp) -> int:
 
 def _holder(value: ir.Value) -> ir.Value | None:
     """The tile whose registers `value` lies in, if it has any."""
-    while isinstance(value.owner, RearrangeOp):
-        value = value.owner.value
+    while isinstance(value.owner, (RearrangeOp, math.AbsFOp, arith.NegFOp)):  # signs change in passing
+        value = value.owner.operands[0]
     return (
         value
         if is_tile(value.type) and layout_of(value.type) and not isinstance(value.owner, arith.ConstantOp)

@@ -27,11 +27,8 @@ class _Row(NamedTuple):
 
 def _gathered_row(indices: Indices, array: ir.Value, places: Sequence[Expr], offset: Expr) -> _Row | None:
     """Of a small, dense array. A row that is touched lies inside it, so 32 bits count the elements before the row."""
-    axes, last, facts = (
-        [i for i, place in enumerate(places) if is_gathered(place)],
-        len(places) - 1,
-        indices.facts(array),
-    )
+    axes = [axis for axis, place in enumerate(places) if is_gathered(place)]
+    last, facts = len(places) - 1, indices.facts(array)
     if len(axes) != 1 or axes[0] == last or not facts.small or facts.unit_axis != last:
         return None
     number, stride = places[axes[0]], indices.stride(array, axes[0])

@@ -1,8 +1,8 @@
-"""Correctly rounded f32 division of many registers at once.
+"""Correctly rounded f32 division and square roots of many registers at once.
 
 A reciprocal, a multiplication and two fmas round correctly unless a step overflows or underflows (Brisebarre, Muller
 and Raina, 2004). `div.rn` does just that, but finds the reciprocal, tests and branches for each element. Here a
-divisor has one reciprocal, and one branch serves many elements.
+divisor has one reciprocal, and one branch serves many elements. The same goes for `sqrt.rn`.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ _Compare = arith.CmpFPredicate
 _RANGE = 62
 """Operands from 2^-62 to 2^62 have a normal quotient, and an exact remainder."""
 _LEAST_WITH_EXACT_REMAINDER = 2.0**-100
+_LEAST_ROOT = 2.0**-50
 _GROUP = 8
 """Quotients that are tested together after the fact. Their operands stay in registers until then."""
 _CHAINS = 4
@@ -43,6 +44,29 @@ def divide(dividends: Sequence[ir.Value], divisors: Sequence[ir.Value], flushing
         quotients = [q for start in range(0, len(pairs), _GROUP) for q in _by_own_divisors(pairs[start:][:_GROUP])]
     found = dict(zip(pairs, quotients))
     return [found[pair] for pair in wanted]
+
+
+def square_roots(values: Sequence[ir.Value]) -> list[ir.Value]:
+    distinct = list(dict.fromkeys(values))
+    groups = (distinct[start:][:_GROUP] for start in range(0, len(distinct), _GROUP))
+    found = dict(zip(distinct, (root for group in groups for root in _roots(group))))
+    return [found[value] for value in values]
+
+
+def exact_root(value: ir.Value) -> ir.Value:
+    """Upstream would call libdevice, whose f32 root is an approximation."""
+    return llvm.call_intrinsic(value.type, "llvm.sqrt", [value], [], [])
+
+
+def _roots(values: Sequence[ir.Value]) -> list[ir.Value]:
+    """By the very steps of `sqrt.rn`. A zero, a subnormal, an infinity or a negative number gives NaN or -inf."""
+    roots = []
+    for value in values:
+        inverse = math_ops.absf(ApproximateOp(value.type, value, "rsqrt").result)
+        guess = arith.mulf(value, inverse)
+        roots.append(fma(fma(arith.negf(guess), guess, value), arith.mulf(inverse, like(value, 0.5)), guess))
+    is_safe = arith.cmpf(_Compare.OGE, functools.reduce(arith.minimumf, roots), like(roots[0], _LEAST_ROOT))
+    return _mostly(is_safe, len(values), lambda: roots, lambda: [*map(exact_root, values)])
 
 
 def _is_power_of_two(value: ir.Value) -> bool:
@@ -70,14 +94,17 @@ def _all(conditions: Iterable[ir.Value]) -> ir.Value:
     return functools.reduce(arith.andi, conditions)
 
 
-def _or_one_by_one(is_safe: ir.Value, quotients: Callable[[], list[ir.Value]], pairs: Pairs) -> list[ir.Value]:
+def _mostly(is_safe: ir.Value, count: int, *branches: Callable[[], list[ir.Value]]) -> list[ir.Value]:
     likely = llvm.intr_expect(is_safe, constant(integer(1), 1))
-    choice = scf.IfOp(likely, [a.type for a, _ in pairs], has_else=True)
-    with ir.InsertionPoint(choice.then_block):
-        scf.YieldOp(quotients())
-    with ir.InsertionPoint(choice.else_block):
-        scf.YieldOp([DivideOp(a, b).result for a, b in pairs])
+    choice = scf.IfOp(likely, [ir.F32Type.get()] * count, has_else=True)
+    for block, branch in zip((choice.then_block, choice.else_block), branches):
+        with ir.InsertionPoint(block):
+            scf.YieldOp(branch())
     return list(choice.results)
+
+
+def _or_one_by_one(is_safe: ir.Value, quotients: Callable[[], list[ir.Value]], pairs: Pairs) -> list[ir.Value]:
+    return _mostly(is_safe, len(pairs), quotients, lambda: [DivideOp(a, b).result for a, b in pairs])
 
 
 def _by_own_divisors(pairs: Pairs) -> list[ir.Value]:

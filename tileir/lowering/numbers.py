@@ -16,7 +16,7 @@ from tileir.dialect.thread_ops import NarrowOp, PairOp, WidenOp, WidenPairOp
 from tileir.dialect.tile_ops import ApproximateOp, ConvertOp, DivisionOp, FloorModOp
 from tileir.dialect.types import dtype_of, element_of
 from tileir.dtypes import DType
-from tileir.lowering.division import divide
+from tileir.lowering.division import divide, exact_root, square_roots
 from tileir.lowering.exponentials import EXPONENTIALS
 from tileir.lowering.scalars import (
     Int,
@@ -83,6 +83,8 @@ def apply(op: ir.OpView, operands: Sequence[Column]) -> list[Column]:
     if (name == "arith.divf" and kinds[0].width <= 32) or isinstance(op, FlushingDivideOp):
         quotients = divide(widened[0], widened[1], flushing=isinstance(op, FlushingDivideOp))
         return [narrow(quotients, dtype_of(kinds[0]))]
+    if name == "math.sqrt" and kinds[0].width <= 32 and len(set(widened[0])) > 1:
+        return [narrow(square_roots(widened[0]), dtype_of(kinds[0]))]
     rows = list(zip(*widened))
     made = {row: _scalar(op, name, row, wide_kinds) for row in dict.fromkeys(rows)}  # a broadcast repeats its rows
     results = zip(*(made[row] for row in rows))
@@ -121,8 +123,8 @@ def _scalar(op: ir.OpView, name: str, row: Sequence[ir.Value], kinds: list[ir.Ty
         return [llvm.intr_ctpop(row[0])]
     if name == "math.ctlz":
         return [llvm.intr_ctlz(row[0], False)]
-    if name == "math.sqrt":  # upstream would call libdevice, whose f32 root is an approximation
-        return [llvm.call_intrinsic(kinds[0], "llvm.sqrt", list(row), [], [])]
+    if name == "math.sqrt":
+        return [exact_root(row[0])]
     if isinstance(op, ApproximateOp):
         return [ApproximateOp(kinds[0], row[0], op.function).result]
     if isinstance(op, ExpOp):

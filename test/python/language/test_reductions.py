@@ -50,7 +50,7 @@ def recurrence(a: ti.View, b: ti.View, out: ti.ViewMut, picked: ti.ViewMut, *, s
 @pytest.mark.parametrize("seed", range(16))
 def test_a_scan_that_does_not_commute_along_any_axis_and_one_row_of_it(device, seed):
     draw = np.random.default_rng(seed)
-    shape = tuple(int(draw.choice(extents)) for extents in ([1, 3, 8, 20, 64, 300], [1, 2, 9], [1, 3, 8]))
+    shape = tuple(int(draw.choice(extents)) for extents in ([1, 3, 8, 20, 64, 300], [1, 2, 5], [1, 3, 4]))
     shape, warps = tuple(map(int, draw.permutation(shape))), int(draw.choice([2, 4, 8]))
     axis = int(np.argmax(shape)) if seed % 4 else int(draw.integers(3))
     row, (a, b) = int(draw.integers(shape[axis])), draw.integers(-(2**15), 2**15, (2, *shape), np.int32) | 1

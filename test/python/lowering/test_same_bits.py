@@ -94,8 +94,9 @@ def test_the_gpu_has_the_cpus_bits(device, dtype):
 def test_exact_ops_use_no_approximate_instruction(dtype):
     x, functions = np.zeros(WIDTH, dtype), tuple(ours for ours, _ in WITH_ORACLE.values())
     ptx = apply_each.compile(x, x, np.zeros((len(functions), WIDTH), dtype), functions=functions).ptx
-    # A division starts from the hardware's reciprocal, as `div.rn` itself does, and corrects it.
-    assert "sqrt.rn.f32" in ptx and set(re.findall(r"\S+\.(?:approx|full|ftz)\S*", ptx)) <= {"rcp.approx.ftz.f32"}
+    # A division and a root start from the hardware's guess, as `div.rn` and `sqrt.rn` themselves do, and correct it.
+    guesses = {"rcp.approx.ftz.f32", "rsqrt.approx.ftz.f32"}
+    assert "sqrt.rn.f32" in ptx and set(re.findall(r"\S+\.(?:approx|full|ftz)\S*", ptx)) <= guesses
 
 
 def test_fast_functions_flush_subnormals(device):

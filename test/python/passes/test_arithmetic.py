@@ -113,6 +113,54 @@ def test_division_has_numpys_bits(device):
         assert ((actual.view(bits) == expected.view(bits)) | (np.isnan(actual) & np.isnan(expected))).all()
 
 
+@ti.kernel
+def roots(x: ti.View, out: ti.ViewMut):
+    at = ti.block_id(0) * 2048
+    out.write_checked((at,), ti.sqrt(x.read_masked((at,), (2048,), fill=1)))
+
+
+def test_square_roots_have_numpys_bits(device):
+    """Of every mantissa under an even and an odd exponent, and of floats of all sizes, in order and among others."""
+    mantissas = np.arange(127 << 23, 129 << 23, dtype=np.uint32).view(np.float32)
+    sizes = np.arange(0, 2**32, 4099, dtype=np.uint32).view(np.float32)
+    mixed = mantissas[: 64 * len(special := special_values(np.float32))].copy()
+    mixed[::64] = special
+    x = np.concatenate([mantissas, sizes, mixed])
+    device.run(roots.options(warps=2)[ti.cdiv(len(x), 2048)], x, out := np.zeros_like(x))
+    with np.errstate(invalid="ignore"):
+        expected = np.sqrt(x)
+    assert ((out.view("u4") == expected.view("u4")) | (np.isnan(out) & np.isnan(expected))).all()
+
+
+@ti.kernel
+def rounded(x: ti.View, out: ti.ViewMut, *, rounding):
+    out.write_checked((0,), rounding(x.read_checked((0,), (1024,))))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32])
+@pytest.mark.parametrize("name", ["round", "floor", "ceil", "trunc"])
+def test_one_instruction_rounds_to_an_integer_and_saturates(device, name, dtype):
+    limits = np.iinfo(dtype)
+    near = np.add.outer([limits.min, 0, limits.max], np.arange(-12, 13) / 4).ravel()
+    x = np.concatenate([special_values(np.float32), near]).astype(np.float32)
+    device.run(rounded[1], x, out := np.ones(len(x), dtype), rounding=getattr(ti, name))
+    expected = np.nan_to_num(getattr(np, name)(x.astype(np.float64))).clip(limits.min, limits.max)
+    np.testing.assert_array_equal(out, expected.astype(dtype))
+    assert "max." not in rounded.compile(x, out, rounding=getattr(ti, name)).ptx.replace("max.s64", "")
+
+
+@ti.kernel
+def weighted(x: ti.View, v: ti.View, out: ti.ViewMut, *, tf32):
+    out.write((0, 0), ti.dot(ti.exp(x.read((0, 0), (64, 32))), v.read((0, 0), (32, 16)), tf32=tf32))
+
+
+@pytest.mark.parametrize("tf32", [True, False, "x3"])
+def test_an_exponential_takes_the_short_way_only_into_plain_tf32(tf32):
+    arrays = (np.zeros(shape, np.float32) for shape in ((64, 32), (32, 16), (64, 16)))
+    half_of_log2_e = "0f3F38AA3B"
+    assert (half_of_log2_e in weighted.compile(*arrays, tf32=tf32).ptx) == (tf32 is True)
+
+
 def test_a_repeated_divisor_has_one_reciprocal():
     assert ptx_of(lambda x, y: x / ti.max(y)).count("rcp.approx") == 1
 

@@ -161,9 +161,10 @@ def test_reduction_across_warps(survivors):
 
 
 @ti.kernel
-def transpose(x: ti.View, y: ti.ViewMut):
+def skew(x: ti.View, y: ti.ViewMut):
     for row in range(0, x.shape[0], 64):
-        y.write((0, row), x.read((row, 0), (64, 64)).T)
+        square = x.read((row, 0), (64, 64))
+        y.write((0, row), square.T - square)
 
 
 def test_layout_conversion(survivors):
@@ -172,9 +173,9 @@ def test_layout_conversion(survivors):
     def launch(kernel):
         y = np.zeros((64, 192), np.int16)
         kernel.options(warps=4)[1](x, y)
-        np.testing.assert_array_equal(y, x.T)
+        np.testing.assert_array_equal(y, x.T - np.hstack(np.split(x, 3)))
 
-    assert survivors(transpose, launch, expected=["gpu.barrier"]) == ""
+    assert survivors(skew, launch, expected=["gpu.barrier"]) == ""
 
 
 def test_the_fence_before_a_stage_that_threads_read_is_refilled(mutants, checker):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mlir.dialects import func
 
@@ -57,7 +58,9 @@ def report(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark], lat
 def _registers_that_spill(kernel: func.FuncOp, peak: int, limit: int) -> int | None:
     """A dot's result is finished and stored a part at a time. A kernel without dots starts all its loads first."""
     if not ops_of(kernel, (MmaOp, WarpMmaOp)):
-        return peak if peak > limit * _PEAK_SLACK else None
+        # A limit that leaves room for more blocks is set only where the tiles were found to fit.
+        alone = replace(functions.schedule_of(kernel), blocks_per_sm=1).launch_registers
+        return peak if peak > min(alone, targets.MAX_THREAD_REGISTERS) * _PEAK_SLACK else None
     least = least_registers(kernel, functions.schedule_of(kernel).warps) + SCALAR_REGISTERS
     return least if least > limit * _LEAST_SLACK else None
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlir import ir
-from mlir.dialects import arith, llvm, nvvm, vector
+from mlir.dialects import arith, llvm, math, nvvm, vector
 
 from tileir import dtypes, targets, user_ptx
 from tileir.dialect.arithmetic_ops import AnchorOp
+from tileir.dialect.builders import clone_with
 from tileir.dialect.declaration import source_line
 from tileir.dialect.thread_ops import (
     ArriveIfOp,
@@ -49,6 +50,8 @@ _CACHE_QUALIFIERS = {
     "evict_first": ".L1::evict_first",
     "evict_last": ".L1::evict_last",
 }
+_SATURATING_CASTS = {"llvm.fptosi.sat": "s", "llvm.fptoui.sat": "u"}
+_ROUNDINGS = {math.RoundEvenOp: "rni", math.FloorOp: "rmi", math.CeilOp: "rpi"}
 _SIGNS = 0x80008000
 _MMA_ITEM_BYTES = {"f16": 2, "bf16": 2, "tf32": 4}
 _POLL_NANOSECONDS = 300
@@ -182,6 +185,17 @@ def _approximate(op: ApproximateOp) -> list[ir.Value]:
     return _asm(f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1;", [op.result_type], [op.value])
 
 
+def _intrinsic(op: llvm.CallIntrinsicOp) -> list[ir.Value]:
+    """One `cvt` rounds an f32 to a small integer, saturates, and makes NaN 0. LLVM takes an instruction for each."""
+    sign = _SATURATING_CASTS.get(op.intrin.value)
+    if sign is None or op.args[0].type != ir.F32Type.get() or op.results[0].type.width not in (8, 16, 32):
+        return list(clone_with(op, op.operands, list(op.results.types)).results)
+    value, bits = op.args[0], op.results[0].type.width
+    rounding = _ROUNDINGS.get(type(value.owner))
+    text = f"cvt.{rounding or 'rzi'}.{sign}{bits}.f32 $0, $1;"
+    return [resize(_asm(text, [integer(32)], [value.owner.operand if rounding else value])[0], bits)]
+
+
 def _users_own(op: InlinePtxOp) -> list[ir.Value]:
     """The ops for one text's several results become equal here, and are then merged."""
     outputs, waiting = op.output_widths, {bits: iter(values) for bits, values in op.by_width.items()}
@@ -295,6 +309,7 @@ SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     AnchorOp: lambda op: _asm("", [op.result_type], [], [op.value], memory=op.pinned),
     SaturateOp: lambda op: _asm("cvt.sat.f32.f32 $0, $1;", [op.result_type], [op.value]),
     InlinePtxOp: _users_own,
+    llvm.CallIntrinsicOp: _intrinsic,
     WgmmaOp: _wgmma,
     PinOp: _pin,
     ArriveIfOp: _arrive_if,

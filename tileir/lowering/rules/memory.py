@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+from functools import partial
 
 from mlir import ir
 from mlir.dialects import arith, llvm, nvvm
@@ -82,7 +82,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
         return Int(packed)
 
     # The taps of a stencil read the same rows.
-    owner = (op.array, op.cache, thread.stretch) if thread.indices.is_constant_memory(op.array) else op
+    may_share = op.fill is None and thread.indices.is_constant_memory(op.array)
 
     def emit(masked: bool) -> list[ir.Value]:
         if masked and is_ragged(access):
@@ -93,9 +93,9 @@ def _load(thread: Thread, op: LoadOp) -> None:
             # Registers that share an element, as packed values do, share its load.
             key = (at(access.addresses.offset, run.coords), run.accepted) if op.fill is None else run.offsets[0]
             if key not in loaded:
-                shared = (owner if op.fill is None else op, key, len(run.offsets), access.stored_type)
-                packed = thread.code.cached(shared, functools.partial(load, run, masked)).value
-                loaded[key] = [access.from_stored(cell) for cell in unpack(packed, access.stored_type)]
+                name, fetch = (op.array, op.cache, thread.stretch, key, len(run.offsets)), partial(load, run, masked)
+                packed = thread.code.cached(name, fetch) if may_share else fetch()
+                loaded[key] = [access.from_stored(cell) for cell in unpack(packed.value, access.stored_type)]
             registers.update(zip(run.offsets, loaded[key]))
         return [registers[offset] for offset in access.layout.offsets]
 

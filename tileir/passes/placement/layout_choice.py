@@ -107,6 +107,10 @@ def _parting_bits(op: SliceOp | ConcatenateOp, shape: Shape) -> list[Bit]:
     return [(axis, bit) for axis in axes for bit in range(ceil_log2(part[axis]), ceil_log2(shape[axis]))]
 
 
+def _kept_bits(users: Sequence[ir.OpView], shape: Shape) -> list[Bit]:
+    return [bit for op in users if isinstance(op, (SliceOp, ConcatenateOp)) for bit in _parting_bits(op, shape)]
+
+
 def _reduces_only(users: Sequence[ir.OpView], axis: int) -> bool:
     return {op.axis for op in users if isinstance(op, ReduceOp)} == {axis}
 
@@ -121,9 +125,8 @@ def _blocked_for(
     taps: Sequence[Bit] = (),
 ) -> RegisterLayout:
     """Rows that are reduced lie in as few threads as coalescing allows, and parts that are split off in one thread."""
-    kept = [bit for op in users if isinstance(op, (SliceOp, ConcatenateOp)) for bit in _parting_bits(op, shape)]
     row_lanes = least_lanes if _reduces_only(users, axis) else None
-    return RegisterLayout.blocked(shape, warps, axis, run, row_lanes, [*kept, *taps])
+    return RegisterLayout.blocked(shape, warps, axis, run, row_lanes, [*_kept_bits(users, shape), *taps])
 
 
 def _computed_layout(kernel: func.FuncOp, users: Sequence[ir.OpView], shape: Shape, warps: int) -> RegisterLayout:
@@ -269,6 +272,9 @@ class LayoutChoice:
         run = self._common_run([access for access in accesses if access.axis == axis])
         while run > 1 and run * warps * targets.WARP >= 2 * math.prod(shape):  # leave no thread idle for a wider run
             run //= 2
+        parts = 1 << len(set(_kept_bits(users, shape)))
+        if run > 1 and run * parts * warps * targets.WARP == 2 * math.prod(shape):  # nor give it only some parts
+            run //= 2
         across = [
             {other: access.vector}
             for other, access in (*((access.axis, access) for access in accesses), *turned)
@@ -279,6 +285,8 @@ class LayoutChoice:
         least = max((access.vector for access in accesses if access.path == "async"), default=1)
         run, itemsize = max(run, least), min(dtype_of(access.lane_type).itemsize for access in accesses)
         lanes = targets.WARP if any(access.shifted for access in accesses) else _LINE_BYTES // (run * itemsize)
+        if all(running_total(op) is not None for op in users if isinstance(op, ReduceOp)):
+            lanes = targets.WARP  # they meet only once, and a thread's rows share what is broadcast to them
         axis, runs = axis % len(shape), math.prod(shape) // (run * warps * targets.WARP)
         stepped = sorted(self._stepped_axes(accesses) - {axis})[:1]
         taps = [(down, bit) for down in stepped for bit in reversed(range(ceil_log2(min(max(runs, 1), shape[down]))))]

@@ -1,15 +1,16 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 from mlir.dialects import func
 
+from tileir.analysis.held_registers import held_registers
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import LoadOp, ReportOp, StoreOp
-from tileir.dialect.structure import effect_of, ops_of
+from tileir.dialect.structure import LOOPS, effect_of, ops_of
 from tileir.dialect.tile_ops import CombineOp
 from tileir.dialect.types import layout_of
 from tileir.dialect.warp_ops import WarpMmaOp
@@ -17,7 +18,8 @@ from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.schedule.early_loads import is_repeatable, registers_of
 
-_MOST_REGISTERS = 64
+_MOST_REGISTERS, _MOST_OVER_A_REDUCTION = 64, 24
+_LEAST_WARPS_ON_AN_SM, _MANY_REGISTERS, _SPARE = 12, 88, 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ class GroupLoads(Pass, name="tile-group-loads"):
         indices = Indices(kernel)
         for block in dict.fromkeys(load.operation.block for load in ops_of(kernel, LoadOp)):
             _group(block, indices)
+        if functions.schedule_of(kernel).warps and not ops_of(kernel, LOOPS):
+            _leave_room_for_more_blocks(kernel)
+
+
+def _leave_room_for_more_blocks(kernel: func.FuncOp) -> None:
+    """Only they hide the wait of a block that loads once. For large tiles, ptxas takes the registers of one or two."""
+    schedule = functions.schedule_of(kernel)
+    shared = replace(schedule, blocks_per_sm=-(-_LEAST_WARPS_ON_AN_SM // schedule.warps))
+    if schedule.blocks_per_sm == 1 and _MANY_REGISTERS <= held_registers(kernel) <= shared.launch_registers - _SPARE:
+        functions.set_schedule(kernel, shared)
 
 
 def _group(block: ir.Block, indices: Indices) -> None:
@@ -40,7 +52,9 @@ def _group(block: ir.Block, indices: Indices) -> None:
     passed: list[ir.OpView] = []
     for op in list(block):
         if isinstance(op, LoadOp) and indices.is_argument(op.array) and layout_of(op.result_type):
-            fits = group and sum(map(registers_of, (*group, op))) <= _MOST_REGISTERS
+            # A reduction is where a thread holds the most.
+            most = _MOST_OVER_A_REDUCTION if any(isinstance(other, CombineOp) for other in passed) else _MOST_REGISTERS
+            fits = group and sum(map(registers_of, (*group, op))) <= most
             if fits and (moving := _needed_among(op, passed, group, indices)) is not None:
                 for moved in (op, *moving):
                     moved.move_after(group[-1])
@@ -54,9 +68,8 @@ def _group(block: ir.Block, indices: Indices) -> None:
 
 
 def _ends_a_group(op: ir.OpView) -> bool:
-    """A reduction is where a thread holds the most."""
     has_other_effect = effect_of(op) == Effect.WRITE and not (isinstance(op, (StoreOp, ReportOp)) or is_repeatable(op))
-    return has_other_effect or isinstance(op, CombineOp) or len(op.regions) > 0
+    return has_other_effect or len(op.regions) > 0
 
 
 def _needed_among(

@@ -16,12 +16,14 @@ from tileir.dialect.structure import zero
 from tileir.dialect.types import ViewType, dtype_of, scalar_type, shape_of, tile_type
 from tileir.dialect.view_ops import DecodedOp
 from tileir.dtypes import PACKED_BITS, DType
+from tileir.passes.index_builder import Builder
 from tileir.passes.views.layers import Exprs
 from tileir.passes.views.stacks import TRUE, View
 
 _FLOATS = {dtype.name: dtype for dtype in dtypes.ALL if dtype.is_float}
 # The power of two in whose mantissa an integer needs no conversion instruction, and that number's bits.
 _INTEGER_ANCHORS = {dtypes.f32: (2**23, 0x4B000000), dtypes.f16: (2**10, 0x6400), dtypes.bf16: (2**7, 0x4300)}
+_HALF_WORD, _F32_EXPONENT_UNIT = 16, 1 << 23
 Read = Callable[[View, Exprs, ir.Value | None], tuple[ir.Value, Expr]]
 """A checked read of a view at coordinates, with a fill. It also gives which lanes are in bounds."""
 
@@ -45,15 +47,15 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
         return _convert(read(frame.view(source), coords, zero(scalar_type(dtype)))[0], dtype, working)
 
     (word, valid), bits = _words(op, frame.view(op.source), coords, read), PACKED_BITS[op.format]
-    shift = frame.builder.integer(coords[op.axis] % max(op.under.dtype.bits // bits, 1) * bits)
+    place = coords[op.axis] % max(op.under.dtype.bits // bits, 1) * bits
     fills_word = bits >= op.under.dtype.bits
-    code = word if fills_word else arith.shrui(*aligned(word, _convert(shift, dtypes.i64, dtypes.i32)))
+    code = word if fills_word else arith.shrui(*aligned(word, _amount(place, frame.builder)))
     blocks = [coord // extent for coord, extent in zip(coords, op.block)]
     zeros = None if op.zeros is None else level(op.zeros, blocks)
     if op.table is not None:
         value = level(op.table, [frame.builder.expr(_convert(_low_bits(code, bits), dtypes.u32, dtypes.i64))])
     elif op.format[0] in "iu":
-        value, anchor = _anchored_integer(word, shift, code, op.format, working)
+        value, anchor = _anchored_integer(word, place, frame.builder, op.format, working)
         if zeros is not None and _has_small_zeros(view):  # then this sum is exact, and one subtraction does for both
             anchor, zeros = arith.addf(*aligned(anchor, zeros)), None
         value = arith.subf(*aligned(value, anchor))
@@ -131,16 +133,27 @@ def _float(code: ir.Value, format: str) -> ir.Value:
     return arith.mulf(*aligned(scaled, arith.constant(scalar_type(dtypes.f32), 2.0**14)))
 
 
+def _amount(shift: Expr, build: Builder) -> ir.Value:
+    return _convert(build.integer(shift), dtypes.i64, dtypes.i32)
+
+
 def _anchored_integer(
-    word: ir.Value, shift: ir.Value, code: ir.Value, format: str, dtype: DType
+    word: ir.Value, shift: Expr, build: Builder, format: str, dtype: DType
 ) -> tuple[ir.Value, ir.Value]:
     """Two floats whose difference is the integer."""
     bits, (anchor, anchor_bits) = PACKED_BITS[format], _INTEGER_ANCHORS[dtype]
     bias = 2 ** (bits - 1) if format.startswith("i") else 0  # flipping the sign bit adds this
-    if dtype == dtypes.f32:
-        biased = arith.xori(*aligned(_low_bits(code, bits), _word(anchor_bits | bias)))
-    else:
-        word, shift = aligned(word, shift)
-        biased = FieldOp(tile_type(shape_of(code.type), dtypes.i16), word, shift, bits, anchor_bits | bias).result
-    number = arith.bitcast(tile_type(shape_of(code.type), dtype), biased)
-    return number, arith.constant(scalar_type(dtype), float(anchor + bias))
+    if dtype != dtypes.f32:
+        word, shifts = aligned(word, build.integer(shift))
+        biased = FieldOp(tile_type(shape_of(word.type), dtypes.i16), word, shifts, bits, anchor_bits | bias).result
+        return _reinterpreted(biased, dtype), arith.constant(scalar_type(dtype), float(anchor + bias))
+    # Under a smaller anchor a field can stay where it is in its half of the word, so one shift serves many.
+    half, place = (_amount(part, build) for part in (shift // _HALF_WORD * _HALF_WORD, shift % _HALF_WORD))
+    lowered = arith.muli(*aligned(place, _word(_F32_EXPONENT_UNIT)))
+    anchors = arith.xori(arith.subi(*aligned(_word(anchor_bits), lowered)), arith.shli(*aligned(_word(bias), place)))
+    field = arith.andi(*aligned(arith.shrui(*aligned(word, half)), arith.shli(*aligned(_word(2**bits - 1), place))))
+    return _reinterpreted(arith.xori(*aligned(field, anchors)), dtype), _reinterpreted(anchors, dtype)
+
+
+def _reinterpreted(bits: ir.Value, dtype: DType) -> ir.Value:
+    return arith.bitcast(tile_type(shape_of(bits.type), dtype), bits)
