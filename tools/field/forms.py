@@ -14,5 +14,7 @@ def each(run: Callable[..., Results], outputs: Callable[[], Any], configs: dict[
 
 
 @functools.cache
-def tuned(kernel: ti.Kernel, warps: int | None = None, stages: int | None = None) -> ti.Kernel:
-    return kernel.options(warps=warps, stages=stages)
+def tuned(
+    kernel: ti.Kernel, warps: int | None = None, stages: int | None = None, fast_math: bool | None = None
+) -> ti.Kernel:
+    return kernel.options(warps=warps, stages=stages, fast_math=fast_math)

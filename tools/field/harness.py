@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-GROUPS = ("core", "extra", "views")
+GROUPS = ("core", "extra", "wider", "views")
 SIDES = ("ours", "triton", "torch")
 
 Results = Tensor | Sequence[Tensor]
