@@ -14,6 +14,7 @@ import torch
 from field.measuring import Measurement, Row, Settings
 
 _TIMING_SECONDS = 10
+_CASES_THAT_FIT = 16  # with their arrays and oracles, in a card's 80 GB
 
 
 def _serve(name: str, settings: Settings, parent: Connection, parents_end: Connection) -> None:
@@ -89,6 +90,11 @@ class Worker:
 
 def measure(names: list[str], settings: Settings, at_once: int, seconds: float) -> Iterator[Worker]:
     """Gives each case's worker once its rows are final. A case has `seconds` to compile and pass its checks."""
+    for start in range(0, len(names), _CASES_THAT_FIT):
+        yield from _measure_together(names[start:][:_CASES_THAT_FIT], settings, at_once, seconds)
+
+
+def _measure_together(names: list[str], settings: Settings, at_once: int, seconds: float) -> Iterator[Worker]:
     waiting, workers = deque(names), []
     try:
         while (busy := [worker for worker in workers if worker.is_busy]) or waiting:
