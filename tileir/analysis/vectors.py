@@ -44,6 +44,8 @@ def vector_width(op: MemoryOp, indices: Indices, axis: int) -> tuple[int, str]:
     itemsize, extent = ViewType.of(op.array).dtype.itemsize, shape_of(op.lane_type)[axis]
     offset, alignment = offset_of(op, indices), base_alignment(op.array, indices)
     width, reason = targets.VECTOR_BYTES // itemsize, ""
+    if extent % 2 == 0 and _is_uniform(offset, Axis(axis, extent), 2):  # neighbours share a word, and its load
+        return 1, ""
     while width > 1:
         runs, lane = lanes_of(Axis(axis, extent), width)
         first = offset.substitute(runs) - lane.expr * itemsize

@@ -25,6 +25,23 @@ def test_grids_whose_blocks_have_unequal_work(device, rises):
 
 
 @ti.kernel
+def listed_product(lists: ti.View, a: ti.View, b: ti.View, c: ti.ViewMut, *, is_sparse: bool):
+    row, j, total = ti.block_id(0), ti.block_id(1) * 64, ti.zeros((64, 64))
+    for at in range(lists.read((row,)), lists.read((row + 1,))):
+        k = lists.read((at,)) if is_sparse else at
+        total = ti.dot(a.read((at * 64, 0), (64, 64)), b.read((k * 64, j), (64, 64)), total)
+    c.write((row * 64, j), total)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_only_blocks_that_read_the_same_tiles_run_in_bands(is_sparse):
+    arrays = np.zeros(9, np.int32), *(np.zeros((512, 512), np.float16) for _ in range(3))
+    text = listed_product.compile(*arrays, is_sparse=is_sparse, target="sm_90a").ir("gpu")
+    divides_by_the_grid = "mului_extended" in text
+    assert divides_by_the_grid != is_sparse
+
+
+@ti.kernel
 def count_window(a: ti.View, counts: ti.ViewMut, window: int):
     x, total = ti.block_id(0), ti.zeros((64, 64))
     for step in range(max(x + 1 - window, 0), x + 1):

@@ -203,6 +203,11 @@ def test_explain_says_why_both_are_decoded(operands, constants, cause):
     assert "e4m3.e4m3" not in compiled.ptx
 
 
+def test_the_columns_of_a_block_share_one_product_of_scales():
+    compiled = matmul.compile(*blockwise(), np.zeros((256, 256), np.float16), bn=192, bk=128, target="sm_90a")
+    assert compiled.ptx.count("mul.rn.f32") < compiled.ptx.count("fma.rn.f32") / 8
+
+
 @ti.kernel
 def scaled_rows(a: ti.View, w: ti.View, scales: ti.View, c: ti.ViewMut):
     acc = ti.zeros((128, 128), ti.f32)

@@ -36,6 +36,7 @@ def test_first_form(name):
 
 # For each kernel with dots: how many of its accesses go by TMA, and the blocks that an SM holds.
 SCHEDULES = {
+    "block_sparse": [(3, 3)],
     "flash_backward_d128": [(6, 2), (4, 2)],
     "flash_forward_d64": [(4, 4)],
     "fp8_blockwise_gemm": [(4, 1)],
@@ -44,6 +45,7 @@ SCHEDULES = {
     "swiglu_gate_up": [(4, 1)],
     "tf32_matmul_nn": [(2, 1)],
     "varlen_attention": [(4, 2)],
+    "weight_grad": [(3, 1)],
 }
 
 

@@ -176,3 +176,13 @@ def column_sums(x: ti.View, y: ti.ViewMut):
 def test_a_loop_without_dots_says_how_it_is_fed():
     compiled = column_sums.compile(zeros(8, 512), zeros(1, 512, dtype=np.float32))
     assert table(compiled, "stages") == [[line(column_sums, "for row"), "loads run ahead in registers"]]
+
+
+@ti.kernel
+def unpacked(words: ti.View, out: ti.ViewMut):
+    out.write((0, 0), ti.packed(words, "u4").decoded(dtype=ti.f32).read((0, 0), (16, 512)))
+
+
+def test_values_that_share_a_word_are_no_complaint():
+    compiled = unpacked.compile(zeros(16, 64, dtype=np.int32), zeros(16, 512, dtype=np.float32))
+    assert table(compiled, "given up") == []

@@ -15,7 +15,7 @@ from tileir.algebra.register_layout import WGMMA_LANES, RegisterLayout
 from tileir.algebra.shuffles import ShufflePlan
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices, source_coords
-from tileir.analysis.vectors import is_worth_transposing, known_skew
+from tileir.analysis.vectors import is_adjacent, is_worth_transposing, known_skew
 from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type
 from tileir.dialect.builders import aligned, broadcast, index
@@ -155,6 +155,8 @@ class _Placer:
         """For single, tested elements that many lanes need, such as a gather's ids. A shuffle costs less than each."""
         spare, is_free = layout.lanes.count(None), all(map(self.choice.is_free, load.coords))
         if load.vector > 1 or load.mask is None or not is_free or min(spare, len(layout.registers)) < 2:
+            return None
+        if not is_adjacent(load, self.indices):  # registers that share a load, as of a block's scale, share its uses
             return None
         moving = iter(layout.registers)
         lanes = [bit or next(moving, None) for bit in layout.lanes]
