@@ -22,7 +22,7 @@ _TYPICAL_EXTENT, _TYPICAL_GRID, _LATER_BLOCK = 2**16, 16, 8
 class Workload(enum.Enum):
     EVEN = "every block takes as many stages"
     UNEVEN = "a block's stages follow from its ids"
-    RAGGED = "a block's stages depend on what it reads"
+    RAGGED = "a block's stages depend on what it reads, or whole blocks of a triangle take none"
 
 
 def workload_of(indices: Indices) -> Workload:
@@ -33,8 +33,11 @@ def workload_of(indices: Indices) -> Workload:
         if is_ragged(op):
             return Workload.RAGGED
         strides_by_grid = isinstance(op, scf.ForOp) and isinstance(op.operands[2].owner, GridSizeOp)
-        if strides_by_grid or not any(isinstance(source, BlockIdOp) for source in Slice([op]).ops):
+        axes = {source.axis for source in Slice([op]).ops if isinstance(source, BlockIdOp)}
+        if strides_by_grid or not axes:
             continue
+        if isinstance(op, scf.IfOp) and len(axes) > 1 and splits_roles(op.parent.opview):
+            return Workload.RAGGED
         if not isinstance(op, scf.ForOp) or not _is_steady(_span(op, indices)):
             found = Workload.UNEVEN
     return found

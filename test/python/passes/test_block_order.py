@@ -42,6 +42,25 @@ def test_only_blocks_that_read_the_same_tiles_run_in_bands(is_sparse):
 
 
 @ti.kernel
+def lower_products(a: ti.View, c: ti.ViewMut, *, is_triangle: bool):
+    i, j, total = ti.block_id(0) * 128, ti.block_id(1) * 128, ti.zeros((128, 128))
+    if i < (j if is_triangle else 128):
+        return
+    for k in range(0, a.shape[1], 64):
+        total = ti.dot(a.read((i, k), (128, 64)), a.read((j, k), (128, 64)).T, total)
+    c.write((i, j), total)
+
+
+@pytest.mark.parametrize("is_triangle", [False, True])
+def test_the_hardware_deals_out_the_blocks_of_a_triangle(device, is_triangle):
+    a, c = np.ones((384, 128), np.float16), np.zeros((384, 384), np.float32)
+    device.run(lower_products[3, 3], a, c, is_triangle=is_triangle)
+    np.testing.assert_array_equal(c[::128, ::128], 128 * (np.tri(3) if is_triangle else [[0], [1], [1]] * np.ones(3)))
+    explained = lower_products.compile(a, c, is_triangle=is_triangle, target="sm_90a").explain()
+    assert ("persistent" in explained) != is_triangle
+
+
+@ti.kernel
 def count_window(a: ti.View, counts: ti.ViewMut, window: int):
     x, total = ti.block_id(0), ti.zeros((64, 64))
     for step in range(max(x + 1 - window, 0), x + 1):

@@ -33,7 +33,7 @@ _EXCHANGE_BYTES = 512  # for reductions and changes of layout, whose buffers com
 _WIDE_ENOUGH = 128  # columns of one wgmma. A narrower one waits for its first operand
 _F64_FRAGMENT_REGISTERS = 48  # operands that are loaded ahead of their mma.sync
 _DOUBTFUL_REGISTERS = 16  # by which ptxas may exceed the estimate
-_TMA_REGISTERS, _LEAST_TMA_REGISTERS = 40, 24
+_TMA_REGISTERS, LEAST_TMA_REGISTERS = 40, 24
 COPYING_REGISTERS, _LEAST_COPYING_REGISTERS = 104, 56
 
 
@@ -85,7 +85,7 @@ def _most_blocks(kernel: func.FuncOp, indices: Indices) -> int:
 def _shared_sms(alone: Schedule, copies: bool, most: int, chip: targets.Target) -> list[Schedule]:
     """The ways to fit several blocks, best first. One warp starts TMA's copies, but only four can hand registers on."""
     producers = [] if copies else [replace(alone, producer_warps=1, producer_registers=0)]
-    handed = (_LEAST_COPYING_REGISTERS,) if copies else (_TMA_REGISTERS, _LEAST_TMA_REGISTERS)
+    handed = (_LEAST_COPYING_REGISTERS,) if copies else (_TMA_REGISTERS, LEAST_TMA_REGISTERS)
     producers += [replace(alone, producer_registers=count) for count in (handed if chip.has_setmaxnreg else (0,))]
     return [replace(option, blocks_per_sm=blocks) for blocks in range(most, 1, -1) for option in producers]
 

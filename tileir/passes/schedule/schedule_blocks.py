@@ -31,8 +31,10 @@ from tileir.dialect.tile_ops import BlockIdOp
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.schedule.multicast import multicast_as_asked, share_loads
-from tileir.passes.schedule.plan_resources import bytes_needed
+from tileir.passes.schedule.plan_resources import LEAST_TMA_REGISTERS, bytes_needed
 from tileir.passes.schedule.tile_order import evened_out, in_bands, longest_first, tile_id
+
+_BLOCKS_THAT_HIDE_A_START = 4
 
 
 def _finish_stores(roles: scf.IfOp) -> None:
@@ -60,7 +62,10 @@ def _persists(kernel: func.FuncOp, workload: Workload, indices: Indices) -> bool
         return by_hand.persistent
     if indices.ordering_atomics or workload == Workload.RAGGED:
         return False
-    has_warpgroups = functions.schedule_of(kernel).warps > targets.WARPGROUP_WARPS
+    schedule = functions.schedule_of(kernel)
+    if schedule.blocks_per_sm >= _BLOCKS_THAT_HIDE_A_START and schedule.producer_registers == LEAST_TMA_REGISTERS:
+        return False  # such a producer spills if it walks the tiles
+    has_warpgroups = schedule.warps > targets.WARPGROUP_WARPS
     return workload == Workload.EVEN or (has_warpgroups and only_multiplies(kernel))
 
 

@@ -50,7 +50,7 @@ def int4_gemv(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "16x512": dict(bn=16, bk=512),
-                "16x1024 w4": dict(bn=16, bk=1024, warps=4),
+                "8x512 w1": dict(bn=8, bk=512, warps=1),
                 "16x512 w4": dict(bn=16, bk=512, warps=4),
             },
         ),

@@ -44,7 +44,7 @@ def kalman_predict(dev: str, small: bool) -> Contest:
 
     return Contest(
         expected,
-        each(ours, outputs, {"4": dict(batch=4), "1 w1": dict(batch=1, warps=1), "4 w2": dict(batch=4, warps=2)}),
+        each(ours, outputs, {"4": dict(batch=4), "2 w1": dict(batch=2, warps=1), "4 w2": dict(batch=4, warps=2)}),
         each(
             theirs,
             outputs,
