@@ -91,3 +91,14 @@ def test_a_tile_that_is_also_stored_transposed_turns_in_registers(device):
     np.testing.assert_array_equal(turned, (x - x.max(axis=0)).T)
     threads, shared = re.match(r"(\d+) threads, (\d+) bytes", both_ways.compile(x, doubled, turned).explain()).groups()
     assert int(threads) == 256 and int(shared) < x.nbytes / 4
+
+
+@ti.kernel
+def add_twelve(a: ti.View, b: ti.View, c: ti.View, d: ti.View, e: ti.View, out: ti.ViewMut, *, count: int):
+    out.write((0,), sum((a, b, c, d, e)[at % count].read((at * 1024,), (1024,)) for at in range(12)))
+
+
+@pytest.mark.parametrize(("count", "threads"), [(1, 128), (5, 64)])
+def test_only_small_accesses_of_many_arrays_get_fewer_warps(count, threads):
+    arrays = (aligned_copy(np.zeros(12 * 1024), np.float32) for _ in range(6))
+    assert add_twelve.compile(*arrays, count=count).explain().startswith(f"{threads} threads")

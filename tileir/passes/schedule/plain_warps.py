@@ -28,7 +28,8 @@ _COMFORTABLE_REGISTERS = 116
 """For tiles. With its scalars a thread then has at most 128, and an SM holds 16 warps."""
 _WARP_ROW, _WARP_ROW_IN_A_LOOP = 1024, 256
 """The longest row that one warp reduces alone. A kernel that loops may have few blocks, and so needs the warps."""
-_SQUARE, _MANY_ACCESSES = 32, 10
+_SQUARE = 32
+_MANY_ACCESSES, _MANY_ARRAYS = 10, 6
 _LISTED_BYTES = 256  # in a thread
 
 
@@ -44,7 +45,9 @@ def plain_warps(kernel: func.FuncOp) -> int:
     if itemsize := _listed_itemsize(kernel, largest):  # each warp repeats the work of starting and ending a list
         return min(warps_for(_LISTED_BYTES // max(itemsize, 2)), targets.MAX_WARPS // 2)
     usual, registers = min(warps_for(_LEAST_ELEMENTS), _warps_for_rows(kernel, largest)), _COMFORTABLE_REGISTERS
-    if len(ops_of(kernel, MemoryOp)) >= _MANY_ACCESSES:  # each warp works out all their addresses and bounds
+    accesses = ops_of(kernel, MemoryOp)
+    if len(accesses) >= _MANY_ACCESSES and len({op.array for op in accesses}) >= _MANY_ARRAYS:
+        # Each warp works out all their addresses and bounds.
         fewer = min(usual, max(warps_for(_MOST_ELEMENTS // 2), 2))
         usual = fewer if peak_registers(kernel, fewer) <= _COMFORTABLE_REGISTERS // 2 else usual
     if ops_of(kernel, SortOp):  # its pace is that of its steps, which cost least with many keys in each thread
