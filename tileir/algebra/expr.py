@@ -285,6 +285,11 @@ class Expr:
         """The tile's axes that it varies along."""
         return sorted([variable for variable in self.variables if isinstance(variable, Axis)], key=_text_of)
 
+    @property
+    def reads_a_tile(self) -> bool:
+        """Whether it takes an element of one, as the position of a gather does."""
+        return any(variable.args for variable in self.variables)
+
     def part(self, keep: Callable[[Expr], object]) -> Expr:
         """The sum of the terms that `keep` accepts."""
         return Expr({monomial: c for monomial, c in self.terms.items() if keep(Expr({monomial: c}))})

@@ -116,7 +116,7 @@ class Lookups:
             return False
         mask = Expr.of(1) if op.mask is None else self.resolved(at(self._indices[op.mask], coords), depth)
         varying = [test for test in bounds.tests_of(mask) if test.axes]
-        if any(variable.args for test in varying for variable in test.variables):
+        if any(test.reads_a_tile for test in varying):
             return False
         self.tests += varying
         return True

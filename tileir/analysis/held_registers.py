@@ -11,7 +11,7 @@ from mlir.dialects import arith, func, math
 from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.structure import LOOPS
 from tileir.dialect.tile_ops import CombineOp, RearrangeOp
-from tileir.dialect.types import dtype_of, is_tile, layout_of
+from tileir.dialect.types import dtype_of, is_tile, layout_of, placed_layout
 from tileir.dialect.verifier import walk
 
 _WORD_BYTES = 4
@@ -33,8 +33,7 @@ def _holder(value: ir.Value) -> ir.Value | None:
 
 
 def placed_registers(tile: ir.Value) -> int:
-    layout = layout_of(tile.type)
-    assert layout
+    layout = placed_layout(tile.type)
     return -(-len(layout.offsets) * dtype_of(tile.type).bits // (8 * _WORD_BYTES))
 
 

@@ -129,7 +129,7 @@ def _plan_pages(
     shape = shape_of(op.lane_type)
     plans: list[TmaPlan] = []
     left = [test for test in bounds.tests_of(mask) if test not in bounds.tests_of(_clipped(op, coords, indices))]
-    looked_up = product(test for test in left if any(variable.args for variable in test.variables))
+    looked_up = product(test for test in left if test.reads_a_tile)
     plain = product(test for test in left if test * looked_up != looked_up)
     guard = covered(plain, _clipped(op, coords, indices))
     if guard is None:  # the corners of the whole tile do not tell

@@ -30,10 +30,11 @@ def workload_of(indices: Indices) -> Workload:
     control = {op for receive in ops_of(indices.kernel, ReceiveOp) for op in ancestors(receive) if not splits_roles(op)}
     found = Workload.EVEN
     for op in control:
-        if is_ragged(op):
+        deciding = Slice([op]).ops
+        if _has_a_read(deciding):
             return Workload.RAGGED
         strides_by_grid = isinstance(op, scf.ForOp) and isinstance(op.operands[2].owner, GridSizeOp)
-        axes = {source.axis for source in Slice([op]).ops if isinstance(source, BlockIdOp)}
+        axes = {source.axis for source in deciding if isinstance(source, BlockIdOp)}
         if strides_by_grid or not axes:
             continue
         if isinstance(op, scf.IfOp) and len(axes) > 1 and splits_roles(op.parent.opview):
@@ -45,7 +46,11 @@ def workload_of(indices: Indices) -> Workload:
 
 def is_ragged(control: ir.OpView) -> bool:
     """Whether what a block reads decides how often it runs."""
-    return any(isinstance(source, (LoadOp, AtomicRmwOp)) for source in Slice([control]).ops)
+    return _has_a_read(Slice([control]).ops)
+
+
+def _has_a_read(ops: set[ir.OpView]) -> bool:
+    return any(isinstance(op, (LoadOp, AtomicRmwOp)) for op in ops)
 
 
 def slope_of(indices: Indices) -> int:

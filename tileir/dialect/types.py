@@ -92,6 +92,13 @@ def layout_of(type: ir.Type) -> RegisterLayout | None:
     return _parse_layout(shape_of(type), str(type.encoding))
 
 
+def placed_layout(type: ir.Type) -> RegisterLayout:
+    """Of a tile that is known to have one."""
+    layout = layout_of(type)
+    assert layout
+    return layout
+
+
 @functools.lru_cache(maxsize=1024)
 def _parse_layout(shape: Shape, spelling: str) -> RegisterLayout:
     parts = json.loads(f"[{spelling.removeprefix('#tile.registers<')[:-1]}]")

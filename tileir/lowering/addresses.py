@@ -12,7 +12,7 @@ from tileir.algebra.expr import Expr
 from tileir.algebra.linear import ceil_log2
 from tileir.analysis.indices import Indices, at
 from tileir.dialect.types import ViewType
-from tileir.lowering.index_code import apply_map, is_gathered
+from tileir.lowering.index_code import apply_map
 from tileir.lowering.scalars import GLOBAL, Int, advance, pointer
 from tileir.lowering.thread import Thread
 from tileir.targets import VECTOR_BYTES
@@ -27,13 +27,13 @@ class _Row(NamedTuple):
 
 def _gathered_row(indices: Indices, array: ir.Value, places: Sequence[Expr], offset: Expr) -> _Row | None:
     """Of a small, dense array. A row that is touched lies inside it, so 32 bits count the elements before the row."""
-    axes = [axis for axis, place in enumerate(places) if is_gathered(place)]
+    axes = [axis for axis, place in enumerate(places) if place.reads_a_tile]
     last, facts = len(places) - 1, indices.facts(array)
     if len(axes) != 1 or axes[0] == last or not facts.small or facts.unit_axis != last:
         return None
     number, stride = places[axes[0]], indices.stride(array, axes[0])
     is_dense, rest = set(facts.merges).issuperset(range(axes[0], last)), offset - number * stride
-    return _Row(number, stride, rest) if is_dense and not is_gathered(rest) else None
+    return _Row(number, stride, rest) if is_dense and not rest.reads_a_tile else None
 
 
 class Addresses:

@@ -26,11 +26,6 @@ def varies_by_thread(expr: Expr) -> bool:
     return any(isinstance(variable.source, LinearMap) for variable in expr.variables)
 
 
-def is_gathered(expr: Expr) -> bool:
-    """Whether it takes an element of a tile, as the position of a gather does."""
-    return any(variable.args for variable in expr.variables)
-
-
 def apply_map(linear: LinearMap, x: Int) -> Int:
     result = None
     for mask, shift in linear.masked_shifts():
@@ -93,7 +88,7 @@ class IndexCode:
 
     def _less(self, a: Expr, b: Expr) -> ir.Value:
         if b == 0 and a.exact and abs(a.offset) < _SATURATED and (rest := a - a.offset).exact:
-            own = rest.part(is_gathered)
+            own = rest.part(lambda term: term.reads_a_tile)
             if not fits(rest) and own.terms and fits(own, limit := own - a):
                 return self.integer(own, 32).compare(Predicate.slt, self.integer(limit, 32))
             # A thread's tests differ in a constant. With the rest saturated, each is one 32-bit comparison.

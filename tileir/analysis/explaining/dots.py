@@ -16,7 +16,7 @@ from tileir.analysis.explaining.origins import Origins, WrittenDot
 from tileir.dialect import functions
 from tileir.dialect.remarks import TRANSPOSED, Remark
 from tileir.dialect.structure import ops_of
-from tileir.dialect.types import ViewType, is_tile, layout_of
+from tileir.dialect.types import ViewType, is_tile, placed_layout
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp
 from tileir.explanation import Dot, Loss
@@ -61,8 +61,7 @@ def explain_dots(kernel: func.FuncOp, origins: Origins, remarks: Sequence[Remark
 def _by_wgmma(ops: list[MmaOp], schedule: functions.Schedule) -> _Form:
     """A dot may be cut along K or N into several ops, and the loop that holds it may have been copied."""
     op, dtype = ops[0], ViewType.of(ops[0].b).dtype
-    layout = layout_of(op.accumulator.owner.value.type)
-    assert layout
+    layout = placed_layout(op.accumulator.owner.value.type)
     step = targets.wgmma_column_step(dtype.is_integer)
     own_rows = targets.WGMMA_M * len({row // targets.WGMMA_M for row, _ in layout.offsets})
     own_columns = round_up(layout.offsets[-1][1] + 1, step)
@@ -77,8 +76,7 @@ def _by_wgmma(ops: list[MmaOp], schedule: functions.Schedule) -> _Form:
 
 
 def _by_warp_mma(op: WarpMmaOp, dot: WrittenDot, warps: int) -> _Form:
-    layout, dtype = layout_of(op.result_type), ViewType.of(op.b).dtype
-    assert layout
+    layout, dtype = placed_layout(op.result_type), ViewType.of(op.b).dtype
     name = f"mma.sync m{targets.MMA_M}n{targets.MMA_N}k{targets.MMA_K_BYTES // dtype.itemsize}"
     name += ", from registers" * is_tile(op.a.type) + f", widened to {dtype}" * (dtype.bits > dot.dtype.bits)
     blocks = sum(row % targets.MMA_M == column % targets.MMA_N == 0 for row, column in layout.offsets)

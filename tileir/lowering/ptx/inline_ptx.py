@@ -10,7 +10,6 @@ from mlir.dialects import arith, llvm, math, nvvm, vector
 
 from tileir import dtypes, targets, user_ptx
 from tileir.dialect.arithmetic_ops import AnchorOp
-from tileir.dialect.builders import clone_with
 from tileir.dialect.declaration import source_line
 from tileir.dialect.thread_ops import (
     ArriveIfOp,
@@ -185,11 +184,11 @@ def _approximate(op: ApproximateOp) -> list[ir.Value]:
     return _asm(f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1;", [op.result_type], [op.value])
 
 
-def _intrinsic(op: llvm.CallIntrinsicOp) -> list[ir.Value]:
+def _saturating_cast(op: llvm.CallIntrinsicOp) -> list[ir.Value] | None:
     """One `cvt` rounds an f32 to a small integer, saturates, and makes NaN 0. LLVM takes an instruction for each."""
     sign = _SATURATING_CASTS.get(op.intrin.value)
     if sign is None or op.args[0].type != ir.F32Type.get() or op.results[0].type.width not in (8, 16, 32):
-        return list(clone_with(op, op.operands, list(op.results.types)).results)
+        return None
     value, bits = op.args[0], op.results[0].type.width
     rounding = _ROUNDINGS.get(type(value.owner))
     text = f"cvt.{rounding or 'rzi'}.{sign}{bits}.f32 $0, $1;"
@@ -295,7 +294,7 @@ def _poll(op: PollOp) -> list[ir.Value]:
     return _asm(text, [], [llvm.ptrtoint(integer(32), op.address), op.parity], memory=True)
 
 
-SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
+SPELLINGS: dict[type, Callable[[Any], list[ir.Value] | None]] = {
     LoadIfOp: _load_if,
     StoreIfOp: _store_if,
     AtomicIfOp: _atomic_if,
@@ -309,14 +308,14 @@ SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
     AnchorOp: lambda op: _asm("", [op.result_type], [], [op.value], memory=op.pinned),
     SaturateOp: lambda op: _asm("cvt.sat.f32.f32 $0, $1;", [op.result_type], [op.value]),
     InlinePtxOp: _users_own,
-    llvm.CallIntrinsicOp: _intrinsic,
+    llvm.CallIntrinsicOp: _saturating_cast,
     WgmmaOp: _wgmma,
     PinOp: _pin,
     ArriveIfOp: _arrive_if,
     MmaSyncOp: _mma_sync,
     PollOp: _poll,
 }
-SM80_SPELLINGS: dict[type, Callable[[Any], list[ir.Value]]] = {
+SM80_SPELLINGS: dict[type, Callable[[Any], list[ir.Value] | None]] = {
     **SPELLINGS,
     # It has no instructions for fp8.
     NarrowOp: lambda op: (host_floats.narrow if op.format in ("e4m3", "e5m2") else _narrow)(op),

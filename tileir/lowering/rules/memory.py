@@ -136,9 +136,7 @@ def _store(thread: Thread, op: StoreOp) -> None:
 def _suits_stmatrix(access: Access) -> bool:
     """wgmma's layout, of 16-bit elements in whole 16x16 blocks, going to rows or columns of shared memory."""
     layout, op = access.layout, access.op
-    in_shared = ViewType.of(op.array).layout and not any(
-        variable.args for variable in access.addresses.offset.variables
-    )
+    in_shared = ViewType.of(op.array).layout and not access.addresses.offset.reads_a_tile
     if not (in_shared and access.dtype.itemsize == 2 and op.mask is None and op.vector == 8):
         return False
     return layout.fragment_axis is not None and access.thread.exists(layout, layout.offsets[-1]) == 1

@@ -36,7 +36,7 @@ def _report(thread: Thread, op: ReportOp) -> None:
 
 def _is_computed(thread: Thread, op: ReportOp) -> bool:
     """Whether the mask and the position follow from the coordinates and scalars, with no tile in registers."""
-    return not any(variable.args for value in (op.mask, *op.coords) for variable in thread.indices[value].variables)
+    return not any(thread.indices[value].reads_a_tile for value in (op.mask, *op.coords))
 
 
 def _is_refused(thread: Thread, op: ReportOp, coords: Sequence[Expr], exists: Expr) -> ir.Value:

@@ -165,7 +165,7 @@ def is_scattered(op: StoreOp, indices: Indices) -> bool:
     if not (indices.is_argument(op.array) and is_in_wgmma_layout(op.value) and is_worth_transposing(op, indices)):
         return False
     places = [indices[value] for value in (*op.coords, op.mask) if value is not None]
-    is_plain = not any(variable.args for place in places for variable in place.variables)
+    is_plain = not any(place.reads_a_tile for place in places)
     return is_plain and math.prod(shape) * itemsize <= arena.spare_bytes(indices.kernel)
 
 

@@ -30,7 +30,7 @@ class Elements:
         """`expr`, with a new scalar for each element of a tile in it."""
 
         def rewrite(atom: Atom) -> Expr | None:
-            if not any(variable.args for variable in atom.expr.variables):
+            if not atom.expr.reads_a_tile:
                 return None
             args = tuple(map(self.scalar, atom.args))
             return self._indices[self._element(atom.source, args)] if isinstance(atom, Var) else atom.rebuilt(args)

@@ -35,8 +35,7 @@ def suits(load: LoadOp, indices: Indices) -> bool:
     axis = Axis(number, shape_of(load.result_type)[number])
     along_the_row = [coord.slope(axis) for coord in coords] == [int(i == facts.unit_axis) for i in range(len(coords))]
     is_plain = not any(
-        any(variable.args for variable in coord.variables) or any(division.positive for division in coord.divisions())
-        for coord in coords
+        coord.reads_a_tile or any(division.positive for division in coord.divisions()) for coord in coords
     )
     is_whole = axis.extent % _width(load) == 0 and facts.align >= dtype_of(load.result_type).itemsize
     return facts.unit_axis >= 0 and along_the_row and is_plain and is_whole

@@ -34,7 +34,17 @@ from tileir.dialect.structure import (
     zero,
 )
 from tileir.dialect.tile_ops import BroadcastOp, ConcatenateOp, ExtractOp, RearrangeOp, ReduceOp, ScanOp, SliceOp
-from tileir.dialect.types import dtype_of, element_of, index_type, is_tile, layout_of, placed_type, shape_of, tile_type
+from tileir.dialect.types import (
+    dtype_of,
+    element_of,
+    index_type,
+    is_tile,
+    layout_of,
+    placed_layout,
+    placed_type,
+    shape_of,
+    tile_type,
+)
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
@@ -177,7 +187,7 @@ class _Placer:
 
     def produce(self, value: ir.Value, layout: RegisterLayout, spread: bool = False) -> None:
         """`value` comes in `layout`, whatever its users expect. With `spread`, only one copy of it is right."""
-        expected, uses = _layout(value), [(use.owner, use.operand_number) for use in value.uses]
+        expected, uses = placed_layout(value.type), [(use.owner, use.operand_number) for use in value.uses]
         _set_layout(value, layout)
         if uses and (spread or expected != layout):
             with after(value.owner):
@@ -196,7 +206,7 @@ class _Placer:
         return self.through_shared(value, layout)
 
     def through_shared(self, value: ir.Value, layout: RegisterLayout, coords: Sequence[Expr] | None = None) -> ir.Value:
-        source = _layout(value)
+        source = placed_layout(value.type)
         has_stmatrix = functions.target_of(self.indices.kernel).has_stmatrix and dtype_of(value.type).itemsize == 2
         # stmatrix writes either way round, so the buffer can lie as the loads want it.
         side = layout if has_stmatrix and coords is None and source.fragment_axis is not None else source
@@ -246,7 +256,7 @@ class _Placer:
 
     def pick(self, op: SliceOp, axis: int) -> None:
         """One row of many is the sum of its bits and of zeros, so the other rows need not move."""
-        source, (shape, row) = _layout(op.value), op.shapes
+        source, (shape, row) = placed_layout(op.value.type), op.shapes
         word = ir.IntegerType.get_signless(dtype_of(op.value.type).bits)
         words = placed_type(tile_type(shape, word), source)
         with before(op):
@@ -254,7 +264,7 @@ class _Placer:
             is_picked = arith.cmpi(arith.CmpIPredicate.eq, *aligned(places, index(op.starts[axis])))
             condition, zeros = (self.converted(broadcast(free, shape), source) for free in (is_picked, zero(word)))
             picked = arith.select(condition, arith.bitcast(words, op.value), zeros)
-            total = ReduceOp([placed_type(tile_type(row, word), _layout(op.result))], [picked], axis, "add")
+            total = ReduceOp([placed_type(tile_type(row, word), placed_layout(op.result.type))], [picked], axis, "add")
             op.result.replace_all_uses_with(arith.bitcast(op.result.type, total.result))
         self.reduce(total)
 
@@ -275,7 +285,7 @@ class _Placer:
 
     def reduce(self, op: ReduceOp) -> None:
         """Within warps first; their partial results then meet in shared memory."""
-        values, layout, axis = list(op.values), _layout(op.values[0]), op.axis
+        values, layout, axis = list(op.values), placed_layout(op.values[0].type), op.axis
         with before(op):
             while True:
                 layout = layout.reduced_in_warps(axis)
@@ -287,7 +297,7 @@ class _Placer:
                 values = [self.converted(value, layout) for value in values]
             for old, new in zip(op.results, values):
                 if users(old):
-                    old.replace_all_uses_with(self.converted(new, _layout(old)))
+                    old.replace_all_uses_with(self.converted(new, placed_layout(old.type)))
 
 
 def _in_whole_vectors(load: LoadOp, layout: RegisterLayout) -> RegisterLayout | None:
@@ -306,12 +316,6 @@ def _suits_shuffles(tile: ir.Value, source: RegisterLayout, target: RegisterLayo
     bits = dtype_of(tile.type).bits
     plan = ShufflePlan.of(source, target, bits)
     return plan is not None and plan.is_cheap(bits)
-
-
-def _layout(value: ir.Value) -> RegisterLayout:
-    layout = layout_of(value.type)
-    assert layout
-    return layout
 
 
 def _set_layout(value: ir.Value, layout: RegisterLayout) -> None:

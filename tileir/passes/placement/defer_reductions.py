@@ -12,7 +12,7 @@ from tileir.dialect.combining import combine_op
 from tileir.dialect.folded_ops import PlaceOp
 from tileir.dialect.structure import after, before, only_moves_unit_axes, users
 from tileir.dialect.tile_ops import ReduceOp
-from tileir.dialect.types import dtype_of, element_of, layout_of, placed_type, tile_type
+from tileir.dialect.types import dtype_of, element_of, placed_layout, placed_type, tile_type
 
 _IDENTITIES = {"arith.addf": -0.0, "arith.addi": 0, "arith.maximumf": -math.inf, "arith.minimumf": math.inf}
 
@@ -36,8 +36,7 @@ def running_total(op: ReduceOp) -> int | None:
 
 def deferred(op: ReduceOp) -> ReduceOp:
     """The reduction of placed tiles that now follows the loop, or `op` if it must stay."""
-    loop, layout, number = op.parent.opview, layout_of(op.values[0].type), running_total(op)
-    assert layout
+    loop, layout, number = op.parent.opview, placed_layout(op.values[0].type), running_total(op)
     # One thread may have it all, or some only padding.
     if number is None or not 0 < layout.thread_mask(op.axis) < layout.shape[op.axis]:
         return op

@@ -207,14 +207,16 @@ class LayoutChoice:
             if (product := self._outer_product(op)) and not self._users(self._leader(op)):
                 self._anchor(self._leader(op), product)
         for leader in sorted(needing, key=lambda key: (-math.prod(needing[key][0]), not accesses[key])):
-            shape, op = needing[leader]
+            if leader in self._layouts:
+                continue
+            (shape, op), users = needing[leader], self._users(leader)
             turned = [
                 (permute.axes[access.axis], access)
-                for permute in self._users(leader)
+                for permute in users
                 if isinstance(permute, PermuteOp)
                 for access in accesses[self._leader(permute.result)]
             ]
-            self._anchor(leader, self.coalesced(shape, op, accesses[leader], self._users(leader), turned))
+            self._anchor(leader, self.coalesced(shape, op, accesses[leader], users, turned))
 
     def is_free(self, value: ir.Value) -> bool:
         """Whether a tile depends on coordinates and scalars alone, so that any layout can compute it in place."""

@@ -8,7 +8,7 @@ from mlir.dialects import arith
 from tileir.dialect.folded_ops import LoadOp, RefillOp, ShuffleOp
 from tileir.dialect.structure import is_elementwise
 from tileir.dialect.tile_ops import AssumeOp, ExtractOp, GridOp, IotaOp, RearrangeOp
-from tileir.dialect.types import dtype_of, layout_of
+from tileir.dialect.types import dtype_of, placed_layout
 from tileir.dialect.view_ops import DimOp
 
 _REPEATABLE = (arith.ConstantOp, AssumeOp, DimOp, ExtractOp, GridOp, IotaOp, RearrangeOp, RefillOp, ShuffleOp)
@@ -22,7 +22,6 @@ def is_repeatable(op: ir.OpView) -> bool:
 
 def registers_of(load: LoadOp) -> int:
     """In each thread, for a placed tile. Narrow elements share a register only if one instruction loads them."""
-    layout, itemsize = layout_of(load.result_type), dtype_of(load.result_type).itemsize
-    assert layout
+    layout, itemsize = placed_layout(load.result_type), dtype_of(load.result_type).itemsize
     width = min(load.vector, layout.contiguous(load.axis % len(layout.shape)))
     return len(layout.offsets) // width * -(-width * itemsize // _WORD_BYTES)

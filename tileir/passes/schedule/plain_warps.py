@@ -91,5 +91,5 @@ def _listed_itemsize(kernel: func.FuncOp, largest: int) -> int:
     if len(loads) != 1 or not sums or None in sums:
         return 0
     indices = Indices(kernel)
-    is_gather = any(variable.args for coord in loads[0].coords for variable in indices[coord].variables)
+    is_gather = any(indices[coord].reads_a_tile for coord in loads[0].coords)
     return is_gather * dtype_of(loads[0].result_type).itemsize

@@ -116,7 +116,7 @@ def _word(value: int) -> ir.Value:
 
 def _as_float(bits: ir.Value, dtype: DType) -> ir.Value:
     narrow = _convert(bits, dtypes.u32, {1: dtypes.u8, 2: dtypes.u16, 4: dtypes.u32}[dtype.itemsize])
-    return _convert(arith.bitcast(tile_type(shape_of(bits.type), dtype), narrow), dtype, dtypes.f32)
+    return _convert(_reinterpreted(narrow, dtype), dtype, dtypes.f32)
 
 
 def _low_bits(code: ir.Value, bits: int) -> ir.Value:
