@@ -44,7 +44,7 @@ SCHEDULES = {
     "multi_lora_segments": [(5, 3)],
     "swiglu_gate_up": [(4, 1)],
     "tf32_matmul_nn": [(2, 1)],
-    "triangle_attention": [(5, 4)],
+    "triangle_attention": [(6, 4)],
     "varlen_attention": [(4, 2)],
     "weight_grad": [(3, 1)],
 }

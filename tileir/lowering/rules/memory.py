@@ -8,7 +8,6 @@ from mlir import ir
 from mlir.dialects import arith, llvm, nvvm
 
 from tileir import targets
-from tileir.algebra.linear import LinearMap
 from tileir.analysis import arena
 from tileir.analysis.indices import at
 from tileir.dialect.access_ops import SharedOp
@@ -17,6 +16,7 @@ from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.lowering.access import Access, Run, inside_or_edge
 from tileir.lowering.addresses import Addresses
+from tileir.lowering.fragments import load_fragments, moves_fragments, store_fragments
 from tileir.lowering.nvgpu_ops import cp_async
 from tileir.lowering.rules.mbarriers import Mbarrier
 from tileir.lowering.scalars import (
@@ -60,6 +60,9 @@ def _load(thread: Thread, op: LoadOp) -> None:
             thread.values[op.result] = cut_shared(access)
         return
     access.record()
+    if moves_fragments(access):
+        thread.values[op.result] = load_fragments(access)
+        return
 
     def load(run: Run, masked: bool) -> Int:
         kind, address = packed_type(access.stored_type, len(run.offsets)), access.addresses.at(run.coords)
@@ -112,8 +115,8 @@ def _store(thread: Thread, op: StoreOp) -> None:
     if writes_half_sectors(access):
         access, registers = trade_pairs(access, registers)
     access.record()
-    if thread.target.has_stmatrix and _suits_stmatrix(access):
-        _stmatrix(access, registers)
+    if thread.target.has_stmatrix and moves_fragments(access):
+        store_fragments(access, registers)
         return
 
     def emit(masked: bool) -> list[ir.Value]:
@@ -131,35 +134,6 @@ def _store(thread: Thread, op: StoreOp) -> None:
         return []
 
     access.emit(emit)
-
-
-def _suits_stmatrix(access: Access) -> bool:
-    """wgmma's layout, of 16-bit elements in whole 16x16 blocks, going to rows or columns of shared memory."""
-    layout, op = access.layout, access.op
-    in_shared = ViewType.of(op.array).layout and not access.addresses.offset.reads_a_tile
-    if not (in_shared and access.dtype.itemsize == 2 and op.mask is None and op.vector == 8):
-        return False
-    return layout.fragment_axis is not None and access.thread.exists(layout, layout.offsets[-1]) == 1
-
-
-def _stmatrix(access: Access, registers: dict[Shape, ir.Value]) -> None:
-    thread, layout, is_straight = access.thread, access.layout, access.axis == access.layout.fragment_axis
-    order = 1 if layout.fragment_axis else -1  # from the tensor cores' axes to the tile's
-    # Eight lanes give the addresses of each quarter's rows, or of its columns if those lie together.
-    by_lane = ((1, 2, 4, 8, 0), (0, 0, 0, 0, 8)) if is_straight else ((0, 0, 0, 8, 0), (1, 2, 4, 0, 8))
-    corner = [
-        thread.thread_part(LinearMap(lanes + part.images[5:]))
-        for lanes, part in zip(by_lane[::order], layout.thread_maps)
-    ]
-    shape, element = ir.Attribute.parse("#nvvm.ld_st_matrix_shape<m = 8, n = 8>"), nvvm.LdStMatrixEltType.B16
-    with thread.only_if(thread.predicate(thread.is_first_copy(layout))):
-        for first in layout.offsets:
-            row, column = first[::order]
-            if row % 16 == column % 16 == 0:
-                pairs = [(row + down, column + right) for right in (0, 8) for down in (0, 8)]
-                words = [pack([registers[(r, c + i)[::order]] for i in range(2)]) for r, c in pairs]
-                address = access.addresses.at([corner[0] + first[0], corner[1] + first[1]])
-                nvvm.stmatrix(address, words, nvvm.MMALayout.row if is_straight else nvvm.MMALayout.col, shape, element)
 
 
 @rule(AsyncCopyOp)

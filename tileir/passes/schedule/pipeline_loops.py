@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, func, scf
 
-from tileir import targets
+from tileir import dtypes, targets
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
@@ -101,8 +101,9 @@ def _stage_other_loads(kernel: func.FuncOp) -> None:
     room = arena.spare_bytes(kernel) - (stages - 1) * looped - STAGING_BYTES
     for load in loads:
         size = math.prod(shape_of(load.result_type)) * dtype_of(load.result_type).itemsize
+        is_mask = dtype_of(load.result_type) == dtypes.bool  # which cannot wait in registers, as other small tiles do
         if (
-            size >= _LEAST_STAGED_BYTES
+            (size >= _LEAST_STAGED_BYTES or (is_mask and size >= targets.TMA_ALIGN))
             and can_run_ahead(load, indices)
             and stages * prefetched_bytes(load, indices) <= room
         ):
