@@ -13,7 +13,7 @@ from tileir import dialect as tile
 from tileir import targets
 from tileir.algebra.expr import Expr, axes_of
 from tileir.algebra.linear import largest_divisor
-from tileir.analysis.indices import Indices
+from tileir.analysis.indices import Indices, source_coords
 from tileir.analysis.tensor_maps import TmaPlan, is_explicit, plan_tma
 from tileir.analysis.vectors import whole_buffer_under
 from tileir.dialect import functions
@@ -23,6 +23,7 @@ from tileir.dialect.builders import broadcast, clone_with, index, inside
 from tileir.dialect.folded_ops import AsyncCopyOp, FillOp, LoadOp, StoreOp, TmaIm2colLoadOp, TmaLoadOp, TmaStoreOp
 from tileir.dialect.pipe_ops import AcquireOp, ReceiveOp, StageOp
 from tileir.dialect.structure import after, before, erase_dead_ops, ops_of, users, zero
+from tileir.dialect.tile_ops import PermuteOp, ReshapeOp
 from tileir.dialect.types import element_of, shape_of
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
@@ -168,7 +169,7 @@ def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
         coords[axis] += shape[axis]
         store_shared(indices, fill.buffer, broadcast(zero(element_of(value.type)), padding), coords)
     if not isinstance(fill.buffer.owner, StageOp):
-        store_shared(indices, fill.buffer, value)
+        store_shared(indices, fill.buffer, _read_in_order(value, indices))
         return
 
     # The producer has few registers, so it works through the tile in pieces.
@@ -191,6 +192,18 @@ def _fill_by_threads(fill: FillOp, value: ir.Value, indices: Indices) -> None:
             AsyncCopyOp(load.array, source.coords, fill.buffer, to, fill.barrier, **_as_async(source))
         else:
             store_shared(indices, fill.buffer, part, coords)
+
+
+def _read_in_order(value: ir.Value, indices: Indices) -> ir.Value:
+    """A tile that only reorders a stage is read from it in that order, so that threads read and write vectors."""
+    source, shape = value, shape_of(value.type)
+    coords = list(axes_of(shape))
+    while isinstance(source.owner, (PermuteOp, ReshapeOp)):
+        source, coords = source.owner.value, source_coords(source.owner, coords)
+    if source == value or (buffer := whole_buffer_under(source, indices)) is None:
+        return value
+    with before(source.owner):
+        return load_shared(indices, buffer, shape, coords)
 
 
 def _expand_store(store: epilogue.Write, indices: Indices) -> None:

@@ -64,6 +64,19 @@ def untransposed(value: ir.Value, k_axis: int) -> tuple[ir.Value, int]:
     return value, k_axis
 
 
+def interleaved(value: ir.Value, k_axis: int) -> ir.Value:
+    """With the even places of every eight along K before the odd ones.
+
+    A lane holds neighbours of a dot's result, and takes elements four apart of a tf32 operand. So in this order the
+    one serves as the other, and the product is the same if the second operand has it too.
+    """
+    shape, element = shape_of(value.type), element_of(value.type)
+    head, tail = (*shape[:k_axis], shape[k_axis] // 8), shape[k_axis + 1 :]
+    axes = (0, 2, 1, 3) if k_axis == 0 else (0, 1, 3, 2)
+    pairs = tile.reshape(tile_type((*head, 4, 2, *tail), element), value)
+    return tile.reshape(value.type, tile.permute(tile_type((*head, 2, 4, *tail), element), pairs, axes))
+
+
 class OperandBuffers:
     """Give it the dots in program order."""
 
@@ -71,6 +84,14 @@ class OperandBuffers:
         self._indices = indices
         self._frees: dict[ir.Value, dict[tuple[ir.Type, int | None], FreeOp]] = {}
         """For each staged value, the end of its buffer of each form."""
+        self._interleaved: dict[tuple[ir.Value, int], ir.Value] = {}
+
+    def stage_interleaved(self, dot: DotOp, padded: tuple[int, int]) -> Operand:
+        value, k_axis = key = untransposed(dot.b, 0)
+        if key not in self._interleaved:
+            with before(ancestor_in(block_of(value), dot)), dot.location:
+                self._interleaved[key] = interleaved(value, k_axis)
+        return self.stage(dot, self._interleaved[key], k_axis, padded)
 
     def stage(
         self, dot: DotOp, value: ir.Value, k_axis: int, padded: tuple[int, int] | None, as_f16: bool = False

@@ -13,10 +13,10 @@ from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.buffers import layout_of_buffer
-from tileir.dialect.builders import broadcast, index
+from tileir.dialect.builders import aligned, broadcast, index
 from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.remarks import give_up
-from tileir.dialect.structure import after, before, erase_dead_ops, in_loop, is_zero, ops_of, zero
+from tileir.dialect.structure import after, before, erase_dead_ops, in_loop, is_elementwise, is_zero, ops_of, zero
 from tileir.dialect.tile_ops import DotOp, ReduceOp, SliceOp
 from tileir.dialect.types import dtype_of, element_of, shape_of, tile_type
 from tileir.dialect.warp_ops import WarpMmaOp
@@ -47,6 +47,7 @@ from tileir.passes.products.dots import (
 from tileir.passes.products.operands import (
     Operand,
     OperandBuffers,
+    interleaved,
     serve_threads_from_buffers,
     source_axis,
     untransposed,
@@ -55,6 +56,7 @@ from tileir.passes.products.prefetch import loads_behind, prefetch
 
 _FP8_PROMOTION = 128
 _FMA_VECTOR = 4
+_TF32_BITS = -1 << 13
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,12 @@ def _around_columns(operand: ir.Value) -> tuple[ir.Value, int]:
         if whole == (depth, 2 * columns) and is_pow2(columns) and columns >= 16 and op.starts[1] % columns == 0:
             return op.value, op.starts[1]
     return operand, 0
+
+
+def _as_tf32(value: ir.Value) -> ir.Value:
+    """Without the bits that wgmma ignores. ptxas would serialise it for an operand in an accumulator's registers."""
+    bits = arith.bitcast(tile_type(shape_of(value.type), dtypes.i32), value)
+    return arith.bitcast(value.type, arith.andi(*aligned(bits, arith.constant(element_of(bits.type), _TF32_BITS))))
 
 
 class _Stager:
@@ -148,12 +156,19 @@ class _Stager:
         source, k_axis = untransposed(dot.a, 1)
         changes_warps = k_axis == 0 and is_in_wgmma_layout(source)  # so it passes through shared memory anyway
         is_made = dtype.itemsize == 2 and is_made_beside(dot.a, dot) and not changes_warps
-        if in_registers := (is_made or is_turned) and rows >= targets.WGMMA_M and k == depth:
+        has_whole_rows = all(bit is None or bit[0] == 0 for bit in layout.warps)
+        interleaves = dtype == dtypes.f32 and has_whole_rows and self.can_interleave(dot)
+        if in_registers := (is_made or is_turned or interleaves) and rows >= targets.WGMMA_M and k == depth:
             a = self.in_registers(dot)
         else:
             a = self.buffers.stage(dot, dot.a, 1, (rows_read, depth))
         whole, first_column = _around_columns(dot.b) if dtype in FP8 else (dot.b, 0)
-        b = self.buffers.stage(dot, whole, 0, (self.padded_columns(whole), depth))
+        if in_registers and interleaves:
+            with before(dot):
+                dot.a = interleaved(dot.a if is_elementwise(dot.a.owner) else _as_tf32(dot.a), 1)
+            b = self.buffers.stage_interleaved(dot, (self.padded_columns(whole), depth))
+        else:
+            b = self.buffers.stage(dot, whole, 0, (self.padded_columns(whole), depth))
 
         def start(accumulator: ir.Value, overwrite: bool, span: tuple[int, int] = (0, depth)) -> None:
             first = dot.a if in_registers else a.buffer
@@ -173,6 +188,11 @@ class _Stager:
                 part = read_accumulator(accumulator, dot.result_type)
                 total = part if is_zero(total) else arith.addf(total, part)
         dot.result.replace_all_uses_with(total)
+
+    def can_interleave(self, dot: DotOp) -> bool:
+        """Whether the first operand lies as a dot left it, and threads write the second's buffer anyway."""
+        is_copied = isinstance(untransposed(dot.b, 0)[0].owner, LoadOp) and not runs_across_k(dot.b, 0, self.indices)
+        return is_made_beside(dot.a, dot) and is_in_wgmma_layout(dot.a) and not is_copied
 
     def padded_columns(self, operand: ir.Value) -> int:
         """Those that wgmma reads. A buffer that may run along them takes 16, its narrowest swizzled row."""
