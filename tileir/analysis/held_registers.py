@@ -8,6 +8,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, func, math
 
+from tileir.dialect.arithmetic_ops import SumProductsOp
 from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.structure import LOOPS
 from tileir.dialect.tile_ops import CombineOp, RearrangeOp
@@ -41,7 +42,7 @@ def _visit(block: ir.Block, after: frozenset[ir.Value]) -> tuple[frozenset[ir.Va
     """What is live before the block, from what is live after it, and the most that is held in it."""
     live, most = set(after), 0
     for op in reversed(list(block)):
-        if isinstance(op, (LoadOp, CombineOp)) or len(op.regions):
+        if isinstance(op, (LoadOp, CombineOp, SumProductsOp)) or len(op.regions):
             most = max(most, sum(map(placed_registers, live)))
         live.difference_update(op.results)
         blocks, around = [inner for region in op.regions for inner in region.blocks], frozenset(live)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from mlir import ir
 
-from tileir.dialect.declaration import FLAG, attribute, one_of, operand, result
+from tileir import dtypes
+from tileir.dialect.declaration import FLAG, INT, Op, attribute, one_of, operand, result
 from tileir.dialect.tile_ops import ElementwiseOp
-from tileir.dialect.types import F32S
+from tileir.dialect.types import F32S, TILE, dtype_of, layout_of, shape_of
 
 
 class ExpOp(ElementwiseOp, mnemonic="exp"):
@@ -27,6 +28,29 @@ class FlushingDivideOp(ElementwiseOp, mnemonic="flushing_divide"):
     result_type: ir.Type = result(F32S, like="lhs")
     lhs: ir.Value = operand(F32S)
     rhs: ir.Value = operand(F32S)
+
+
+class SumProductsOp(Op, mnemonic="sum_products"):
+    """`total` plus the sum of `lhs * rhs` along `axis`, by fused multiply-adds. Each thread keeps its own part."""
+
+    result_type: ir.Type = result(TILE, like="total")
+    lhs: ir.Value = operand(TILE.described_as("a placed tile of f32 or f64"))
+    rhs: ir.Value = operand(TILE.described_as("the type of `lhs`"))
+    total: ir.Value = operand(TILE.described_as("a placed tile with one element along `axis` for each thread there"))
+    axis: int = attribute(INT)
+    factored: bool = attribute(FLAG, default=False)
+    """A scale or a zero point that a run of elements shares may be taken out of their sum."""
+
+    def check(self) -> None:
+        shape, layout, dtype = shape_of(self.lhs.type), layout_of(self.lhs.type), dtype_of(self.lhs.type)
+        self.require_range("axis", 0, len(shape) - 1)
+        self.require(dtype in (dtypes.f32, dtypes.f64), f"the factors must be f32 or f64, got {dtype}")
+        self.expect("`rhs` to have the type", self.lhs.type, self.rhs.type)
+        self.expect("`total` to have the element", dtype, dtype_of(self.total.type))
+        is_spread = layout and layout.thread_mask(self.axis) < shape[self.axis]
+        self.require(is_spread, "the factors must be placed tiles, of whose axis no thread holds only padding")
+        assert layout
+        self.expect("`total` to have the layout", layout.reduced_in_threads(self.axis), layout_of(self.total.type))
 
 
 class AnchorOp(ElementwiseOp, mnemonic="anchor"):

@@ -55,6 +55,8 @@ from tileir.dialect.types import (
 
 SCALED_FP8 = "tile.scaled_fp8"
 """Marks the last op of a view's decoding, if that only scales fp8 codes."""
+FIELD = "tile.field"
+"""Marks the conversion of a code of at most 8 bits, where it lies in its word."""
 PATH = one_of("tma", "async", "vector", "scalar")
 PATCHES = Codec(
     "four pairs: kernel, stride, padding and dilation",

@@ -21,3 +21,12 @@ func.func @forms(%x: f32, %bits: i16, %wide: f64) {
   %7 = tile.thread_divide %x, %6
   return
 }
+
+// CHECK-LABEL: @sums
+func.func @sums(%x: f32) {
+  %factors = tile.broadcast %x : tensor<4xf32, #tile.registers<[[0, 0]], [[0, 1], [], [], [], []], []>>
+  %total = tile.broadcast %x : tensor<2xf32, #tile.registers<[], [[0, 0], [], [], [], []], []>>
+  // CHECK: tile.sum_products %{{.+}}, %{{.+}}, %{{.+}} axis 0 factored{{$}}
+  %0 = tile.sum_products %factors, %factors, %total axis 0 factored
+  return
+}

@@ -290,3 +290,12 @@ func.func private @dot_result(%sq: tensor<8x8xf32>) {
   %0 = tile.dot %sq, %sq, %sq : tensor<8xf32>
   return
 }
+
+// -----
+
+func.func @sum_products(%x: f32) {
+  %t = tile.broadcast %x : tensor<8xf32>
+  // expected-error @+1 {{the factors must be placed tiles}}
+  %0 = tile.sum_products %t, %t, %t axis 0
+  return
+}

@@ -250,6 +250,19 @@ def Tile_FlushingDivideOp : Tile_Op<"flushing_divide", [Pure]> {
   }];
 }
 
+def Tile_SumProductsOp : Tile_Op<"sum_products", [Pure]> {
+  let summary = "`total` plus the sum of `lhs * rhs` along `axis`, by fused multiply-adds. Each thread keeps its own part.";
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs, AnyRankedTensor:$total, AnyAttr:$axis,
+      OptionalAttr<AnyAttr>:$factored);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    custom<Value>($lhs, type($lhs)) `,` custom<Value>($rhs, type($rhs)) `,` custom<Value>($total, type($total)) `axis`
+        custom<Plain>($axis)
+    oilist(`factored` `` custom<Flag>($factored))
+    attr-dict `` custom<TypeLike>(ref(type($total)), type($result))
+  }];
+}
+
 def Tile_AnchorOp : Tile_Op<"anchor", [NoMemoryEffect]> {
   let summary = "`value` itself. What is computed from it is not lifted out of the branch or the loop that this is in.";
   let arguments = (ins AnyType:$value, OptionalAttr<AnyAttr>:$pinned);

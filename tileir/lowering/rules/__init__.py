@@ -14,6 +14,7 @@ from tileir.lowering.rules import (
     pipes,  # noqa: F401
     reports,  # noqa: F401
     sorting,  # noqa: F401
+    sums,  # noqa: F401
     tma,  # noqa: F401
     warp_mma,  # noqa: F401
 )

@@ -28,8 +28,10 @@ from tileir.dialect.structure import (
     before,
     carried,
     erase_dead_ops,
+    in_loop,
     in_producer,
     is_elementwise,
+    ops_of,
     users,
     zero,
 )
@@ -50,8 +52,9 @@ from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import load_shared, store_shared
-from tileir.passes.placement.defer_reductions import deferred
 from tileir.passes.placement.layout_choice import LayoutChoice, picked_axis, produced_layout, wanted_layout
+from tileir.passes.placement.partial_totals import in_threads_first
+from tileir.passes.placement.repeated_loads import narrow
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,10 @@ class AssignLayouts(Pass, name="tile-assign-layouts"):
         for op in ops:
             placer.settle(op)
         for op in reductions:  # last, since a deferred one changes what its loop carries
-            placer.reduce(deferred(op))
+            placer.reduce(in_threads_first(op, bool(functions.options_of(kernel).fast_math)))
+        for op in ops_of(kernel, LoadOp):
+            if indices.is_argument(op.array) and op.vector == 1 and in_loop(op) and not in_producer(op):
+                narrow(op, indices)
         erase_dead_ops(kernel)
 
 

@@ -39,7 +39,7 @@ from tileir.dialect.types import Shape, ViewType, dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
-from tileir.passes.placement.defer_reductions import running_total
+from tileir.passes.placement.partial_totals import running_total
 
 _MAX_FREE_DEPTH = 48
 _MAX_RUN = 16

@@ -20,7 +20,7 @@ from tileir.dialect.tile_ops import PermuteOp, ReduceOp
 from tileir.dialect.types import dtype_of, shape_of
 from tileir.dialect.verifier import walk
 from tileir.passes.memory.fill_sectors import fills_sectors
-from tileir.passes.placement.defer_reductions import running_total
+from tileir.passes.placement.partial_totals import running_total
 
 _LEAST_ELEMENTS, _MOST_ELEMENTS = 4, 32
 """Of the largest tile, in a thread."""

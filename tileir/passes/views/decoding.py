@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from mlir import ir
-from mlir.dialects import arith
+from mlir.dialects import arith, math
 
 from tileir import dialect as tile
 from tileir import dtypes
 from tileir.algebra.expr import Expr
 from tileir.dialect.builders import aligned
-from tileir.dialect.folded_ops import SCALED_FP8, FieldOp
+from tileir.dialect.folded_ops import FIELD, SCALED_FP8, FieldOp
 from tileir.dialect.structure import zero
 from tileir.dialect.types import ViewType, dtype_of, scalar_type, shape_of, tile_type
 from tileir.dialect.view_ops import DecodedOp
@@ -23,7 +23,7 @@ from tileir.passes.views.stacks import TRUE, View
 _FLOATS = {dtype.name: dtype for dtype in dtypes.ALL if dtype.is_float}
 # The power of two in whose mantissa an integer needs no conversion instruction, and that number's bits.
 _INTEGER_ANCHORS = {dtypes.f32: (2**23, 0x4B000000), dtypes.f16: (2**10, 0x6400), dtypes.bf16: (2**7, 0x4300)}
-_HALF_WORD, _F32_EXPONENT_UNIT = 16, 1 << 23
+_HALF_WORD, _F32_EXPONENT_UNIT, _F32_ONE = 16, 1 << 23, 0x3F800000
 Read = Callable[[View, Exprs, ir.Value | None], tuple[ir.Value, Expr]]
 """A checked read of a view at coordinates, with a fill. It also gives which lanes are in bounds."""
 
@@ -54,6 +54,8 @@ def decoded(view: View, coords: Exprs, read: Read) -> tuple[ir.Value, Expr]:
     zeros = None if op.zeros is None else level(op.zeros, blocks)
     if op.table is not None:
         value = level(op.table, [frame.builder.expr(_convert(_low_bits(code, bits), dtypes.u32, dtypes.i64))])
+    elif op.format[0] == "u" and working == dtypes.f32 and zeros is not None and not _has_small_zeros(view):
+        value, zeros = _less_zeros(word, place, frame.builder, bits, zeros), None
     elif op.format[0] in "iu":
         value, anchor = _anchored_integer(word, place, frame.builder, op.format, working)
         if zeros is not None and _has_small_zeros(view):  # then this sum is exact, and one subtraction does for both
@@ -135,6 +137,17 @@ def _float(code: ir.Value, format: str) -> ir.Value:
 
 def _amount(shift: Expr, build: Builder) -> ir.Value:
     return _convert(build.integer(shift), dtypes.i64, dtypes.i32)
+
+
+def _less_zeros(word: ir.Value, shift: Expr, build: Builder, bits: int, zeros: ir.Value) -> ir.Value:
+    """The field is converted where it lies in its word, and the subtraction scales it down, which is exact."""
+    place = _amount(shift, build)
+    field = _convert(
+        arith.andi(*aligned(word, arith.shli(*aligned(_word(2**bits - 1), place)))), dtypes.u32, dtypes.f32
+    )
+    field.owner.attributes[FIELD] = ir.UnitAttr.get()
+    unit = arith.subi(*aligned(_word(_F32_ONE), arith.muli(*aligned(place, _word(_F32_EXPONENT_UNIT)))))
+    return math.fma(*aligned(field, _reinterpreted(unit, dtypes.f32), arith.negf(zeros)))
 
 
 def _anchored_integer(

@@ -1,12 +1,14 @@
-"""Lets each thread keep its own part of a total that a loop builds up, so that threads meet once, after the loop."""
+"""Lets each thread work out its own part of a total: of products by fused multiply-adds, and of all a loop's trips."""
 
 from __future__ import annotations
 
 import math
 
+from mlir import ir
 from mlir.dialects import arith, scf
 
 from tileir import dialect as tile
+from tileir.dialect.arithmetic_ops import SumProductsOp
 from tileir.dialect.builders import broadcast, clone_with
 from tileir.dialect.combining import combine_op
 from tileir.dialect.folded_ops import PlaceOp
@@ -34,24 +36,50 @@ def running_total(op: ReduceOp) -> int | None:
     return uses[0].operand_number if users(loop.inner_iter_args[uses[0].operand_number]) == [joining] else None
 
 
-def deferred(op: ReduceOp) -> ReduceOp:
-    """The reduction of placed tiles that now follows the loop, or `op` if it must stay."""
-    loop, layout, number = op.parent.opview, placed_layout(op.values[0].type), running_total(op)
-    # One thread may have it all, or some only padding.
-    if number is None or not 0 < layout.thread_mask(op.axis) < layout.shape[op.axis]:
+def in_threads_first(op: ReduceOp, fast_math: bool) -> ReduceOp:
+    """The reduction of placed tiles in which threads then meet. It follows the loop, if `op` is a running total."""
+    layout = placed_layout(op.values[0].type)
+    if layout.thread_mask(op.axis) >= layout.shape[op.axis]:  # some threads have only padding
         return op
-    spread = layout.reduced_in_threads(op.axis)
-    kind = placed_type(tile_type(spread.shape, element_of(op.result.type)), spread)
+    if layout.thread_mask(op.axis) and (number := running_total(op)) is not None:
+        return _deferred(op, number, fast_math)
+    if factors := _factors(op):
+        with before(op):
+            nothing = _no_parts(op)
+            op.operands[0] = SumProductsOp(nothing.type, *factors, nothing, op.axis, fast_math).result
+    return op
+
+
+def _factors(op: ReduceOp) -> tuple[ir.Value, ir.Value] | None:
+    """Of a sum of products. A product with other uses stays whole, so that all of them see the same values."""
+    product = op.values[0].owner
+    is_fusable = isinstance(product, arith.MulFOp) and dtype_of(product.result.type).bits >= 32
+    return (product.lhs, product.rhs) if op.kind == "add" and is_fusable and len(users(product.result)) == 1 else None
+
+
+def _no_parts(op: ReduceOp) -> ir.Value:
+    """What each thread starts from."""
+    spread, element = placed_layout(op.values[0].type).reduced_in_threads(op.axis), element_of(op.result.type)
+    nothing = broadcast(arith.constant(element, _IDENTITIES[combine_op(op)]), spread.shape)
+    return PlaceOp(placed_type(tile_type(spread.shape, element), spread), nothing).result
+
+
+def _deferred(op: ReduceOp, number: int, fast_math: bool) -> ReduceOp:
+    loop = op.parent.opview
     first, running, last = loop.initArgs[number], loop.inner_iter_args[number], loop.results[number]
     (joining,), readers, whole = users(running), [(use.owner, use.operand_number) for use in last.uses], last.type
     with before(loop), op.location:
-        nothing = arith.constant(element_of(kind), _IDENTITIES[combine_op(op)])
-        loop.operands[3 + number] = PlaceOp(kind, broadcast(nothing, spread.shape)).result
+        loop.operands[3 + number] = nothing = _no_parts(op)
+    kind = nothing.type
     for value in running, last:
         value.set_type(kind)
     with before(joining):
-        parts = ReduceOp([kind], list(op.values), op.axis, op.kind, in_threads=True).result
-        joining.result.replace_all_uses_with(clone_with(joining, [running, parts], [kind]).result)
+        if factors := _factors(op):
+            joined = SumProductsOp(kind, *factors, running, op.axis, fast_math)
+        else:
+            parts = ReduceOp([kind], list(op.values), op.axis, op.kind, in_threads=True).result
+            joined = clone_with(joining, [running, parts], [kind])
+        joining.result.replace_all_uses_with(joined.result)
     with after(loop), op.location:
         meeting = ReduceOp([op.result.type], [last], op.axis, op.kind)
         total = meeting.result if meeting.result.type == whole else tile.reshape(whole, meeting.result)
