@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap
 from collections.abc import Callable
 
 from mlir import ir
 from mlir.dialects import arith
 
-from tileir.algebra.expr import INT32_MAX, INT32_MIN, INT64_MIN, Atom, Division, Expr, Extremum, Less, Var, maximum
+from tileir.algebra.expr import (
+    INT32_MAX,
+    INT32_MIN,
+    INT64_MIN,
+    Atom,
+    Division,
+    Expr,
+    Extremum,
+    Less,
+    Monomial,
+    Var,
+    is_negative,
+    maximum,
+)
 from tileir.algebra.linear import LinearMap, is_pow2
 from tileir.launch_plan import Step
 from tileir.lowering.launch import Launch
@@ -32,6 +46,16 @@ def apply_map(linear: LinearMap, x: Int) -> Int:
         part = (x & mask) << shift
         result = part if result is None else result ^ part
     return x & 0 if result is None else result
+
+
+def _range_test(tests: Monomial) -> tuple[Expr, Expr, Expr] | None:
+    """`place`, `extent` and the other tests, if two say that a gather's `0 <= place < extent`. One unsigned will do."""
+    limits = {test: test.args[0] for test in tests if isinstance(test, Less) and test.args[1] == 0}
+    for lower, upper in itertools.permutations([test for test in limits if limits[test].reads_a_tile], 2):
+        place, extent = -limits[lower] - 1, -limits[lower] - 1 - limits[upper]
+        if fits(place) and not extent.reads_a_tile and extent.within(0, INT32_MAX) and limits[upper].exact:
+            return place, extent, Expr({tuple(test for test in tests if test not in (lower, upper)): 1})
+    return None
 
 
 class IndexCode:
@@ -68,6 +92,9 @@ class IndexCode:
         ((monomial, coefficient),) = expr.terms.items()
         if coefficient != 1:
             return self.integer(Expr({monomial: 1}), bits) * coefficient
+        if bits == 1 and (found := _range_test(monomial)):
+            place, extent, others = found
+            return self.integer(others, 1) & (self.integer(place, 32) < self.integer(extent, 32))
         first, last_factor = self.integer(Expr({monomial[:-1]: 1}), bits), self.integer(monomial[-1].expr, bits)
         return first & last_factor if bits == 1 else first * last_factor
 
@@ -94,11 +121,19 @@ class IndexCode:
             # A thread's tests differ in a constant. With the rest saturated, each is one 32-bit comparison.
             if fits(rest) or not varies_by_thread(rest):
                 return self.integer(rest, 32 if fits(rest) else 64).compare(Predicate.slt, -a.offset)
-            return self.cached((rest, "saturated"), lambda: self.saturated(rest, _SATURATED)).compare(
-                Predicate.slt, -a.offset
-            )
+            return self.cached((rest, "saturated"), lambda: self._compared(rest)).compare(Predicate.slt, -a.offset)
         bits = 32 if fits(a, b) else 64
         return self.integer(a, bits).compare(Predicate.slt, self.integer(b, bits))
+
+    def _compared(self, expr: Expr) -> Int:
+        """An i32 that compares as `expr` does with any number within `_SATURATED` of 0."""
+        own = expr.part(varies_by_thread)
+        left = own - expr
+        # What is left of a loop between two 32-bit ends fits in 32 bits without a sign.
+        if own.within(0, _SATURATED // 2) and left.bounds[1] < 2**32 and is_negative(-left):
+            most = constant(integer(32), _SATURATED + _SATURATED // 2)
+            return self.integer(own, 32) - arith.minui(self.integer(left, 32).value, most)
+        return self.saturated(expr, _SATURATED)
 
     def equal(self, a: Expr, b: Expr) -> ir.Value:
         """As in `_less`, a thread's tests each compare one register with an immediate."""
@@ -108,7 +143,7 @@ class IndexCode:
         rest = difference - offset
         if fits(a, b):  # then their low bits decide, even if the difference wraps
             return self.integer(rest, 32).equals(-offset)
-        return self.cached((rest, "saturated"), lambda: self.saturated(rest, _SATURATED)).equals(-offset)
+        return self.cached((rest, "saturated"), lambda: self._compared(rest)).equals(-offset)
 
     def saturated(self, expr: Expr, limit: int) -> Int:
         """The value clamped to `[-limit, limit]`, as an i32."""

@@ -134,3 +134,38 @@ def normalise(x: ti.View, out: ti.ViewMut, *, shape: tuple, copies: int):
 def test_default_warps_follow_rows_and_registers(shape, copies, warps):
     x, out = (aligned_copy(np.zeros((4, 4096)), np.float32) for _ in range(2))
     assert f"array<i32: {32 * warps}, 1, 1>" in normalise.compile(x, out, shape=shape, copies=copies).ir("gpu")
+
+
+@ti.kernel
+def rotate(keys: ti.View, values: ti.View, positions: ti.View, table: ti.View, out: ti.ViewMut):
+    tile = keys.read_checked((0,), (256,))
+    tile = tile - ti.max(tile) + table.read_checked((positions.read_checked((0,)), 0), (256,))
+    out.write_checked((0,), tile + values.read_checked((0,), (256,)))
+
+
+def test_a_load_passes_one_that_waits_for_its_position(device, checker):
+    keys, values, out, *rows = np.random.default_rng(0).integers(-9, 9, (6, 256))
+    keys, values, out, table = (aligned_copy(array, np.float32) for array in (keys, values, out, rows))
+    device.run(rotate[1], keys, values, np.array([2]), table, out)
+    np.testing.assert_array_equal(out, keys - keys.max() + table[2] + values)
+    code = rotate.options(warps=1).compile(keys, values, np.array([2]), table, out).ir("gpu")
+    assert code.partition("nvvm.redux")[0].count("thread_load_if") == 2 + 2
+
+
+@ti.kernel
+def listed_rows(ends: ti.View, ids: ti.View, x: ti.View, out: ti.ViewMut):
+    end, total = ends.read((1,)), ti.zeros((128,))
+    for at in range(ends.read((0,)), end, 16):
+        own = at + ti.arange(16) < end
+        total += ti.sum(x.read_checked((ids.read_checked((at,), (16,)), 0), (128,), mask=own[:, None]), axis=0)
+    out.write((0,), total)
+
+
+@pytest.mark.parametrize("ends", [(0, 40), (3, 20), (5, 5), (-20, 7), (30, 70), (2**31 - 9, 2**31 - 1)])
+def test_a_list_with_ids_out_of_bounds(device, checker, ends):
+    rng = np.random.default_rng(0)
+    x, out = aligned_copy(rng.integers(-9, 9, (6, 128)), np.float16), aligned_copy(np.ones(128), np.float32)
+    ids = np.array([-(2**31), -1, 6, 2**31 - 1, *rng.integers(0, 6, 36)], np.int32)
+    device.run(listed_rows[1], np.array(ends, np.int32), ids, x, out)
+    chosen = [ids[at] if 0 <= at < len(ids) else 0 for at in range(*ends)]
+    np.testing.assert_array_equal(out, sum((x[id] for id in chosen if 0 <= id < 6), np.zeros(128)))

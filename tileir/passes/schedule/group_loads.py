@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import functools
+import math
 from dataclasses import dataclass, replace
 
 from mlir import ir
@@ -9,10 +11,10 @@ from tileir.analysis.held_registers import held_registers
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import LoadOp, ReportOp, StoreOp
-from tileir.dialect.structure import LOOPS, effect_of, ops_of
+from tileir.dialect.folded_ops import LoadOp, ReportOp, ShuffleOp, StoreOp
+from tileir.dialect.structure import LOOPS, ancestor_in, effect_of, ops_of, users
 from tileir.dialect.tile_ops import CombineOp
-from tileir.dialect.types import layout_of
+from tileir.dialect.types import layout_of, shape_of
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
@@ -34,6 +36,7 @@ class GroupLoads(Pass, name="tile-group-loads"):
             return
         indices = Indices(kernel)
         for block in dict.fromkeys(load.operation.block for load in ops_of(kernel, LoadOp)):
+            _shuffle_late(block)
             _group(block, indices)
         if functions.schedule_of(kernel).warps and not ops_of(kernel, LOOPS):
             _leave_room_for_more_blocks(kernel)
@@ -47,24 +50,50 @@ def _leave_room_for_more_blocks(kernel: func.FuncOp) -> None:
         functions.set_schedule(kernel, shared)
 
 
+def _shuffle_late(block: ir.Block) -> None:
+    """A loaded tile that changes its layout is waited for there, and then takes more registers."""
+    for op in list(block):
+        if isinstance(op, ShuffleOp) and isinstance(op.value.owner, LoadOp) and users(op.result):
+            readers = (ancestor_in(block, user) for user in users(op.result))
+            op.move_before(functools.reduce(lambda a, b: a if a.is_before_in_block(b) else b, readers))
+
+
 def _group(block: ir.Block, indices: Indices) -> None:
-    group: list[LoadOp] = []
-    passed: list[ir.OpView] = []
+    """A load joins the earlier of the last two groups if it can, as the later one may wait for a position."""
+    groups: list[list[LoadOp]] = []
+    recent: list[ir.OpView] = []  # from the earlier group on, in their order
     for op in list(block):
         if isinstance(op, LoadOp) and indices.is_argument(op.array) and layout_of(op.result_type):
-            # A reduction is where a thread holds the most.
-            most = _MOST_OVER_A_REDUCTION if any(isinstance(other, CombineOp) for other in passed) else _MOST_REGISTERS
-            fits = group and sum(map(registers_of, (*group, op))) <= most
-            if fits and (moving := _needed_among(op, passed, group, indices)) is not None:
-                for moved in (op, *moving):
-                    moved.move_after(group[-1])
-                group, passed = [*group, op], [other for other in passed if other not in moving]
-            else:
-                group, passed = [op], []
+            if not any(_join(op, group, recent, indices) for group in groups):
+                groups = [*groups[-1:], [op]]
+                recent.append(op)
+                del recent[: recent.index(groups[0][0])]
         elif _ends_a_group(op):
-            group, passed = [], []
-        elif group:
-            passed.append(op)
+            groups, recent = [], []
+        elif groups:
+            recent.append(op)
+
+
+def _join(load: LoadOp, group: list[LoadOp], recent: list[ir.OpView], indices: Indices) -> bool:
+    """Single elements stay last, as ptxas waits for each at once, to put it in a register of the whole warp."""
+    tiles = [op for op in group if not _is_single(op)]
+    last = tiles[-1] if tiles and not _is_single(load) else group[-1]
+    start = recent.index(last) + 1
+    passed = recent[start:]
+    # A reduction is where a thread holds the most.
+    most = _MOST_OVER_A_REDUCTION if any(isinstance(op, CombineOp) for op in passed) else _MOST_REGISTERS
+    fits = _is_single(load) or sum(map(registers_of, (*tiles, load))) <= most
+    if not fits or (moving := _needed_among(load, passed, group, indices)) is None:
+        return False
+    for op in (load, *moving):
+        op.move_after(last)
+    group.insert(group.index(last) + 1, load)
+    recent[start:] = [*reversed(moving), load, *(op for op in passed if op not in moving)]
+    return True
+
+
+def _is_single(load: LoadOp) -> bool:
+    return math.prod(shape_of(load.result_type)) == 1
 
 
 def _ends_a_group(op: ir.OpView) -> bool:

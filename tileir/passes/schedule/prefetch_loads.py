@@ -49,6 +49,8 @@ _ALWAYS_SPARE, _MOST_BESIDE_ARITHMETIC, _MOST = 4, 16, 64
 """Registers that a loop may carry: however full the thread is, beside dots or much arithmetic, and otherwise."""
 _OCCUPANCY_STEPS = {64: 28, 128: 84}
 """A thread's registers at 32 and at 16 warps an SM, and how many of them tiles take before ptxas would want more."""
+_MANY_ROWS = 40
+"""Registers."""
 _LEAST_SCALARS = 6
 """Most of a thread's scalars lie in its warp's uniform registers."""
 
@@ -88,16 +90,26 @@ def _prefetch_within_occupancy(kernel: func.FuncOp, loops: list[_Loop]) -> None:
     limit, crowded = next(
         ((s, near) for s, near in _OCCUPANCY_STEPS.items() if held + _LEAST_SCALARS <= s), (most, most)
     )
-    threads, buffers = schedule.warps * targets.WARP, sum(footprint(op)[0] for op in ops_of(kernel, SharedOp))
-    blocks = max(targets.REGISTERS_PER_SM // (limit * threads), 1)
-    while blocks > 1 and functions.target_of(kernel).share_of_sm(blocks) < buffers:
-        blocks -= 1
-    limit = min(targets.REGISTERS_PER_SM // (blocks * threads), most)
+    blocks = _blocks_within(limit, kernel)
+    limit = min(targets.REGISTERS_PER_SM // (blocks * schedule.warps * targets.WARP), most)
     budget = max(min(limit - held - _LEAST_SCALARS, _MOST), _ALWAYS_SPARE)
     added = max(loop.prefetch_all(budget) for loop in loops)
     # ptxas takes all that a limit allows, so one is set only where it would otherwise go past it.
     if limit < most and held + added >= crowded:
         functions.update_schedule(kernel, blocks_per_sm=blocks)
+    # Or where it would stop short, and wait for half a list's rows before it asks for the rest.
+    if not added and held >= _MANY_ROWS and all(is_ragged(loop.op) for loop in loops):
+        functions.update_schedule(kernel, blocks_per_sm=_blocks_within(held + SCALAR_REGISTERS, kernel))
+
+
+def _blocks_within(registers: int, kernel: func.FuncOp) -> int:
+    """On an SM, if each thread has so many."""
+    threads = functions.schedule_of(kernel).warps * targets.WARP
+    buffers = sum(footprint(op)[0] for op in ops_of(kernel, SharedOp))
+    blocks = max(targets.REGISTERS_PER_SM // (registers * threads), 1)
+    while blocks > 1 and functions.target_of(kernel).share_of_sm(blocks) < buffers:
+        blocks -= 1
+    return blocks
 
 
 def _suits(loop: scf.ForOp) -> bool:
