@@ -65,6 +65,7 @@ from tileir.passes.schedule.hide_under_dots import HideUnderDots
 from tileir.passes.schedule.merge_pipes import MergePipes
 from tileir.passes.schedule.overlap_dots import OverlapDots
 from tileir.passes.schedule.overlap_launches import OverlapLaunches
+from tileir.passes.schedule.peel_edges import PeelEdges
 from tileir.passes.schedule.pipeline_loops import PipelineLoops
 from tileir.passes.schedule.plan_resources import PlanResources
 from tileir.passes.schedule.prefetch_loads import PrefetchLoads
@@ -113,6 +114,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     AnchorArithmetic(),
     # Placed tiles: where every element lives.
     AssignLayouts(),
+    PeelEdges(),
     PrefetchLoads(),
     GroupLoads(),
     ShareBarriers(),

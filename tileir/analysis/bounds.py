@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from tileir.algebra.expr import Atom, Axis, Division, Expr, Extremum, Less, at_least, less, maximum, product
+from tileir.algebra.expr import Atom, Axis, Division, Expr, Extremum, Less, Var, at_least, less, maximum, product
+
+Spans = Mapping[Var, tuple[Expr, Expr]]
+"""The least and the greatest value of each variable."""
 
 
 def within(coords: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
@@ -43,14 +46,19 @@ def merged(mask: Expr) -> Expr:
 
 def holds_everywhere(mask: Expr) -> Expr | None:
     """A scalar condition under which every lane passes, if corners can tell."""
+    return holds_over(mask, {axis: (Expr.of(0), Expr.of(axis.extent - 1)) for axis in mask.axes})
+
+
+def holds_over(mask: Expr, spans: Spans) -> Expr | None:
+    """A condition without these variables, under which `mask` holds for all their values."""
     conditions = []
     for test in tests_of(mask):
-        if not test.axes:
+        if test.variables.isdisjoint(spans):
             conditions.append(test)
             continue
         if not isinstance(test.atom, Less):
             return None
-        left, right = ranges = [_range(side) for side in test.atom.args]
+        left, right = ranges = [_range(side, spans) for side in test.atom.args]
         if left is None or right is None:
             return None
         conditions.append(less(left[1], right[0]))
@@ -66,16 +74,16 @@ def is_linear_along(mask: Expr, axis: Axis) -> bool:
     return all(isinstance(test, Less) and all(side.slope(axis) is not None for side in test.args) for test in tests)
 
 
-def _range(expr: Expr) -> tuple[Expr, Expr] | None:
-    """The least and the greatest value over the tile, or bounds on them."""
-    low = high = expr.part(lambda term: not term.axes)
+def _range(expr: Expr, spans: Spans) -> tuple[Expr, Expr] | None:
+    """The least and the greatest value, or bounds on them."""
+    low = high = expr.part(lambda term: term.variables.isdisjoint(spans))
     varying_part = expr - low
     if not varying_part.within(-(2**62), 2**62):
         return None
     for monomial, coefficient in varying_part.terms.items():
-        (varying, *more) = [atom for atom in monomial if atom.expr.axes]
+        (varying, *more) = [atom for atom in monomial if not atom.expr.variables.isdisjoint(spans)]
         scale = Expr({tuple(atom for atom in monomial if atom != varying): coefficient})
-        ends = _atom_range(varying)
+        ends = _atom_range(varying, spans)
         if more or ends is None or scale.bounds[0] < 0 < scale.bounds[1]:
             return None
         least, most = ends if scale.bounds[0] >= 0 else ends[::-1]
@@ -83,14 +91,14 @@ def _range(expr: Expr) -> tuple[Expr, Expr] | None:
     return low, high
 
 
-def _atom_range(atom: Atom) -> tuple[Expr, Expr] | None:
-    if isinstance(atom, Axis):
-        return Expr.of(0), Expr.of(atom.extent - 1)
+def _atom_range(atom: Atom, spans: Spans) -> tuple[Expr, Expr] | None:
+    if isinstance(atom, Var):
+        return spans.get(atom)
     if isinstance(atom, Division) and atom.remainder and (atom.args[1].constant or 0) > 0:
         return Expr.of(0), atom.args[1] - 1
     rising = isinstance(atom, Division) and not atom.remainder and (atom.args[1].constant or 0) > 0
     if (rising or isinstance(atom, Extremum)) and all(arg.exact for arg in atom.args):
-        a, b = map(_range, atom.args)
+        a, b = (_range(arg, spans) for arg in atom.args)
         if a and b:
             return atom.rebuilt((a[0], b[0])), atom.rebuilt((a[1], b[1]))
     return None

@@ -240,7 +240,7 @@ class Indices:
             return self._block_id(op)
         if isinstance(op, SkewOp):
             return self.opaque(value, (0, op.unit // ViewType.of(op.array).dtype.itemsize - 1))
-        if isinstance(op, LagOp):
+        if isinstance(op, LagOp) or (isinstance(op, arith.ExtUIOp) and element_of(op.in_.type).width == 1):
             return self.opaque(value, (0, 1))
         if isinstance(op, TileIdOp):
             clamped = algebra.minimum(algebra.maximum(self[op.value], 0), targets.MAX_BLOCKS)  # which shows the range

@@ -15,6 +15,8 @@ from tileir.dialect.types import ViewType, dtype_of, shape_of
 
 WORTH_TRANSPOSING = range(2 * 1024, 64 * 1024 + 1)
 """Bytes. A smaller tile costs less than the barriers; a larger one may not fit."""
+FEW_RUNS = 4
+"""In a thread. So many are tested one by one, with no branch for the tiles that lie inside."""
 
 
 def offset_of(op: MemoryOp, indices: Indices) -> Expr:

@@ -13,7 +13,7 @@ from tileir.algebra.expr import Axis, Expr
 from tileir.algebra.linear import ceil_log2
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import at
-from tileir.analysis.vectors import base_alignment, uniform_run
+from tileir.analysis.vectors import FEW_RUNS, base_alignment, uniform_run
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import LoadOp, Masked, MemoryOp
 from tileir.dialect.structure import users
@@ -31,7 +31,6 @@ from tileir.lowering.scalars import (
 from tileir.lowering.thread import Thread
 
 TRUE = Expr.of(1)
-_FEW_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Access:
 
     def emit(self, emit: Callable[[bool], Sequence[ir.Value]]) -> None:
         """As `inside_or_edge`. A few whole runs go with their tests, since a second copy has addresses of its own."""
-        is_short = self.edge_width == self.width and len(self.layout.offsets) <= _FEW_RUNS * self.width
+        is_short = self.edge_width == self.width and len(self.layout.offsets) <= FEW_RUNS * self.width
         inside_or_edge(self.thread, self.op, emit, always_test=is_short)
 
     def record(self, path: Path | None = None) -> None:

@@ -141,6 +141,8 @@ class Launch:
         same_array = self._arrays.setdefault(int(number), op.array) == op.array
         if first.path == "tma" and path != "tma" and same_array:
             first = dataclasses.replace(first, edge_path=edge_path or path)
+        elif first.edge_path is None and same_array:  # as in the trips that tile-peel-edges leaves their tests
+            first = dataclasses.replace(first, edge_path=edge_path)
         self._accesses[int(number)] = dataclasses.replace(first, proved=first.proved and op.proved)
 
     def finish(self, name: str, schedule: Schedule) -> LaunchPlan:

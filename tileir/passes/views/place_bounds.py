@@ -32,7 +32,7 @@ class PlaceBounds(Pass, name="tile-place-bounds"):
             build = Builder(indices, len(shape))
             mask = None if op.mask is None else bounds.merged(indices[op.mask])
             if mask is None or mask == 1:
-                changes.append((op, {"mask": None, "inside": None, "proved": True}))
+                changes.append((op, {"mask": None}))
                 continue
             inside = bounds.holds_everywhere(mask)
             if isinstance(op, ReportOp) and isinstance(either := _whole(op.mask).owner, arith.OrIOp):
@@ -46,13 +46,19 @@ class PlaceBounds(Pass, name="tile-place-bounds"):
         for op, change in reversed(changes):  # users first, since a mask may be made of an earlier access's result
             if change["mask"] is not None:
                 op.replace(**change)
-            elif isinstance(op, (RefillOp, ReportOp)):
-                for result in op.results:
-                    result.replace_all_uses_with(op.value)
-                op.erase()
             else:
-                op.replace(**change, **{"fill": None} if isinstance(op, LoadOp) else {})
+                drop_mask(op, proved=True)
         erase_dead_ops(kernel)
+
+
+def drop_mask(op: Masked, proved: bool = False) -> None:
+    """Of an op all of whose lanes pass."""
+    if isinstance(op, (RefillOp, ReportOp)):
+        for result in op.results:
+            result.replace_all_uses_with(op.value)
+        op.erase()
+    else:
+        op.replace(mask=None, inside=None, proved=proved, **{"fill": None} if isinstance(op, LoadOp) else {})
 
 
 def _mask_by_refills(kernel: func.FuncOp) -> None:
