@@ -9,16 +9,19 @@ from tileir.dialect.declaration import Effect
 from tileir.dialect.structure import effect_of, erase_dead_ops
 from tileir.dialect.upstream import run_upstream
 from tileir.passes.base import Pass
+from tileir.passes.counted_loops import raise_counted_loops
 
 
 @dataclass(frozen=True)
 class Simplify(Pass, name="tile-simplify"):
-    """Canonicalise, share equal ops and erase dead ones."""
+    """Canonicalise, share equal ops, erase dead ones, and make a `for` of a `while` that only counts."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         _share_equal_ops(kernel.entry_block, {})
         erase_dead_ops(kernel)
         run_upstream(kernel, "canonicalize")
+        if raise_counted_loops(kernel):
+            self.run_on_kernel(kernel)
 
 
 def _share_equal_ops(block: ir.Block, visible: dict[tuple, ir.OpView]) -> None:

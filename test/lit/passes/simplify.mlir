@@ -37,3 +37,25 @@ func.func @unused_reads(%y: !out, %i: i64) {
   %1 = tile.read %y[%i] mode reporting : i64
   return
 }
+
+// A `while` that only counts becomes a `for`. With any i64 as its limit, the counter could wrap.
+// CHECK-LABEL: @counting
+// CHECK: scf.for %[[K:.*]] = %c0_i64 to %n step %c64_i64
+// CHECK-NEXT: tile.write %y[%[[K]]], %[[K]]
+// RUN: sed 's/ {tile.facts = {small = true}}//' %s | tileir-opt --tile-simplify | FileCheck %s --check-prefix=WRAPS
+// WRAPS: scf.while
+func.func @counting(%y: !out, %n: i64 {tile.facts = {small = true}}) {
+  %c0 = arith.constant 0 : i64
+  %c64 = arith.constant 64 : i64
+  %enters = arith.cmpi slt, %c0, %n : i64
+  %last = scf.while (%goes_on = %enters, %k = %c0) : (i1, i64) -> i64 {
+    scf.condition(%goes_on) %k : i64
+  } do {
+  ^bb0(%k: i64):
+    tile.write %y[%k], %k
+    %next = arith.addi %k, %c64 : i64
+    %again = arith.cmpi slt, %next, %n : i64
+    scf.yield %again, %next : i1, i64
+  }
+  return
+}
