@@ -101,6 +101,12 @@ def _may_overwrite_itself(op: Write, plan: TmaPlan, indices: Indices) -> bool:
     return True
 
 
+def wait_for_earlier_trips(op: Write, plan: TmaPlan, indices: Indices) -> None:
+    """TMA may still be writing the elements that this trip writes, whichever path it takes."""
+    if not isinstance(op, AtomicRmwOp) and _may_overwrite_itself(op, plan, indices):
+        WarpStoreWaitOp(written=True)
+
+
 class _Chunk(NamedTuple):
     width: int
     buffer: int
@@ -144,8 +150,7 @@ def store_in_chunks(op: Write, narrowest: Shape, plan: TmaPlan, indices: Indices
             for chunk in dict.fromkeys(chunks)
         }
     adds, start = isinstance(op, AtomicRmwOp), 0
-    if not adds and _may_overwrite_itself(op, plan, indices):
-        WarpStoreWaitOp(written=True)
+    wait_for_earlier_trips(op, plan, indices)
     for number, chunk in enumerate(chunks):
         origin = list(plan.origin)
         origin[plan.axes[1]] += start

@@ -227,6 +227,8 @@ def _expand_store(store: epilogue.Write, indices: Indices) -> None:
         operands = list(store.operands)
         if buffer:  # read the buffer here, so that tiles that go by TMA do not
             operands[1] = load_shared(indices, buffer, shape_of(store.value.type))
+        elif plan.guard != 0:
+            epilogue.wait_for_earlier_trips(store, plan, indices)
         _masked_copy_of(store, operands, indices)
 
     _guarded(plan.guard, indices, by_tma, masked)
