@@ -391,6 +391,10 @@ class TmaIm2colLoadOp(TmaLoadOp, mnemonic="tma_im2col_load", kw_only=True):
         self.require(along_rows, f"`axes` must put the matrix's rows along the buffer's, got {list(self.axes)}")
 
 
+OF_AN_EARLIER_BLOCK = "tile.of_an_earlier_block"
+"""Marks a deferred TMA store. It follows all that its own block of the grid did, and nothing orders it with others."""
+
+
 class TmaStoreOp(TmaOp, mnemonic="tma_store"):
     """Leaves out the last bytes of rows that do not end on 16, because the hardware would write past them.
 

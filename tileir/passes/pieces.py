@@ -58,18 +58,18 @@ class Piece:
 
 
 class Remade(Piece):
-    """A piece whose scalars are made again too, if `body` makes them.
+    """A piece whose scalars are made again too, if one of `blocks` makes them.
 
     `given` has what stands for some scalars, and for the columns that are taken of some matrices.
     """
 
-    def __init__(self, body: ir.Block, given: dict[ir.Value, ir.Value], start: int = 0, size: int = 0) -> None:
+    def __init__(self, blocks: list[ir.Block], given: dict[ir.Value, ir.Value], start: int = 0, size: int = 0) -> None:
         super().__init__(index(start), size)
-        self._body = body
+        self._blocks = blocks
         self._made.update({(old, 1 if is_tile(old.type) else None): new for old, new in given.items()})
 
     def of(self, value: ir.Value, axis: int | None) -> ir.Value:
-        if is_tile(value.type) or block_of(value) != self._body:
+        if is_tile(value.type) or block_of(value) not in self._blocks:
             return super().of(value, axis)
         if (value, None) not in self._made:
             if isinstance(value.owner, ir.Block):

@@ -7,7 +7,7 @@
 // CHECK: scf.for
 // CHECK: scf.for
 // CHECK: tile.mma %
-// CHECK-COUNT-2: tile.tma_store
+// CHECK-COUNT-2: tile.tma_store {{.*}}tile.of_an_earlier_block
 // CHECK: tile.tile_id %{{.*}} pinned
 // CHECK: tile.accumulated
 // CHECK-NOT: tile.tma_store

@@ -31,12 +31,21 @@ func.func @two_products(%i: i64, %n: i64) attributes {tile.schedule = {warps = 8
 // CHECK-LABEL: @lags
 // CHECK: tile.lag staggered
 // CHECK: tile.lag{{$}}
+// Once they have read their sums, they are level again.
+// CHECK: tile.lag staggered
 func.func @lags(%i: i64, %n: i64) attributes {tile.schedule = {warps = 8}} {
   scf.for %k = %i to %n step %i : i64 {
     %0 = tile.lag
   }
   scf.for %k = %i to %n step %i : i64 {
     %0 = tile.lag
+    tile.sync
+  }
+  %zeros = arith.constant dense<0.0> : tensor<128x64xf32>
+  scf.for %k = %i to %n step %i : i64 {
+    %acc = tile.new_accumulator %zeros
+    %0 = tile.lag
+    %sums = tile.accumulated %acc : tensor<128x64xf32>
     tile.sync
   }
   return

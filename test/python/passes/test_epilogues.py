@@ -62,7 +62,7 @@ def test_loops_of_any_length(device, centred):
         )
         sums = a[i, k].astype(np.float32) @ b[k, j].astype(np.float32)
         np.testing.assert_array_equal(c[i, j], sums - sums.max(1, keepdims=True) if centred else sums + i.start)
-    assert is_deferred(lower_triangle, a, b, c, centred=centred) == (not centred)
+    assert is_deferred(lower_triangle, a, b, c, centred=centred)
 
 
 @pytest.mark.parametrize(("order", "rows", "columns"), [("C", 300, 515), ("F", 304, 520), ("F", 301, 520)])

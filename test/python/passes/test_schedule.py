@@ -105,7 +105,7 @@ def test_control_flow_around_a_dot(device, loop):
     skipped = exact(a[:, STEP : 2 * STEP], b[STEP : 2 * STEP]) * (loop is skipping)
     np.testing.assert_array_equal(c, exact(a, b) * (2 if loop in (twice, flagged) else 1) - skipped)
     assert_overlaps(by_loop, a, b, c, loop=loop)
-    assert loop is by_while or is_deferred(by_loop, a, b, c, loop=loop)
+    assert is_deferred(by_loop, a, b, c, loop=loop)
 
 
 @ti.kernel
@@ -144,6 +144,7 @@ def test_adding_to_the_result(device):
     device.run(accumulating[3, 2], a, b, c)
     np.testing.assert_array_equal(c, exact(a, b) + np.arange(c.shape[1]))
     assert_overlaps(accumulating, a, b, c)
+    assert is_deferred(accumulating, a, b, c)
 
 
 @pytest.mark.parametrize("depth", [TILE, TILE - 1], ids=["by TMA", "by threads"])

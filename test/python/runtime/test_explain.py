@@ -151,11 +151,35 @@ def added_product(a: ti.View, b: ti.View, c: ti.View, out: ti.ViewMut):
     out.write_checked((i, j), acc + c.read_checked((i, j), (128, 128)))
 
 
-def test_a_product_that_is_added_in_place_is_told_the_cure_that_works():
+def test_a_product_that_is_added_in_place_gives_nothing_up():
     a, b, c, other = (zeros(512, 512) for _ in range(4))
-    in_place = given_up(added_product.compile(a, b, c, c), line(added_product, "out.write_checked"))
-    assert "also reads that array; write the result to another one" in in_place
-    assert "stores deferred" in added_product.compile(a, b, c, other).explain()
+    for out in (c, other):
+        text = added_product.compile(a, b, c, out).explain()
+        assert "stores deferred" in text and "given up" not in text
+
+
+@ti.kernel
+def hindered(a: ti.View, b: ti.View, c: ti.ViewMut, log: ti.ViewMut, step: int, *, by: str):
+    count = 0
+    for i in range(ti.block_id(0) * 128, a.shape[0], ti.grid_size(0) * 128):
+        acc = ti.zeros((128, 256), ti.f32)
+        for k in range(0, a.shape[1], step * 64 if by == "step" else 64):
+            acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, 0), (64, 256)), acc)
+        c.write_checked((i, 0), acc + count)
+        if by == "count":
+            count += 1
+        if by == "log":
+            log.write_checked((i,), 1)
+
+
+@pytest.mark.parametrize(
+    ("by", "cure"),
+    [("step", "with a constant step"), ("count", "a `for` that carries no value"), ("log", "make it the last thing")],
+)
+def test_a_store_that_is_not_deferred_is_told_the_cure_that_works(by, cure):
+    arguments = *(zeros(512, 512) for _ in range(3)), zeros(512), 1
+    assert cure in given_up(hindered.compile(*arguments, by=by), line(hindered, "c.write_checked"))
+    assert "stores deferred" in hindered.compile(*arguments, by="nothing").explain()
 
 
 def test_a_refusal_for_shared_memory_gives_only_cures_that_apply():

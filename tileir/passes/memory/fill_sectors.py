@@ -109,7 +109,7 @@ class _Rows:
         across = next(other for other, extent in enumerate(self._shape(1)) if extent > 1)
         with before(store):
             previous = {self.block.result: Builder(indices).integer(maximum(self._number - 1, 0))}
-            again = Remade(store.operation.block, previous, length - halo, halo).of(store.value, axis)
+            again = Remade([store.operation.block], previous, length - halo, halo).of(store.value, axis)
             kind = buffer_type(self._shape(halo + length), element_of(store.lane_type), across)
             buffer = tile.shared(kind, arena.CHANGE_OF_LAYOUT)
             store_shared(indices, buffer, store.value, self._columns(halo, length))

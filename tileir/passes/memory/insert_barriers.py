@@ -14,6 +14,7 @@ from tileir.analysis.sums import is_only_added_to
 from tileir.analysis.trips import groups_shared_out
 from tileir.dialect.access_ops import ArriveOp, BarrierOp, SharedOp, StoreWaitOp, WaitOp
 from tileir.dialect.folded_ops import (
+    OF_AN_EARLIER_BLOCK,
     AsyncCopyOp,
     AtomicRmwOp,
     LoadOp,
@@ -174,7 +175,8 @@ class _Inserter:
         elif isinstance(op, (TmaLoadOp, TmaStoreOp)):
             source, destination = (op.array, op.buffer) if isinstance(op, TmaLoadOp) else (op.buffer, op.array)
             yield from touch(source, Use.WRITE | Use.UNFENCED)
-            conflicts = _NOTHING if is_only_added_to(destination, self.indices) else _ANY | _UNFENCED
+            is_unordered = OF_AN_EARLIER_BLOCK in op.attributes or is_only_added_to(destination, self.indices)
+            conflicts = _NOTHING if is_unordered else _ANY | _UNFENCED
             yield from touch(destination, conflicts, Use.STORING if isinstance(op, TmaStoreOp) else _NOTHING)
         elif isinstance(op, StoreWaitOp) or (isinstance(op, WarpStoreWaitOp) and op.written):
             # Only the thread that started a store can wait for it.

@@ -13,6 +13,7 @@ from tileir.dialect import functions
 from tileir.dialect.folded_ops import SyncOp
 from tileir.dialect.pipe_ops import LagOp, NewPingPongOp, PingPongArriveOp, PingPongWaitOp, ReceiveOp, ReleaseOp
 from tileir.dialect.structure import after, before, effects_in, ops_of
+from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, SetAccumulatorOp
 from tileir.passes.base import Pass
 
@@ -28,7 +29,7 @@ class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
         if functions.hand_schedule_of(kernel):
             return
         for lag in ops_of(kernel, LagOp):
-            lag.staggered = not ops_of(lag.parent.opview, SyncOp)
+            lag.staggered = not _meets_a_barrier(lag)
         schedule = functions.schedule_of(kernel)
         loops = [loop for loop in ops_of(kernel, scf.ForOp) if _alternates(loop)]
         offset = round_up(schedule.shared_bytes, MBARRIER_BYTES)
@@ -49,6 +50,13 @@ class StaggerWarpgroups(Pass, name="tile-stagger-warpgroups"):
                 PingPongArriveOp(ping_pong)
             with before(dots[-1]):
                 PingPongWaitOp(ping_pong)
+
+
+def _meets_a_barrier(lag: LagOp) -> bool:
+    """Before the warpgroups are level again, as they are once they read their sums."""
+    ops = list(walk(lag.parent.opview))
+    ends = (op for op in ops[ops.index(lag) :] if isinstance(op, (SyncOp, AccumulatedOp)))
+    return isinstance(next(ends, None), SyncOp)
 
 
 def _alternates(loop: scf.ForOp) -> bool:
