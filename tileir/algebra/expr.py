@@ -393,12 +393,12 @@ def divide(a: Expr, b: Expr, remainder: bool, positive: bool = False) -> Expr:
         return Expr.of(divmod(a.constant, divisor)[remainder])
     if divisor == 1 or (a.bounds[0] >= 0 and b.exact and is_negative(_difference(a, b))):
         return a if remainder != (divisor == 1) else Expr.of(0)
+    if remainder and divisor is not None and divisor > 0 and a.divisor % divisor == 0:
+        return Expr.of(0)
     if divisor is not None and divisor > 0 and a.exact:
         quotient = Expr({m: c // divisor for m, c in a.terms.items() if not m or c % divisor == 0})
         if quotient != 0 and (rest := a - quotient * divisor).exact:
             return divide(rest, b, remainder) + (0 if remainder else quotient)
-        if remainder and a.divisor % divisor == 0:
-            return Expr.of(0)
         positive = False
     if positive or b.within(1, INT64_MAX):
         for unit in _units(a, b) + ([] if divisor is None else [divisor & -divisor]):

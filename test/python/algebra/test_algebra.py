@@ -412,3 +412,8 @@ def test_boxes_are_dense_and_cover_each_cell_once():
             offsets = layout.offset([first + along for first, along in zip(start, np.indices(extents))])
             assert (np.diff(offsets.transpose(order).ravel()) == layout.itemsize).all(), (layout, shape, start)
         assert (covered == 1).all(), (layout, shape)
+
+
+def test_a_multiple_that_may_wrap_keeps_only_its_powers_of_two():
+    multiple = Var("unbounded", algebra.ANY_INT64).expr * 24
+    assert multiple % 8 == 0 and multiple % 3 != 0
