@@ -116,7 +116,7 @@ class LaunchPlan:
     persistent: bool
     """The kernel walks the whole grid itself. Launch one row of as many blocks as fit the device at once."""
     cluster: int
-    """Blocks to a cluster when the grid's first extent is a multiple of it. Otherwise launch without clusters."""
+    """Blocks to a cluster when it divides the grid's extent along `cluster_axis`. Otherwise launch without clusters."""
     derived: tuple[Step, ...]
     tensor_maps: tuple[TensorMapPlan, ...]
     sites: tuple[Site, ...]
@@ -125,6 +125,10 @@ class LaunchPlan:
     """The kernel itself waits for the one before it in its stream, so it may be launched while that one still runs."""
     buffers: tuple[SharedBuffer, ...] = ()
     """Only a kernel compiled for the checker lists them."""
+    cluster_axis: int = 0
+    """Only a persistent kernel has another than the first."""
+    pairs_any_grid: bool = False
+    """A persistent kernel's clusters need not divide the grid. The last one may have a block with no tile."""
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

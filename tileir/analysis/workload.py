@@ -7,27 +7,33 @@ import enum
 from mlir import ir
 from mlir.dialects import func, scf
 
+from tileir import targets
 from tileir.algebra.expr import Atom, Expr, Extremum, Var
 from tileir.analysis.indices import Indices, Parameter
+from tileir.analysis.influence import deciders, influenced_by
+from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp
 from tileir.dialect.pipe_ops import ReceiveOp
-from tileir.dialect.structure import LOOPS, Slice, ancestors, ops_of, splits_roles
+from tileir.dialect.structure import LOOPS, Slice, ancestors, in_loop, ops_of, splits_roles
 from tileir.dialect.tile_ops import BlockIdOp, GridSizeOp
 from tileir.dialect.types import is_tile
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
 
-_TYPICAL_EXTENT, _TYPICAL_GRID, _LATER_BLOCK = 2**16, 16, 8
+TYPICAL_EXTENT, _TYPICAL_GRID, _LATER_BLOCK = 2**16, 16, 8
 
 
 class Workload(enum.Enum):
     EVEN = "every block takes as many stages"
     UNEVEN = "a block's stages follow from its ids"
+    EQUAL_OR_EMPTY = "what a block reads may leave it no stages, and all others take as many"
     RAGGED = "a block's stages depend on what it reads, or whole blocks of a triangle take none"
 
 
 def workload_of(indices: Indices) -> Workload:
     """A guess for scheduling, on which no result depends."""
     control = {op for receive in ops_of(indices.kernel, ReceiveOp) for op in ancestors(receive) if not splits_roles(op)}
+    if _persists_past_empty_tiles(indices.kernel) and _is_equal_or_empty(control, indices):
+        return Workload.EQUAL_OR_EMPTY
     found = Workload.EVEN
     for op in control:
         deciding = Slice([op]).ops
@@ -42,6 +48,35 @@ def workload_of(indices: Indices) -> Workload:
         if not isinstance(op, scf.ForOp) or not _is_steady(_span(op, indices)):
             found = Workload.UNEVEN
     return found
+
+
+def _persists_past_empty_tiles(kernel: func.FuncOp) -> bool:
+    """Whether one block that walks the tiles beats several that the hardware deals out, if some tiles are empty."""
+    return only_multiplies(kernel) and functions.schedule_of(kernel).warps > targets.WARPGROUP_WARPS
+
+
+def _is_equal_or_empty(control: set[ir.OpView], indices: Indices) -> bool:
+    """As in a grouped product. Empty tiles must fill rows or columns of the grid, for blocks to get equally many."""
+    kernel = indices.kernel
+    sources: list[ir.OpView] = ops_of(kernel, (BlockIdOp, LoadOp, AtomicRmwOp))
+    differing = influenced_by(value for op in sources for value in op.results)
+    gates = [op for op in control if not differing.isdisjoint(deciders(op))]
+    if not any(map(is_ragged, gates)) or {0, 1} <= axes_deciding_stages(kernel):
+        return False
+    if not all(indices.is_constant_memory(op.array) for op in Slice(gates).ops if isinstance(op, LoadOp)):
+        return False  # the blocks of a cluster might disagree on whether they are empty
+    receives = ops_of(kernel, ReceiveOp)
+    return all(isinstance(gate, scf.IfOp) and not in_loop(gate) and _is_in_one_branch(receives, gate) for gate in gates)
+
+
+def _is_in_one_branch(ops: list[ReceiveOp], gate: scf.IfOp) -> bool:
+    blocks = [{outer.operation.block for outer in (op, *ancestors(op))} for op in ops]
+    return any(all(branch in around for around in blocks) for region in gate.regions for branch in region.blocks)
+
+
+def axes_deciding_stages(kernel: func.FuncOp) -> set[int]:
+    """The axes of the grid along which blocks may take different stages."""
+    return {op.axis for op in Slice(ops_of(kernel, ReceiveOp)).ops if isinstance(op, BlockIdOp)}
 
 
 def is_ragged(control: ir.OpView) -> bool:
@@ -111,7 +146,7 @@ def _growth(span: Expr) -> int | None:
         source = variable.source
         if isinstance(source, ir.Value) and isinstance(source.owner, BlockIdOp):
             return Expr.of(block if source.owner.axis == 0 else 0)
-        return Expr.of(_TYPICAL_GRID if isinstance(source, Parameter) and source.kind == "grid" else _TYPICAL_EXTENT)
+        return Expr.of(_TYPICAL_GRID if isinstance(source, Parameter) and source.kind == "grid" else TYPICAL_EXTENT)
 
     first, later = (span.substitute({v: typical(v, block) for v in span.variables}) for block in (0, _LATER_BLOCK))
     return (later - first).constant

@@ -44,6 +44,10 @@ class Schedule:
     persistent: bool = False
     cluster: int = 1
     shared_bytes: int = 0
+    cluster_axis: int = 0
+    """The axis of the grid along which a cluster's blocks are neighbours."""
+    pairs_any_grid: bool = False
+    """Clusters of two need not divide that axis, as their blocks find out for each tile what they share."""
 
     @property
     def launch_registers(self) -> int:

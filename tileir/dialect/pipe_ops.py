@@ -58,6 +58,8 @@ class AcquireOp(PipeOp, mnemonic="acquire"):
     """The producer moves to the next stage, waits until it is free, and gets the barrier that its fills arrive on."""
 
     result_type: ir.Type = result(BARRIER, init=False)
+    shared: ir.Value | None = operand(BOOL, default=None)
+    """Where false, the stage's `multicast` loads fetch their whole boxes alone. A cluster's two blocks must agree."""
 
 
 class ReceiveOp(PipeOp, mnemonic="receive"):

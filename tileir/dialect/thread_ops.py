@@ -190,3 +190,8 @@ class ArriveIfOp(Op, mnemonic="thread_arrive_if"):
     condition: ir.Value = operand(BOOL)
     address: ir.Value = operand(_ADDRESS)
     rank: ir.Value | None = operand(I32, default=None)
+    expects: int = attribute(INT, default=0)
+    """The bytes of TMA copies that the phase then waits for as well. It needs a `rank`."""
+
+    def check(self) -> None:
+        self.require(self.expects == 0 or (self.expects > 0 and self.rank), "`expects` must be positive, with a `rank`")

@@ -255,6 +255,7 @@ def _check_schedule(kernel: func.FuncOp) -> None:
         and 0 <= schedule.producer_warps <= targets.MAX_WARPS - schedule.warps
         and 0 < schedule.blocks_per_sm <= targets.MAX_WARPS
         and schedule.cluster in targets.CLUSTER_SIZES
+        and schedule.cluster_axis in range(3)
         and 0 <= schedule.shared_bytes <= _MOST_SHARED_BYTES
     ):
         raise error(kernel, f"the hardware cannot run this `tile.schedule`: {kernel.attributes['tile.schedule']}")

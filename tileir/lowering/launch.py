@@ -159,6 +159,8 @@ class Launch:
             shared_bytes=schedule.shared_bytes,
             persistent=schedule.persistent,
             cluster=schedule.cluster,
+            cluster_axis=schedule.cluster_axis,
+            pairs_any_grid=schedule.pairs_any_grid,
             derived=tuple(key for key in self._slots if isinstance(key, Step)),
             tensor_maps=tuple(self._maps),
             sites=tuple(self._sites),

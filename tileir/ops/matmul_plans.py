@@ -126,7 +126,7 @@ def choose_plan(
         tiles = [tile for tile in rates if not (tf32 == "x3" and tile[1] > 128)]
         bm, bn = min(tiles, key=lambda tile: cdiv(blocks(tile), sm_count) * tile[0] * tile[1] / rates[tile])
         splits = splits_of((bm, bn))
-    # Only an even number of rows of tiles runs in clusters. A row that lies outside is free if it adds no wave.
+    # With an even number of rows of tiles, every pair shares its loads. A row outside is free if it adds no wave.
     down, across, waves = cdiv(rows, bm), cdiv(columns, bn), cdiv(blocks((bm, bn)), sm_count)
     if dtype in ON_TENSOR_CORES and not narrow and waves > 1 and batch * (down + 1) * across <= waves * sm_count:
         down += down % 2

@@ -64,6 +64,8 @@ func.func @pipeline(%x: !array, %i: i64) {
   scf.if %role {
     // CHECK: tile.acquire %{{.+}}{{$}}
     %full = tile.acquire %pipe
+    // CHECK: tile.acquire %{{.+}} shared %{{.+}}{{$}}
+    %paired = tile.acquire %pipe shared %role
     // CHECK: tile.stage %{{.+}} index 0 : !tile.view<{{.+}}>
     %stage = tile.stage %pipe index 0 : !buffer
     // CHECK: tile.tma_load %x[%i, %i] to %{{.+}} axes [0, 1] barrier %{{.+}}{{$}}
@@ -158,6 +160,8 @@ gpu.module @module {
     tile.thread_pin %sums count 4
     // CHECK: tile.thread_arrive_if %{{.+}}, %{{.+}} rank %{{.+}}{{$}}
     tile.thread_arrive_if %if, %ready rank %rank
+    // CHECK: tile.thread_arrive_if %{{.+}}, %{{.+}} rank %{{.+}} expects 1024{{$}}
+    tile.thread_arrive_if %if, %ready rank %rank expects 1024
     // CHECK: tile.thread_tell fence{{$}}
     tile.thread_tell fence
     // CHECK: tile.thread_pair mul %{{.+}}, %{{.+}} format bf16{{$}}

@@ -8,6 +8,7 @@
 // CHECK: llvm.inline_asm {{.*}}cvt.rn.satfinite.e4m3x2.f32
 // CHECK: llvm.inline_asm {{.*}}"@$0 st.shared.b16 [$1], {$2};"
 // CHECK: llvm.inline_asm {{.*}}mapa.shared::cluster{{.*}}mbarrier.arrive
+// CHECK: llvm.inline_asm {{.*}}mbarrier.arrive.expect_tx.shared::cluster.b64 _, [at], 1024;
 module attributes {gpu.container_module} {
   gpu.module @module attributes {tile.target = "sm_90a"} {
     gpu.func @named_ops(%if: i1, %from: i64, %to: i32, %otherwise: i32) kernel {
@@ -19,6 +20,7 @@ module attributes {gpu.container_module} {
       %3 = tile.thread_narrow %1, %2 format e4m3 : i16
       tile.thread_store_if %if, %shared, %3
       tile.thread_arrive_if %if, %shared rank %0
+      tile.thread_arrive_if %if, %shared rank %0 expects 1024
       gpu.return
     }
   }

@@ -8,13 +8,20 @@
 
 // A pipelined kernel's blocks walk the grid in bands. Neighbours along its first axis share their tile of B.
 // CHECK-LABEL: @pipelined
-// CHECK-SAME: tile.schedule = {cluster = 2 : i64, persistent = true
+// CHECK-SAME: tile.schedule = {cluster = 2 : i64, pairs_any_grid = true, persistent = true
 // CHECK: %[[FIRST:.*]] = tile.hardware_id block{{$}}
 // CHECK: %[[STEP:.*]] = tile.hardware_id blocks
 // CHECK: scf.for %{{.*}} = %[[FIRST]] to %{{.*}} step %[[STEP]]
 // CHECK: arith.constant 22 : i64
+// CHECK: %[[SAME:.*]] = arith.cmpi eq
+// CHECK: tile.acquire %{{.*}} shared %[[SAME]]
 // CHECK: tile.tma_load %a[{{.*}} barrier %{{[0-9]+$}}
 // CHECK: tile.tma_load %b[{{.*}} barrier %{{[0-9]+}} multicast
+// The other warps walk their own tiles, and then take the stages of one that only their partner has.
+// CHECK: tile.receive
+// CHECK: scf.for %{{.*}} step
+// CHECK: tile.receive
+// CHECK-NEXT: tile.release
 func.func @pipelined(%a: !in, %b: !in, %depth: i64)
     attributes {tile.options = {cluster = 2}, tile.schedule = {producer_warps = 4, warps = 4}} {
   %c0 = arith.constant 0 : i64

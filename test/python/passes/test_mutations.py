@@ -118,15 +118,17 @@ def survivors(mutants):
 @pytest.mark.parametrize(("cluster", "k", "copy"), [(1, 320, "tx"), (2, 320, "tx"), (1, 314, "cp.async")])
 def test_matmul(survivors, cluster, k, copy):
     random = np.random.default_rng(0)
-    a, b = (random.integers(-3, 4, shape).astype(np.float16) for shape in ((512, k), (k, 256)))
+    a, b = (random.integers(-3, 4, shape).astype(np.float16) for shape in ((512, k), (k, 384)))
+    # More steps than stages, and then a single step, whose stage only the code after the loop releases.
+    shapes = [(512, 256, k), (512, 256, k - 256)]
+    if cluster > 1:  # some pairs share nothing, and the last has an idle block
+        shapes.append((384, 384, k))
 
     def launch(kernel):
-        # More steps than stages, and then a single step, whose stage only the code after the loop releases.
-        for depth in (k, k - 256):
-            c = np.zeros((512, 256), np.float16)
-            launcher = kernel.options(stages=3, cluster=cluster)[grid(512, 256, 128, 128)]
-            launcher(a[:, :depth].copy(), b[:depth], c, bm=128, bn=128)
-            np.testing.assert_array_equal(c, a[:, :depth].astype(np.float32) @ b[:depth].astype(np.float32))
+        for rows, columns, depth in shapes:
+            x, y, c = a[:rows, :depth].copy(), b[:depth, :columns].copy(), np.zeros((rows, columns), np.float16)
+            kernel.options(stages=3, cluster=cluster)[grid(rows, columns, 128, 128)](x, y, c, bm=128, bn=128)
+            np.testing.assert_array_equal(c, x.astype(np.float32) @ y.astype(np.float32))
 
     ops = ["wgmma.fence", "wgmma.wait", "fence.proxy", "bulk.wait", "flipped", copy] + ["cluster.wait"] * (cluster > 1)
     assert survivors(matmul, launch, expected=ops) == ""

@@ -173,6 +173,22 @@ def check_persistent_grids(fake, make_kernel, x):
     assert launches == [([128, 1, 1], 2), ([4 * 132, 1, 1], 0), ([6, 1, 1], 2), ([130, 1, 1], 0)]
 
 
+def check_pairs_take_an_odd_grid_if_that_adds_no_wave(fake, make_kernel, x):
+    """The fake card holds 128 blocks in pairs, and 528 alone."""
+    kernel = make_kernel(persistent=True, cluster=2, pairs_any_grid=True)
+    for grid in [(3, 5), (127,), (129,), (1, 8), (33, 100)]:
+        kernel[grid](x)
+    launches = [(event["grid"][0], event["cluster"]) for event in fake.events()]
+    assert launches == [(16, 2), (128, 2), (129, 0), (8, 0), (528, 0)]
+
+
+def check_clusters_must_divide_their_own_axis(fake, make_kernel, x):
+    kernel = make_kernel(persistent=True, cluster=2, cluster_axis=1)
+    for grid in [(3, 4), (4, 3)]:
+        kernel[grid](x)
+    assert [(event["grid"][0], event["cluster"]) for event in fake.events()] == [(12, 2), (12, 0)]
+
+
 @pytest.mark.parametrize("by_launch", [False, True])
 def check_failures_are_raised_once(fake, make_kernel, x, by_launch):
     kernel = make_kernel()

@@ -797,10 +797,11 @@ def Tile_NewPipeOp : Tile_Op<"new_pipe", []> {
 
 def Tile_AcquireOp : Tile_Op<"acquire", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "The producer moves to the next stage, waits until it is free, and gets the barrier that its fills arrive on.";
-  let arguments = (ins Tile_Pipe:$pipe);
+  let arguments = (ins Tile_Pipe:$pipe, Optional<I1>:$shared);
   let results = (outs Tile_Barrier:$result);
   let assemblyFormat = [{
     $pipe
+    oilist(`shared` $shared)
     attr-dict
   }];
 }
@@ -1054,10 +1055,11 @@ def Tile_PinOp : Tile_Op<"thread_pin", [MemoryEffects<[MemRead, MemWrite]>]> {
 
 def Tile_ArriveIfOp : Tile_Op<"thread_arrive_if", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "A predicated arrival on an mbarrier: this block's, or the one at the same address in the cluster's block `rank`.";
-  let arguments = (ins I1:$condition, Tile_AnyPointer:$address, Optional<I32>:$rank);
+  let arguments = (ins I1:$condition, Tile_AnyPointer:$address, Optional<I32>:$rank, OptionalAttr<AnyAttr>:$expects);
   let assemblyFormat = [{
     $condition `,` custom<Value>($address, type($address))
-    oilist(`rank` $rank)
+    oilist(`rank` $rank
+         | `expects` custom<Plain>($expects))
     attr-dict
   }];
 }

@@ -245,6 +245,8 @@ class _HostKernel:
         with inside(scf.IfOp(op.condition).then_block):
             if op.rank is None:
                 return self._call(op, "mbarrier_arrive", op.address)
+            if op.expects:
+                return self._call(op, "mbarrier_arrive_remote_expect_tx", op.address, op.rank, op.expects)
             return self._call(op, "mbarrier_arrive_remote", op.address, op.rank)
 
     def _shuffle(self, op: gpu.ShuffleOp) -> list[ir.Value]:

@@ -254,7 +254,9 @@ def _arrive_if(op: ArriveIfOp) -> list[ir.Value]:
     inputs = [op.condition, llvm.ptrtoint(integer(32), op.address)]
     if op.rank is None:
         return _asm("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", [], inputs, memory=True)
-    text = "{ .reg .b32 at; @$0 mapa.shared::cluster.u32 at, $1, $2; @$0 mbarrier.arrive.shared::cluster.b64 _, [at]; }"
+    kind, size = (".expect_tx", f", {op.expects}") if op.expects else ("", "")
+    arrival = f"mbarrier.arrive{kind}.shared::cluster.b64 _, [at]{size}"
+    text = f"{{ .reg .b32 at; @$0 mapa.shared::cluster.u32 at, $1, $2; @$0 {arrival}; }}"
     return _asm(text, [], [*inputs, op.rank], memory=True)
 
 

@@ -19,7 +19,7 @@ from tileir.targets import WARP
 
 
 def cluster_size() -> Int:
-    """Chosen at launch: a grid that clusters do not divide runs without them."""
+    """Chosen at launch: some grids run without clusters."""
     return Int(arith.index_castui(integer(32), gpu.cluster_dim_blocks(gpu.Dimension.x)))
 
 

@@ -16,12 +16,14 @@ from tileir.analysis.arena import is_by_warps
 from tileir.dialect.access_ops import StoreWaitOp
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.folded_ops import TmaLoadOp, TmaOp, TmaStoreOp, WarpStoreWaitOp
+from tileir.dialect.pipe_ops import AcquireOp
+from tileir.dialect.thread_ops import ArriveIfOp
 from tileir.dialect.types import Shape, ViewType
 from tileir.launch_plan import TensorMapPlan
 from tileir.lowering.rules.control import fence_proxy, sync_warp
 from tileir.lowering.rules.mbarriers import Mbarrier, shared_memref
 from tileir.lowering.rules.pipes import cluster_rank, cluster_size
-from tileir.lowering.scalars import Int, advance, i32, integer, pointer
+from tileir.lowering.scalars import Int, advance, constant, i32, integer, pointer
 from tileir.lowering.thread import Thread, rule
 from tileir.targets import WARP_ROWS
 
@@ -144,6 +146,7 @@ def load_boxes(
     shares = len(sharers)
     boxes, barrier = _boxes(op, shares), thread.values[op.barrier]
     assert isinstance(barrier, Mbarrier)
+    size, lap = sum(math.prod(extents) for _, extents in boxes) * layout.itemsize, op.barrier.owner
 
     def fetch_all() -> list[ir.Value]:
         for box in boxes:
@@ -166,13 +169,28 @@ def load_boxes(
         return []
 
     def start() -> None:
-        barrier.arrive_expecting(sum(math.prod(extents) for _, extents in boxes) * layout.itemsize)
+        barrier.arrive_expecting(size)
         if op.multicast:
             thread.choose(cluster_size().equals(1), [], fetch_all, fetch_share)
         else:
             fetch_all()
 
-    barrier.arrive_once(op, start)
+    def start_unshared() -> list[ir.Value]:
+        # Only waiting for its partner's producer keeps a block from releasing a stage a lap ahead. With no share to
+        # send, each makes the other's arrival. Without a cluster that is its own.
+        ArriveIfOp(constant(integer(1), 1), barrier.address, (cluster_rank() ^ cluster_size() + -1).value, size)
+        return fetch_all()
+
+    def start_shared() -> list[ir.Value]:
+        barrier.arrive_expecting(size)
+        return fetch_share()
+
+    def start_in_a_pair() -> None:
+        is_shared = arith.andi(cluster_size() > 1, thread.scalar(lap.shared))
+        thread.choose(is_shared, [], start_shared, start_unshared)
+
+    may_differ = op.multicast and isinstance(lap, AcquireOp) and lap.shared is not None
+    barrier.arrive_once(op, start_in_a_pair if may_differ else start)
 
 
 @rule(TmaStoreOp)

@@ -9,7 +9,7 @@ from tileir import targets
 from tileir.algebra.expr import product
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
-from tileir.analysis.workload import Workload, only_multiplies, slope_of, workload_of
+from tileir.analysis.workload import Workload, axes_deciding_stages, only_multiplies, slope_of, workload_of
 from tileir.dialect import functions
 from tileir.dialect.access_ops import StoreWaitOp
 from tileir.dialect.builders import inside
@@ -30,7 +30,8 @@ from tileir.dialect.structure import (
 from tileir.dialect.tile_ops import BlockIdOp
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
-from tileir.passes.schedule.multicast import multicast_as_asked, share_loads
+from tileir.passes.schedule.multicast import axes_of_loads, multicast_as_asked, share_loads
+from tileir.passes.schedule.pairs import pair_up
 from tileir.passes.schedule.plan_resources import LEAST_TMA_REGISTERS, bytes_needed
 from tileir.passes.schedule.tile_order import evened_out, in_bands, longest_first, tile_id
 
@@ -75,6 +76,13 @@ def _slope_to_even_out(roles: scf.IfOp, indices: Indices) -> int:
     return slope_of(indices) if is_alone and not (indices.ordering_atomics or _reuses_across_columns(roles)) else 0
 
 
+def _axis_of_equals(kernel: func.FuncOp, workload: Workload) -> int:
+    """Neighbours along it are empty together, so they can share loads, and every block meets as many empty tiles."""
+    if workload != Workload.EQUAL_OR_EMPTY or 0 not in axes_deciding_stages(kernel):
+        return 0
+    return int(1 in axes_of_loads(kernel))
+
+
 def _reuses_across_columns(roles: scf.IfOp) -> bool:
     """Whether blocks along the grid's second axis stream the same tiles, as those of a matmul do."""
     loads = [op for op in ops_of(roles, (TmaLoadOp, AsyncCopyOp, LoadOp)) if in_producer(op) and in_loop(op)]
@@ -112,15 +120,20 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         indices = Indices(kernel)
         workload = Workload.EVEN if roles is None or by_hand else workload_of(indices)
         slope = _slope_to_even_out(roles, indices) if workload == Workload.UNEVEN else 0
-        if roles is not None and (slope or _persists(kernel, workload, indices)):
+        persists = roles is not None and bool(slope or _persists(kernel, workload, indices))
+        if roles is not None and not by_hand:
+            if persists and not slope:
+                share_loads(roles, self.band, _axis_of_equals(kernel, workload), indices)
+        if roles is not None and persists:
             if not by_hand:
-                functions.update_schedule(kernel, cluster=1 if slope else share_loads(kernel, self.band, indices))
                 _finish_stores(roles)
                 _add_stages_for_the_next_tile(kernel)
             functions.update_schedule(kernel, persistent=True)
             order = ScheduleBlocks(by_hand.band) if by_hand else self
             for block in (roles.then_block, roles.else_block):
                 order._persist(block, slope, indices)
+            if functions.schedule_of(kernel).pairs_any_grid:
+                pair_up(roles, Indices(kernel))
         elif ids := ops_of(kernel, BlockIdOp):
             # Blocks that may wait for those before them must start in the grid's order.
             is_free = not by_hand and not indices.ordering_atomics
@@ -147,7 +160,8 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
             loop = scf.ForOp(HardwareIdOp("block").result, total, HardwareIdOp("blocks").result)
             with inside(loop.body):
                 tile, blocks = indices[loop.induction_variable], indices[loop.operands[2]]
-                ids = evened_out(tile, blocks, slope, indices) if slope else in_bands(tile, self.band, indices)
+                axis = functions.schedule_of(indices.kernel).cluster_axis
+                ids = evened_out(tile, blocks, slope, indices) if slope else in_bands(tile, self.band, indices, axis)
         for op in body:
             op.move_before(terminator(loop.body))
         for op in ops_of(loop, BlockIdOp):

@@ -19,10 +19,11 @@ def tile_id(value: Expr, indices: Indices) -> ir.Value:
     return TileIdOp(Builder(indices).integer(value)).result
 
 
-def in_bands(tile: Expr, band: int, indices: Indices) -> list[ir.Value]:
-    """`band` places along the first axis at a time, across the whole of the second, so that operands stay in L2."""
+def in_bands(tile: Expr, band: int, indices: Indices, axis: int = 0) -> list[ir.Value]:
+    """`band` places along one of the first two axes at a time, across the whole other, so that operands stay in L2."""
     z, in_plane = _split(tile, indices.grid(0) * indices.grid(1))
-    x, y = _cell(in_plane, indices.grid(0), indices.grid(1), Expr.of(band), indices)
+    along, across = _cell(in_plane, indices.grid(axis), indices.grid(1 - axis), Expr.of(band), indices)
+    x, y = (across, along) if axis else (along, across)
     return [tile_id(id, indices) for id in (x, y, z)]
 
 

@@ -57,6 +57,16 @@ Im2colWalk walk_of(const TensorMapPlan& plan) {
 
 }  // namespace
 
+// Clusters may leave some SMs out. That is not worth a second wave, nor any extra wave on an odd grid.
+int Launcher::persistent_cluster(const Grid& grid) {
+  const int64_t extent = grid[plan_.cluster_axis], tiles = grid[0] * grid[1] * grid[2];
+  const auto waves = [&](int cluster) { return (tiles - 1) / resident_blocks(cluster) + 1; };
+  const bool gains = extent % plan_.cluster == 0
+                         ? waves(plan_.cluster) == 1 || waves(1) > 1
+                         : plan_.pairs_any_grid && extent > 1 && waves(plan_.cluster) <= waves(1);
+  return gains ? plan_.cluster : 1;
+}
+
 Grid Launcher::piece_limit(int cluster) const {
   return {limits.grid[0] / cluster * cluster, limits.grid[1], limits.grid[2]};
 }

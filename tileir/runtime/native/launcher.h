@@ -34,7 +34,8 @@ struct TensorMapPlan {
 struct Plan {
   int threads, shared_bytes;
   bool persistent;
-  int cluster;
+  int cluster, cluster_axis;
+  bool pairs_any_grid;
   bool starts_early;
   std::vector<Step> derived;
   std::vector<TensorMapPlan> tensor_maps;
@@ -73,6 +74,7 @@ class Launcher {
   const Plan plan_;
 
  private:
+  int persistent_cluster(const Grid& grid);
   Grid piece_limit(int cluster) const;
   void append_slots(Slots& slots, const Grid& grid, const Grid& origin, Status status);
   void derive(Slots& slots);
@@ -88,14 +90,13 @@ class Launcher {
 template <typename Run>
 void Launcher::for_each_piece(const Grid& grid, Slots& slots, Status status, Run run) {
   if (!grid[0] || !grid[1] || !grid[2]) return;
-  const int cluster = grid[0] % plan_.cluster ? 1 : plan_.cluster;
   if (plan_.persistent) {
     append_slots(slots, grid, {}, status);
-    const int64_t blocks = grid[0] * grid[1] * grid[2], resident = resident_blocks(cluster);
-    // Clusters may leave some SMs out, which is not worth a second wave.
-    if (resident < blocks && blocks <= resident_blocks(1)) return run(Piece{slots, {blocks, 1, 1}, 1});
-    return run(Piece{slots, {std::min(blocks, resident), 1, 1}, cluster});
+    const int cluster = persistent_cluster(grid);
+    const int64_t blocks = std::min(grid[0] * grid[1] * grid[2], resident_blocks(cluster));
+    return run(Piece{slots, {(blocks + cluster - 1) / cluster * cluster, 1, 1}, cluster});
   }
+  const int cluster = grid[0] % plan_.cluster ? 1 : plan_.cluster;
   const size_t argument_slots = slots.size();
   const Grid limit = piece_limit(cluster);
   for (int64_t z = 0; z < grid[2]; z += limit[2]) {

@@ -43,10 +43,14 @@ Plan read_plan(nb::handle plan) {
               field<int>(plan, "shared_bytes"),
               field<bool>(plan, "persistent"),
               field<int>(plan, "cluster"),
+              field<int>(plan, "cluster_axis"),
+              field<bool>(plan, "pairs_any_grid"),
               field<bool>(plan, "starts_early"),
               {},
               {}};
   if (result.cluster < 1) refuse_launch("the launch plan has a cluster of %d blocks", result.cluster);
+  if (result.cluster_axis < 0 || result.cluster_axis > 2)
+    refuse_launch("the launch plan has its clusters along axis %d, and a grid has three", result.cluster_axis);
   for (nb::handle step : plan.attr("derived"))
     result.derived.push_back(
         {kOps.at(field<std::string>(step, "op")), field<int64_t>(step, "a"), field<int64_t>(step, "b")});

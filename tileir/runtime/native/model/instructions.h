@@ -41,6 +41,7 @@ void tileir_fence_mbarrier_init(int32_t site);
 void tileir_mbarrier_arrive(int32_t site, char* mbarrier);
 void tileir_mbarrier_arrive_expect_tx(int32_t site, char* mbarrier, int32_t bytes);
 void tileir_mbarrier_arrive_remote(int32_t site, char* mbarrier, int32_t cluster_rank);
+void tileir_mbarrier_arrive_remote_expect_tx(int32_t site, char* mbarrier, int32_t cluster_rank, int32_t bytes);
 void tileir_mbarrier_wait(int32_t site, char* mbarrier, int32_t parity);
 
 // tma.cpp. Coordinates go innermost first, and a `multicast_mask` of 0 means none.

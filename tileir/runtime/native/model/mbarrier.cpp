@@ -26,6 +26,8 @@ void end_phase_if_paid(Cluster& cluster, const Block& owner, Mbarrier& barrier) 
 }
 
 void arrive(Thread& thread, int site, Block& owner, const char* mbarrier, int32_t bytes) {
+  if (bytes < 0 || bytes > kMaxCount)
+    fault("TileError", site, "an mbarrier expects %d bytes, and can count 0 to %d", bytes, kMaxCount);
   Mbarrier& barrier = find_mbarrier(owner, site, address_of(thread, site, mbarrier));
   if (barrier.pending == 0)
     fault("RaceError", site, "a barrier got more than its %d arrivals in one phase. Wait on it before arriving again",
@@ -113,14 +115,17 @@ void tileir_mbarrier_arrive(int32_t site, char* mbarrier) {
 
 void tileir_mbarrier_arrive_expect_tx(int32_t site, char* mbarrier, int32_t bytes) {
   Thread& thread = *running_thread;
-  if (bytes < 0 || bytes > kMaxCount)
-    fault("TileError", site, "an mbarrier expects %d bytes, and can count 0 to %d", bytes, kMaxCount);
   arrive(thread, site, *thread.block, mbarrier, bytes);
 }
 
 void tileir_mbarrier_arrive_remote(int32_t site, char* mbarrier, int32_t cluster_rank) {
   Thread& thread = *running_thread;
   arrive(thread, site, find_peer(thread, site, cluster_rank), mbarrier, 0);
+}
+
+void tileir_mbarrier_arrive_remote_expect_tx(int32_t site, char* mbarrier, int32_t cluster_rank, int32_t bytes) {
+  Thread& thread = *running_thread;
+  arrive(thread, site, find_peer(thread, site, cluster_rank), mbarrier, bytes);
 }
 
 void tileir_mbarrier_wait(int32_t site, char* mbarrier, int32_t parity) {

@@ -19,6 +19,7 @@ std::map<std::string, uintptr_t> tileir::model::symbols() {
       SYMBOL(tileir_mbarrier_arrive),
       SYMBOL(tileir_mbarrier_arrive_expect_tx),
       SYMBOL(tileir_mbarrier_arrive_remote),
+      SYMBOL(tileir_mbarrier_arrive_remote_expect_tx),
       SYMBOL(tileir_mbarrier_wait),
       SYMBOL(tileir_tma_load),
       SYMBOL(tileir_tma_load_im2col),
