@@ -210,3 +210,58 @@ def unpacked(words: ti.View, out: ti.ViewMut):
 def test_values_that_share_a_word_are_no_complaint():
     compiled = unpacked.compile(zeros(16, 64, dtype=np.int32), zeros(16, 512, dtype=np.float32))
     assert table(compiled, "given up") == []
+
+
+@ti.kernel
+def products(a: ti.View, b: ti.View, c: ti.ViewMut, depths: ti.View, *, form: str):
+    x, y, z = (ti.block_id(axis) for axis in range(3))
+    matrix, i, j = (x, y * 128, z * 128) if form == "batch first" else (z, x * 128, y * 128)
+    if form == "nothing in common":
+        matrix, i, j = x, 0, 0
+    if form == "triangle" and j > i:
+        return
+    end = {"ragged": depths.read((x,)), "by row": i, "by column": j}.get(form, a.shape[2])
+    acc, right = ti.zeros((128, 128)), b[:, : depths.read((0,))] if form == "cut short" else b
+    for k in range(0, end, 64):
+        left = a.read_checked((matrix, i, k), (128, 64))
+        acc = ti.dot(left, right.read_checked((matrix, k, j), (64, 128)), acc)
+    c.write_checked((matrix, i, j), acc)
+
+
+@ti.kernel
+def strided_tiles(a: ti.View, b: ti.View, c: ti.ViewMut, depths: ti.View, *, form: str):
+    across = ti.cdiv(c.shape[2], 128)
+    for t in range(ti.block_id(0), c.shape[1] // 128 * across, 132 if form == "fixed step" else ti.grid_size(0)):
+        i, j, acc = t // across * 128, t % across * 128, ti.zeros((128, 128))
+        for k in range(0, a.shape[2], 64):
+            acc = ti.dot(a.read_checked((0, i, k), (128, 64)), b.read_checked((0, k, j), (64, 128)), acc)
+        c.write_checked((0, i, j), acc)
+
+
+def about_clusters(kernel, form):
+    arrays = [zeros(2, 256, 256) for _ in range(3)]
+    text = kernel.compile(*arrays, zeros(2, dtype=np.int64), form=form).explain()
+    return " ".join(re.findall(r"clusters of \d|no cluster shares .*", text))
+
+
+@pytest.mark.parametrize(
+    "kernel, form, cause, cured",
+    [
+        (products, "batch first", "its tile changes with ti.block_id(0); order the grid", "plain"),
+        (products, "ragged", "what a block reads decides how many stages it takes; give every tile", "plain"),
+        (products, "by row", "take different stages; let another axis decide", "by column"),
+        (products, "cut short", "cannot come by TMA; read a plain box", "plain"),
+        (strided_tiles, "fixed step", "cannot walk this loop over tiles together; write", "plain"),
+    ],
+)
+def test_a_product_without_clusters_says_why(kernel, form, cause, cured):
+    assert cause in about_clusters(kernel, form)
+    assert about_clusters(kernel, cured) == "clusters of 2"
+
+
+@pytest.mark.parametrize(
+    "form, options",
+    [("nothing in common", {}), ("triangle", {}), ("ragged", {"cluster": 1}), ("ragged", {"target": "sm_120"})],
+)
+def test_nothing_is_said_of_clusters_that_would_not_help(form, options):
+    assert about_clusters(products.options(**options), form) == ""

@@ -34,6 +34,7 @@ from tileir.passes.schedule.multicast import axes_of_loads, multicast_as_asked, 
 from tileir.passes.schedule.pairs import pair_up
 from tileir.passes.schedule.plan_resources import LEAST_TMA_REGISTERS, bytes_needed
 from tileir.passes.schedule.tile_order import evened_out, in_bands, longest_first, tile_id
+from tileir.passes.schedule.unshared import explain_unshared
 
 _BLOCKS_THAT_HIDE_A_START = 4
 
@@ -124,6 +125,7 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         if roles is not None and not by_hand:
             if persists and not slope:
                 share_loads(roles, self.band, _axis_of_equals(kernel, workload), indices)
+            explain_unshared(roles, workload, indices)
         if roles is not None and persists:
             if not by_hand:
                 _finish_stores(roles)
