@@ -11,7 +11,12 @@
 // CHECK-SAME: tile.schedule = {cluster = 2 : i64, pairs_any_grid = true, persistent = true
 // CHECK: %[[FIRST:.*]] = tile.hardware_id block{{$}}
 // CHECK: %[[STEP:.*]] = tile.hardware_id blocks
-// CHECK: scf.for %{{.*}} = %[[FIRST]] to %{{.*}} step %[[STEP]]
+// An odd number of tiles is rounded up, but only if the number of blocks is even.
+// CHECK: %[[ONE_MORE:.*]] = arith.addi %[[STEP]], %c1
+// CHECK: %[[IS_EVEN:.*]] = arith.andi %[[ONE_MORE]], %c1
+// CHECK: %[[IDLE:.*]] = arith.andi %[[TILES:.*]], %[[IS_EVEN]]
+// CHECK: %[[END:.*]] = arith.addi %[[TILES]], %[[IDLE]]
+// CHECK: scf.for %{{.*}} = %[[FIRST]] to %[[END]] step %[[STEP]]
 // CHECK: arith.constant 22 : i64
 // CHECK: %[[SAME:.*]] = arith.cmpi eq
 // CHECK: tile.acquire %{{.*}} shared %[[SAME]]

@@ -129,8 +129,10 @@ def test_the_operand_that_neighbours_mostly_have_in_common_is_shared(opt, kernel
 
 
 @pytest.mark.parametrize("kernel", [walks, numbered])
-def test_pairs_keep_the_deferred_store(kernel):
-    assert is_deferred(kernel, *operands(512, 512, 512, out=bf16), order=by_rows)
+def test_pairs_keep_the_deferred_store_and_do_not_spill(kernel):
+    arrays = operands(512, 512, 512, out=bf16)
+    assert is_deferred(kernel, *arrays, order=by_rows)
+    assert assemble(hopper(kernel, *arrays, order=by_rows).ptx).spilled_bytes == 0
 
 
 def test_blocks_with_nothing_in_common_form_no_clusters():

@@ -58,8 +58,9 @@ def share_loads(roles: scf.IfOp, band: int, axis: int, indices: Indices) -> None
         return
     loads = ops_of(kernel, TmaLoadOp)
     shared = _of_whole_pipes({load: _bits_apart(load, size, axis, indices) for load in loads}, size, kernel)
-    may_pair = size == PAIR and axis == 0
-    is_guess = may_pair and not shared and (only_multiplies(kernel) or bool(functions.options_of(kernel).cluster))
+    # Where arithmetic sets the pace, pairing is not worth the registers that it takes.
+    may_pair = size == PAIR and axis == 0 and (only_multiplies(kernel) or bool(functions.options_of(kernel).cluster))
+    is_guess = may_pair and not shared
     if is_guess:
         differing = differing_between_blocks(roles)
         shared = _of_whole_pipes({load: 0 for load in loads if mostly_agrees(load, differing, indices)}, size, kernel)

@@ -2,13 +2,13 @@
 
 Each producer works out its partner's positions beside its own, and a stage's loads are shared only if they agree. The
 barriers count alike either way, so both blocks must take every stage. One that has run out of tiles before its partner
-therefore makes an idle trip: its producer fetches the last tile of all, and its other warps only hand the stages back.
+therefore makes an idle trip: its producer fetches some other tile, and its other warps only hand the stages back.
 
 With five tiles on four blocks:
 
-    block         0   1        2   3
-    first trip    0   1        2   3
-    second trip   4   4, idle
+    block         0   1      2   3
+    first trip    0   1      2   3
+    second trip   4   idle
 """
 
 from __future__ import annotations
@@ -84,11 +84,22 @@ def can_pair(roles: scf.IfOp, shared: Sequence[TmaLoadOp], indices: Indices) -> 
 
 
 def pair_up(roles: scf.IfOp, indices: Indices) -> None:
-    """Both roles walk the grid by now, and `can_pair` has held."""
+    """Both roles walk the grid by now, and `can_pair` has held. Tiles `2n` and `2n + 1` are partners.
+
+    The number just past the last tile must give the ids of some tile, for an idle trip.
+    """
     partner = _Partner()
     for block in (roles.then_block, roles.else_block):
         walk = next(filter(walks_tiles, block))
-        _keep_in_step(walk, partner, has_effects=block == roles.else_block, indices=indices)
+        _, tiles, blocks = walk.operands
+        with before(walk):  # an odd number of blocks runs without clusters, and an idle trip could add a wave there
+            end = arith.addi(tiles, arith.andi(tiles, arith.andi(arith.addi(blocks, index(1)), index(1))))
+        for loop, has_effects in _lengthened(walk, end, block == roles.else_block, indices):
+            with before(loop.body.operations[0]):
+                partner.values[loop.induction_variable] = arith.xori(loop.induction_variable, index(1))
+            for inner in [op for op in loop.body if isinstance(op, scf.ForOp) and ops_of(op, _STEPS_OF_PIPES)]:
+                if partner.of(inner.operands[0]) != inner.operands[0]:
+                    _keep_users_loop_in_step(inner, partner, has_effects, indices)
     for lap in ops_of(roles, AcquireOp):
         _share_if_equal(lap, partner)
 
@@ -109,27 +120,26 @@ class _Partner:
         return self.values.get(value, value)
 
 
-def _keep_in_step(loop: scf.ForOp, partner: _Partner, has_effects: bool, indices: Indices) -> None:
-    """Give the block as many trips as its partner. A loop with no effects makes the idle ones itself."""
+def _keep_users_loop_in_step(loop: scf.ForOp, partner: _Partner, has_effects: bool, indices: Indices) -> None:
+    """The partner's tiles are always `lag` before this block's. An idle trip takes the last tile of all."""
     first, end = loop.operands[0], loop.operands[1]
     with before(loop):
-        last = arith.subi(end, index(1))
-        # The grid's tiles 2n and 2n + 1 are partners. In the user's loop, the partner's are always `lag` before.
-        lag = None if walks_tiles(loop) else arith.subi(first, partner.of(first))
-        later_end = arith.addi(end, arith.andi(end, index(1)) if lag is None else arith.maxsi(lag, index(0)))
-    lengthened = _only_stages_after(loop, indices) if has_effects else loop
-    lengthened.operands[1] = later_end
-    for each in (loop, lengthened) if has_effects else (loop,):
-        own = number = each.induction_variable
-        with before(each.body.operations[0]):
-            if each == lengthened:
-                own = arith.minsi(number, last)
-                number.replace_all_uses_except(own, own.owner.operation)
-            other = arith.xori(number, index(1)) if lag is None else arith.subi(number, lag)
-            partner.values[own] = arith.maxsi(arith.minsi(other, last), index(0))
-        for inner in [op for op in each.body if isinstance(op, scf.ForOp) and ops_of(op, _STEPS_OF_PIPES)]:
-            if partner.of(inner.operands[0]) != inner.operands[0]:  # so it is the user's loop over tiles
-                _keep_in_step(inner, partner, has_effects=each != lengthened, indices=indices)
+        lag, last = arith.subi(first, partner.of(first)), arith.subi(end, index(1))
+        later_end = arith.addi(end, arith.maxsi(lag, index(0)))
+    _lengthened(loop, later_end, has_effects, indices)
+    if not has_effects:
+        with before(loop.body.operations[0]):
+            number = loop.induction_variable
+            own = arith.minsi(number, last)
+            number.replace_all_uses_except(own, own.owner.operation)
+            partner.values[own] = arith.maxsi(arith.minsi(arith.subi(number, lag), last), index(0))
+
+
+def _lengthened(loop: scf.ForOp, end: ir.Value, has_effects: bool, indices: Indices) -> list[tuple[scf.ForOp, bool]]:
+    """The loops that together go on to `end`, and whether each has effects. One with none makes idle trips itself."""
+    idle = _only_stages_after(loop, indices) if has_effects else loop
+    idle.operands[1] = end
+    return [(loop, True), (idle, False)] if has_effects else [(loop, False)]
 
 
 def _only_stages_after(loop: scf.ForOp, indices: Indices) -> scf.ForOp:

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from mlir.dialects import func
+from mlir.dialects import func, scf
 
 from tileir import dtypes, targets
 from tileir.algebra.linear import round_up
@@ -22,7 +22,7 @@ from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, StageOp
 from tileir.dialect.structure import in_loop, ops_of, splits_roles, users
 from tileir.dialect.types import dtype_of, shape_of
 from tileir.dialect.warp_ops import WarpMmaOp
-from tileir.dialect.wgmma_ops import MmaOp
+from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import choose_vector
 from tileir.passes.memory.epilogue import Write, least_staging_bytes, writes_by_tma
@@ -34,6 +34,7 @@ _WIDE_ENOUGH = 128  # columns of one wgmma. A narrower one waits for its first o
 _F64_FRAGMENT_REGISTERS = 48  # operands that are loaded ahead of their mma.sync
 _DOUBTFUL_REGISTERS = 16  # by which ptxas may exceed the estimate
 _TMA_REGISTERS, LEAST_TMA_REGISTERS = 40, 24
+_REGISTERS_TO_FIND_TILES = 56
 COPYING_REGISTERS, _LEAST_COPYING_REGISTERS = 104, 56
 
 
@@ -65,6 +66,19 @@ class PlanResources(Pass, name="tile-plan-resources"):
         functions.set_schedule(kernel, chosen)
         if chosen.blocks_per_sm == 2:
             _drop_staging(kernel)
+
+
+def spare_registers_for_producer(roles: scf.IfOp) -> None:
+    """For one that has more than usual to work out for each tile, if the other warps can do without them."""
+    kernel = roles.parent.opview
+    schedule = functions.schedule_of(kernel)
+    if not (only_multiplies(kernel) and 0 < schedule.producer_registers < _REGISTERS_TO_FIND_TILES):
+        return
+    richer = replace(schedule, producer_registers=_REGISTERS_TO_FIND_TILES)
+    may_hold_a_result = schedule.blocks_per_sm == 1 and len(ops_of(roles, NewAccumulatorOp)) == 1  # to defer its store
+    needed = (1 + may_hold_a_result) * peak_registers(roles, schedule.warps) + SCALAR_REGISTERS + _DOUBTFUL_REGISTERS
+    if needed <= richer.consumer_registers:
+        functions.set_schedule(kernel, richer)
 
 
 def _is_mostly_by_tma(fill: FillOp, indices: Indices) -> bool:

@@ -32,7 +32,7 @@ from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.schedule.multicast import axes_of_loads, multicast_as_asked, share_loads
 from tileir.passes.schedule.pairs import pair_up
-from tileir.passes.schedule.plan_resources import LEAST_TMA_REGISTERS, bytes_needed
+from tileir.passes.schedule.plan_resources import LEAST_TMA_REGISTERS, bytes_needed, spare_registers_for_producer
 from tileir.passes.schedule.tile_order import evened_out, in_bands, longest_first, tile_id
 from tileir.passes.schedule.unshared import explain_unshared
 
@@ -130,6 +130,8 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
             if not by_hand:
                 _finish_stores(roles)
                 _add_stages_for_the_next_tile(kernel)
+            if functions.schedule_of(kernel).pairs_any_grid or workload == Workload.EQUAL_OR_EMPTY:
+                spare_registers_for_producer(roles)
             functions.update_schedule(kernel, persistent=True)
             order = ScheduleBlocks(by_hand.band) if by_hand else self
             for block in (roles.then_block, roles.else_block):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, scf
 
-from tileir.algebra.expr import Expr, divide, less, maximum, product
+from tileir.algebra.expr import Expr, divide, less, maximum, minimum, product
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
 from tileir.dialect.pipe_ops import TileIdOp
@@ -22,6 +22,8 @@ def tile_id(value: Expr, indices: Indices) -> ir.Value:
 def in_bands(tile: Expr, band: int, indices: Indices, axis: int = 0) -> list[ir.Value]:
     """`band` places along one of the first two axes at a time, across the whole other, so that operands stay in L2."""
     z, in_plane = _split(tile, indices.grid(0) * indices.grid(1))
+    if functions.schedule_of(indices.kernel).pairs_any_grid:  # an idle trip has the number just past the last tile
+        z = minimum(z, indices.grid(2) - 1)
     along, across = _cell(in_plane, indices.grid(axis), indices.grid(1 - axis), Expr.of(band), indices)
     x, y = (across, along) if axis else (along, across)
     return [tile_id(id, indices) for id in (x, y, z)]
