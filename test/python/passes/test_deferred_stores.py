@@ -62,7 +62,8 @@ def run_update(device, form, tile, shape, depth, out, aliased=False):
     expected = {"scaled": 2 * sums + c, "residual": sums + old, "gated": sums * old + c}.get(form, sums + c)
     device.run(update[tuple(map(ti.cdiv, shape, tile))], a, b, old, c, True, form=form, tile=tile)
     np.testing.assert_array_equal(c, expected.astype(out))
-    assert is_deferred(update, a, b, old, c, True, form=form, tile=tile)
+    has_room = c.itemsize * tile[0] * tile[1] <= 2**16  # a larger C spills even with no result held
+    assert is_deferred(update, a, b, old, c, True, form=form, tile=tile) == has_room
 
 
 FORMS = ["in place", "scaled", "read first", "first value", "residual", "gated", "if asked"]

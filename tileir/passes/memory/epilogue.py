@@ -101,10 +101,11 @@ def _may_overwrite_itself(op: Write, plan: TmaPlan, indices: Indices) -> bool:
     return True
 
 
-def wait_for_earlier_trips(op: Write, plan: TmaPlan, indices: Indices) -> None:
-    """TMA may still be writing the elements that this trip writes, whichever path it takes."""
-    if not isinstance(op, AtomicRmwOp) and _may_overwrite_itself(op, plan, indices):
+def wait_for_earlier_trips(op: Write, plan: TmaPlan, indices: Indices) -> bool:
+    """If TMA may still be writing the elements that this trip writes, whichever path it takes. Gives whether so."""
+    if may_overlap := not isinstance(op, AtomicRmwOp) and _may_overwrite_itself(op, plan, indices):
         WarpStoreWaitOp(written=True)
+    return may_overlap
 
 
 class _Chunk(NamedTuple):

@@ -20,7 +20,16 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import BarrierOp
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import broadcast, clone_with, index, inside
-from tileir.dialect.folded_ops import AsyncCopyOp, FillOp, LoadOp, StoreOp, TmaIm2colLoadOp, TmaLoadOp, TmaStoreOp
+from tileir.dialect.folded_ops import (
+    AsyncCopyOp,
+    FillOp,
+    LoadOp,
+    StoreOp,
+    SyncOp,
+    TmaIm2colLoadOp,
+    TmaLoadOp,
+    TmaStoreOp,
+)
 from tileir.dialect.pipe_ops import AcquireOp, ReceiveOp, StageOp
 from tileir.dialect.structure import after, before, erase_dead_ops, ops_of, users, zero
 from tileir.dialect.tile_ops import PermuteOp, ReshapeOp
@@ -227,8 +236,9 @@ def _expand_store(store: epilogue.Write, indices: Indices) -> None:
         operands = list(store.operands)
         if buffer:  # read the buffer here, so that tiles that go by TMA do not
             operands[1] = load_shared(indices, buffer, shape_of(store.value.type))
-        elif plan.guard != 0:
-            epilogue.wait_for_earlier_trips(store, plan, indices)
+        meets_tma = not buffer and plan.guard != 0 and epilogue.wait_for_earlier_trips(store, plan, indices)
         _masked_copy_of(store, operands, indices)
+        if meets_tma:  # here, on the rare path, rather than before every later TMA store
+            SyncOp("all")
 
     _guarded(plan.guard, indices, by_tma, masked)

@@ -108,13 +108,14 @@ def _what_to_hold(
     schedule, last = functions.schedule_of(indices.kernel), end.chunks[0]
     spare = (schedule.consumer_registers - _OTHER_REGISTERS) * schedule.warps * targets.WARP * _REGISTER_BYTES
     room, addends = spare - _size(acc), addends_of(end, dots, indices)
+    spills = any(_size(load.result) > room for load in addends)  # already, and more if a result were held as well
     if sum(_size(load.result) for load in addends) > room:
         addends = []
     is_slow = any(isinstance(op, _SLOW_OPS) for op in end.sources([last.result], acc, indices).ops)
     taken = _taken_before(dots, acc, addends)
     if _follows_from_sums(last, acc, end, indices) and (is_slow or not addends) and not taken:
         return _sums(end, acc, _SLOW_PIECE_COLUMNS if is_slow else _PIECE_COLUMNS, room, indices), []
-    return _finished(end, room - taken), addends
+    return [] if spills else _finished(end, room - taken), addends
 
 
 def _follows(op: ir.OpView, dots: scf.ForOp) -> bool:

@@ -13,7 +13,7 @@ from tileir.analysis.indices import Indices
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import ReportOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.structure import block_of, effect_of
-from tileir.dialect.tile_ops import ExtractOp, SliceOp
+from tileir.dialect.tile_ops import DivisionOp, ExtractOp, SliceOp
 from tileir.dialect.types import is_tile, is_view, shape_of
 from tileir.passes.pieces import can_remake
 
@@ -42,7 +42,7 @@ class Chunk(NamedTuple):
 class Sources(NamedTuple):
     ops: list[ir.OpView | ir.Block]
     scalars: list[ir.Value]
-    """Those of this trip that only it knows: its ids, what it has read, and what its loops and branches gave."""
+    """Those of this trip that only it knows: its ids and quotients, and what its reads and control flow gave."""
 
 
 class TileEnd(NamedTuple):
@@ -60,12 +60,16 @@ class TileEnd(NamedTuple):
                 continue
             seen.add(value)
             op, is_scalar = value.owner, not (is_tile(value.type) or is_view(value.type))
-            if is_scalar and (isinstance(op, ExtractOp) or not can_remake(op, indices)):
+            if is_scalar and (isinstance(op, ExtractOp) or _is_slow(op, indices) or not can_remake(op, indices)):
                 found.scalars.append(value)
             else:
                 found.ops.append(op)
                 pending += [] if isinstance(op, ir.Block) else op.operands
         return found
+
+
+def _is_slow(op: ir.OpView | ir.Block, indices: Indices) -> bool:
+    return isinstance(op, DivisionOp) and indices[op.rhs].constant is None
 
 
 def tile_end(tiles: scf.ForOp, store: TmaStoreOp) -> TileEnd | None:
