@@ -58,7 +58,7 @@ def chunked_linear_attention(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "64x64": dict(chunk=64, bv=64),
-                "64x64 w4 s2": dict(chunk=64, bv=64, warps=4, stages=2),
+                "64x64 fast s3": dict(chunk=64, bv=64, fast_math=True, stages=3),
                 "64x128 w8": dict(chunk=64, bv=128, warps=8),
             },
         ),
@@ -66,7 +66,7 @@ def chunked_linear_attention(dev: str, small: bool) -> Contest:
             theirs,
             outputs,
             {
-                "64x64 w4 s2": dict(chunk=64, bv=64, num_warps=4, num_stages=2),
+                "64x64 w4 s4": dict(chunk=64, bv=64, num_warps=4, num_stages=4),
                 "64x64 w4 s3": dict(chunk=64, bv=64, num_warps=4, num_stages=3),
                 "64x128 w8 s3": dict(chunk=64, bv=128, num_warps=8, num_stages=3),
             },

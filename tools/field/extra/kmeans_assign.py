@@ -64,7 +64,7 @@ def kmeans_assign(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "128x128": dict(bm=128, bn=128),
-                "128x64 w8": dict(bm=128, bn=64, warps=8),
+                "128x256 fast": dict(bm=128, bn=256, fast_math=True),
                 "64x128 w4 s2": dict(bm=64, bn=128, warps=4, stages=2),
             },
         ),

@@ -71,7 +71,7 @@ def nbody_forces(dev: str, small: bool) -> Contest:
             {
                 "64x64": dict(bm=64, bn=64),
                 "32x64 fma w4": dict(bm=32, bn=64, kernel=gravity_tuned, warps=4),
-                "16x128 fma w4": dict(bm=16, bn=128, kernel=gravity_tuned, warps=4),
+                "32x256 fast w8": dict(bm=32, bn=256, fast_math=True, warps=8),
             },
         ),
         each(

@@ -70,7 +70,7 @@ def varlen_attention(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "64x64": dict(bm=64, bn=64),
-                "128x64 exp2": dict(bm=128, bn=64, fast=True, warps=8),
+                "128x128 exp2 fast": dict(bm=128, bn=128, fast=True, fast_math=True, warps=8),
                 "128x128 exp2": dict(bm=128, bn=128, fast=True, warps=8),
             },
         ),

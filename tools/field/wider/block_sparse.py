@@ -48,12 +48,12 @@ def block_sparse(dev: str, small: bool) -> Contest:
 
     return Contest(
         expected,
-        each(ours, outputs, {"128": dict(bn=128), "256": dict(bn=256), "128 s4": dict(bn=128, stages=4)}),
+        each(ours, outputs, {"128": dict(bn=128), "256": dict(bn=256), "512": dict(bn=512)}),
         each(
             theirs,
             outputs,
             {
-                "128 w4 s3": dict(bn=128, num_warps=4, num_stages=3),
+                "256 w8 s2": dict(bn=256, num_warps=8, num_stages=2),
                 "128 w4 s5": dict(bn=128, num_warps=4, num_stages=5),
                 "256 w4 s3": dict(bn=256, num_warps=4, num_stages=3),
             },

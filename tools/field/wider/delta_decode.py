@@ -69,6 +69,6 @@ def delta_decode(dev: str, small: bool) -> Contest:
         each(
             theirs,
             outputs,
-            {"32 w4": dict(bv=32, num_warps=4), "32 w1": dict(bv=32, num_warps=1), "128 w8": dict(bv=128, num_warps=8)},
+            {"32 w4": dict(bv=32, num_warps=4), "64 w4": dict(bv=64, num_warps=4), "128 w8": dict(bv=128, num_warps=8)},
         ),
     )

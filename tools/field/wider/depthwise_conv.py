@@ -57,7 +57,7 @@ def depthwise_conv(dev: str, small: bool) -> Contest:
             {
                 "8x8x64": dict(bh=8, bw=8, bc=64),
                 "4x8x128 w4": dict(bh=4, bw=8, bc=128, warps=4),
-                "4x8x64 w4": dict(bh=4, bw=8, bc=64, warps=4),
+                "4x4x128 fast w2": dict(bh=4, bw=4, bc=128, fast_math=True, warps=2),
             },
         ),
         each(

@@ -95,7 +95,11 @@ def fp8_kv_decode(dev: str, small: bool) -> Contest:
 
     return Contest(
         expected,
-        each(ours, outputs, {"64": dict(bn=64), "128 w4": dict(bn=128, warps=4), "64 w2": dict(bn=64, warps=2)}),
+        each(
+            ours,
+            outputs,
+            {"64": dict(bn=64), "64 fast w2": dict(bn=64, fast_math=True, warps=2), "64 w2": dict(bn=64, warps=2)},
+        ),
         each(
             theirs,
             outputs,

@@ -57,8 +57,8 @@ def gated_scan(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "64x64": dict(bt=64, bc=64),
-                "32x64": dict(bt=32, bc=64),
-                "32x64 fast": dict(bt=32, bc=64, fast_math=True),
+                "64x128 fast": dict(bt=64, bc=128, fast_math=True),
+                "64x64 fast w2": dict(bt=64, bc=64, fast_math=True, warps=2),
             },
         ),
         each(
@@ -67,7 +67,7 @@ def gated_scan(dev: str, small: bool) -> Contest:
             {
                 "64x64 w4": dict(bt=64, bc=64, num_warps=4),
                 "32x32 w1": dict(bt=32, bc=32, num_warps=1),
-                "32x64 w4": dict(bt=32, bc=64, num_warps=4),
+                "16x32 w1": dict(bt=16, bc=32, num_warps=1),
             },
         ),
     )

@@ -50,8 +50,8 @@ def int4_gemv(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "16x512": dict(bn=16, bk=512),
-                "8x512 w1": dict(bn=8, bk=512, warps=1),
-                "16x512 w4": dict(bn=16, bk=512, warps=4),
+                "4x512 fast w1": dict(bn=4, bk=512, fast_math=True, warps=1),
+                "16x512 fast w4": dict(bn=16, bk=512, fast_math=True, warps=4),
             },
         ),
         each(

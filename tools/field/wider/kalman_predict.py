@@ -44,14 +44,14 @@ def kalman_predict(dev: str, small: bool) -> Contest:
 
     return Contest(
         expected,
-        each(ours, outputs, {"4": dict(batch=4), "2 w1": dict(batch=2, warps=1), "4 w2": dict(batch=4, warps=2)}),
+        each(ours, outputs, {"4": dict(batch=4), "2 w1": dict(batch=2, warps=1), "2 w4": dict(batch=2, warps=4)}),
         each(
             theirs,
             outputs,
             {
                 "4 w4": dict(batch=4, num_warps=4),
                 "1 w1": dict(batch=1, num_warps=1),
-                "1 w2": dict(batch=1, num_warps=2),
+                "2 w1": dict(batch=2, num_warps=1),
             },
         ),
     )

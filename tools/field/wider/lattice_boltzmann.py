@@ -64,7 +64,7 @@ def lattice_boltzmann(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "8x64": dict(by=8, bx=64),
-                "1x256 w4": dict(by=1, bx=256, warps=4),
+                "4x128 fast": dict(by=4, bx=128, fast_math=True),
                 "2x128 w8": dict(by=2, bx=128, warps=8),
             },
         ),
@@ -72,7 +72,7 @@ def lattice_boltzmann(dev: str, small: bool) -> Contest:
             theirs,
             outputs,
             {
-                "8x64 w8": dict(by=8, bx=64, num_warps=8),
+                "1x128 w4": dict(by=1, bx=128, num_warps=4),
                 "1x256 w4": dict(by=1, bx=256, num_warps=4),
                 "2x128 w8": dict(by=2, bx=128, num_warps=8),
             },

@@ -67,7 +67,7 @@ def linear_cross_entropy(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "128x128": dict(bm=128, bn=128),
-                "128x256": dict(bm=128, bn=256),
+                "128x256 fast": dict(bm=128, bn=256, fast_math=True),
                 "256x128 w8": dict(bm=256, bn=128, warps=8),
             },
         ),

@@ -71,7 +71,11 @@ def mamba_chunk_scan(dev: str, small: bool) -> Contest:
         each(
             ours,
             outputs,
-            {"64x64": dict(bm=64, bk=64), "128x64": dict(bm=128, bk=64), "64x32 s2": dict(bm=64, bk=32, stages=2)},
+            {
+                "64x64": dict(bm=64, bk=64),
+                "64x32 fast s2": dict(bm=64, bk=32, fast_math=True, stages=2),
+                "64x32 s2": dict(bm=64, bk=32, stages=2),
+            },
         ),
         each(
             theirs,

@@ -53,7 +53,7 @@ def matern_product(dev: str, small: bool) -> Contest:
             {
                 "128x64": dict(bm=128, bn=64),
                 "128x64 fast w4": dict(bm=128, bn=64, fast_math=True, warps=4),
-                "64x64 fast": dict(bm=64, bn=64, fast_math=True),
+                "128x64 fast w4 s2": dict(bm=128, bn=64, fast_math=True, warps=4, stages=2),
             },
         ),
         each(

@@ -67,7 +67,11 @@ def max_sim(dev: str, small: bool) -> Contest:
         each(
             ours,
             outputs,
-            {"4x64": dict(bq=4, bn=64), "4x128": dict(bq=4, bn=128), "8x64 w8": dict(bq=8, bn=64, warps=8)},
+            {
+                "4x64": dict(bq=4, bn=64),
+                "8x64 w8 s2": dict(bq=8, bn=64, warps=8, stages=2),
+                "8x64 w8": dict(bq=8, bn=64, warps=8),
+            },
         ),
         each(
             theirs,

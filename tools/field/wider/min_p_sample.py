@@ -67,7 +67,11 @@ def min_p_sample(dev: str, small: bool) -> Contest:
         each(
             ours,
             outputs,
-            {"4096": dict(block=4096), "8192 w8": dict(block=8192, warps=8), "8192 w16": dict(block=8192, warps=16)},
+            {
+                "4096": dict(block=4096),
+                "8192 w8": dict(block=8192, warps=8),
+                "4096 fast": dict(block=4096, fast_math=True),
+            },
         ),
         each(
             theirs,

@@ -79,7 +79,11 @@ def particle_push(dev: str, small: bool) -> Contest:
         each(
             ours,
             outputs,
-            {"1024": dict(block=1024), "256 w4": dict(block=256, warps=4), "256 w8": dict(block=256, warps=8)},
+            {
+                "1024": dict(block=1024),
+                "256 w4": dict(block=256, warps=4),
+                "1024 fast w4": dict(block=1024, fast_math=True, warps=4),
+            },
         ),
         each(
             theirs,
@@ -87,7 +91,7 @@ def particle_push(dev: str, small: bool) -> Contest:
             {
                 "1024 w4": dict(block=1024, num_warps=4),
                 "256 w4": dict(block=256, num_warps=4),
-                "256 w8": dict(block=256, num_warps=8),
+                "256 w2": dict(block=256, num_warps=2),
             },
         ),
         tolerance=1e-3,

@@ -69,7 +69,7 @@ def qkv_rope(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "128x128x64": dict(bm=128, bk=64),
-                "64x128x64": dict(bm=64, bk=64),
+                "256x128x64 fast": dict(bm=256, bk=64, fast_math=True),
                 "128x128x128 w8": dict(bm=128, bk=128, warps=8),
             },
         ),
@@ -78,7 +78,7 @@ def qkv_rope(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "128x128x64 w4 s3": dict(bm=128, bk=64, num_warps=4, num_stages=3),
-                "128x128x64 w8 s3": dict(bm=128, bk=64, num_warps=8, num_stages=3),
+                "256x128x32 w16 s4": dict(bm=256, bk=32, num_warps=16, num_stages=4),
                 "256x128x64 w8 s4": dict(bm=256, bk=64, num_warps=8, num_stages=4),
             },
         ),

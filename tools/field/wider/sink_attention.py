@@ -80,7 +80,11 @@ def sink_attention(dev: str, small: bool) -> Contest:
         each(
             ours,
             outputs,
-            {"128x64": dict(bm=128, bn=64), "128x128 w8": dict(bm=128, bn=128, warps=8), "64x64": dict(bm=64, bn=64)},
+            {
+                "128x64": dict(bm=128, bn=64),
+                "128x128 w8": dict(bm=128, bn=128, warps=8),
+                "128x128 fast w8": dict(bm=128, bn=128, fast_math=True, warps=8),
+            },
         ),
         each(
             theirs,

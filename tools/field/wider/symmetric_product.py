@@ -50,7 +50,7 @@ def symmetric_product(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "128x64": dict(bk=64),
-                "128x64 w4 s3": dict(bk=64, warps=4, stages=3),
+                "128x64 s4": dict(bk=64, stages=4),
                 "128x128 w8": dict(bk=128, warps=8),
             },
         ),

@@ -59,7 +59,7 @@ def weight_grad(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "128x128x64 w4 s3": dict(bm=128, bn=128, bk=64, num_warps=4, num_stages=3),
-                "128x128x64 w8 s3": dict(bm=128, bn=128, bk=64, num_warps=8, num_stages=3),
+                "64x256x64 w4 s3": dict(bm=64, bn=256, bk=64, num_warps=4, num_stages=3),
                 "128x256x64 w8 s3": dict(bm=128, bn=256, bk=64, num_warps=8, num_stages=3),
             },
         ),
