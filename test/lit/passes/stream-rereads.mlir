@@ -3,13 +3,14 @@
 !input = !tile.view<tensor<?x?xf32>, "const">
 !output = !tile.view<tensor<?x?xf32>, "mut">
 
-// Only the second walk streams, and not over the row that all blocks share.
+// Only the second walk streams, with what it alone reads, but not over the row that all blocks share.
 // CHECK: tile.load %x[{{.*}}] : tensor
 // CHECK: tile.load %shared[{{.*}}] : tensor
 // CHECK: tile.load %x[{{.*}} cache streaming
 // CHECK: tile.load %shared[{{.*}}] : tensor
+// CHECK: tile.load %noise[{{.*}} cache streaming
 // CHECK: tile.store %y[{{.*}} cache streaming
-func.func @twice(%x: !input, %shared: !input, %y: !output {tile.facts = {alias_group = 1}}, %length: i64) {
+func.func @twice(%x: !input, %shared: !input, %noise: !input, %y: !output {tile.facts = {alias_group = 1}}, %length: i64) {
   %c0 = arith.constant 0 : i64
   %c1 = arith.constant 1 : i64
   %id = tile.block_id axis 0
@@ -24,8 +25,9 @@ func.func @twice(%x: !input, %shared: !input, %y: !output {tile.facts = {alias_g
     %column = tile.broadcast %j : tensor<1xi64>
     %0 = tile.load %x[%row, %column] : tensor<1xf32>
     %1 = tile.load %shared[%top, %column] : tensor<1xf32>
-    %2 = arith.mulf %0, %1 : tensor<1xf32>
-    tile.store %y[%row, %column], %2
+    %2 = tile.load %noise[%row, %column] : tensor<1xf32>
+    %3 = math.fma %0, %1, %2 : tensor<1xf32>
+    tile.store %y[%row, %column], %3
   }
   return
 }

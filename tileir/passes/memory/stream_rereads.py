@@ -29,9 +29,10 @@ class StreamRereads(Pass, name="tile-stream-rereads"):
             earlier, later = (
                 {op.array for ops in part for op in ops} for part in (walks[:number], walks[number + 1 :])
             )
-            if rereads := [load for load in walks[number] if load.array in earlier - later]:
+            last_reads = [load for load in walks[number] if load.array not in later]
+            if any(load.array in earlier for load in last_reads):
                 stores = [op for op in ops_of(loop, StoreOp) if indices.is_argument(op.array) and op.array not in later]
-                for access in (*rereads, *stores):
+                for access in (*last_reads, *stores):
                     access.cache = access.cache or "streaming"
 
 
