@@ -78,7 +78,7 @@ def nbody_forces(dev: str, small: bool) -> Contest:
             theirs,
             outputs,
             {
-                "64x64 w8": dict(bm=64, bn=64, num_warps=8),
+                "8x128 w1": dict(bm=8, bn=128, num_warps=1),
                 "32x64 w4": dict(bm=32, bn=64, num_warps=4),
                 "16x128 w4": dict(bm=16, bn=128, num_warps=4),
             },

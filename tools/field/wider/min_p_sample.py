@@ -69,7 +69,7 @@ def min_p_sample(dev: str, small: bool) -> Contest:
             outputs,
             {
                 "4096": dict(block=4096),
-                "8192 w8": dict(block=8192, warps=8),
+                "16384 fast w8": dict(block=16384, fast_math=True, warps=8),
                 "4096 fast": dict(block=4096, fast_math=True),
             },
         ),
