@@ -5,8 +5,8 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import scf
 
-from tileir.algebra.expr import Axis
-from tileir.analysis.indices import Indices
+from tileir.algebra.expr import Expr
+from tileir.analysis.indices import Indices, Parameter
 from tileir.dialect.folded_ops import LoadOp, MemoryOp, StoreOp
 from tileir.dialect.structure import has_signed_index, ops_of
 from tileir.dialect.verifier import walk
@@ -28,6 +28,12 @@ def values_made_in(loop: scf.ForOp) -> set[ir.Value]:
     }
 
 
+def is_fixed(expr: Expr, changing: set[ir.Value]) -> bool:
+    """Whether none of these values has a part in it. The extents of a list's array change with that array."""
+    sources = (variable.source for variable in expr.variables)
+    return changing.isdisjoint(source.array if isinstance(source, Parameter) else source for source in sources)
+
+
 def _move_along_a_row(ops: list[MemoryOp], loop: scf.ForOp, indices: Indices) -> bool:
     """Together, by their own length or more. Several rows would not do, as an array's rows may overlap."""
     plain = [op for op in ops if isinstance(op, (LoadOp, StoreOp)) and op.array == ops[0].array]
@@ -39,6 +45,5 @@ def _move_along_a_row(ops: list[MemoryOp], loop: scf.ForOp, indices: Indices) ->
         return False
     coords[along] -= indices[loop.induction_variable] + lanes[0].expr
     changing = values_made_in(loop)
-    rest = {variable for coord in coords for variable in coord.variables}
-    is_fixed = not any(isinstance(variable, Axis) or variable.args or variable.source in changing for variable in rest)
-    return is_fixed and plain[0].array not in changing and lanes[0].extent <= step
+    stays = all(is_fixed(coord, changing) and not coord.axes and not coord.reads_a_tile for coord in coords)
+    return stays and plain[0].array not in changing and lanes[0].extent <= step

@@ -16,8 +16,8 @@ from mlir import ir
 from mlir.dialects import arith, func, scf
 
 from tileir.algebra.expr import Expr, less, maximum
-from tileir.analysis.indices import Indices, Parameter
-from tileir.analysis.trips import values_made_in
+from tileir.analysis.indices import Indices
+from tileir.analysis.trips import is_fixed, values_made_in
 from tileir.dialect.structure import before, ops_of, terminator
 from tileir.dialect.types import index_type
 from tileir.passes.index_builder import Builder
@@ -71,19 +71,14 @@ def _count_of(loop: scf.WhileOp, indices: Indices) -> _Count | None:
         for sign in (1, -1):
             first, step = sign * indices[loop.operands[slot]], sign * (later - now)
             end = right + slack - (left - sign * later)
-            if not (_is_fixed(end, changing) and _is_fixed(step, changing) and step.within(1, _LARGEST)):
+            if not (is_fixed(end, changing) and is_fixed(step, changing) and step.within(1, _LARGEST)):
                 continue
             # The two sides are compared once they have wrapped, so one must stand still and the other be small.
-            still = [side for side in (left, right) if _is_fixed(side, changing)]
+            still = [side for side in (left, right) if is_fixed(side, changing)]
             is_small = bool(still) and all(number.within(-_LARGEST, _LARGEST) for number in (first, end, *still))
             if is_small and indices[loop.operands[goes_on]] == less(first, end):
                 return _Count(slot, sign, first, end, step)
     return None
-
-
-def _is_fixed(expr: Expr, changing: set[ir.Value]) -> bool:
-    sources = (variable.source for variable in expr.variables)
-    return changing.isdisjoint(source.array if isinstance(source, Parameter) else source for source in sources)
 
 
 def _raise(loop: scf.WhileOp, count: _Count, indices: Indices) -> None:

@@ -77,3 +77,18 @@ def test_a_report_still_names_its_position(device):
     a, b, out, _ = arrays((3072, 3071, 3072))
     with pytest.raises(ti.OutOfBoundsError, match=r"position \(3071,\)"):
         device.run(add.options(warps=1)[1], a, b, out, 3072)
+
+
+def test_each_array_of_a_list_has_its_own_bounds(device):
+    @ti.kernel
+    def running(xs: list[ti.View], a: ti.View, out: ti.ViewMut):
+        total = ti.zeros((WIDTH,))
+        for i in range(len(xs)):
+            row = a.read_checked((i * WIDTH,), (WIDTH,))
+            total += xs[i].read_checked((0,), (WIDTH,)) * row + a.read_checked((i,), (WIDTH,))
+            out.write_checked((i * WIDTH,), total)
+
+    *xs, a, out, _ = arrays((1024, 512, 256, 3072, 3072))
+    device.run(running.options(warps=1)[1], xs, a, out)
+    parts = [taken(x, 0) * taken(a, i * WIDTH) + taken(a, i) for i, x in enumerate(xs)]
+    np.testing.assert_array_equal(out, np.cumsum(parts, axis=0).ravel())

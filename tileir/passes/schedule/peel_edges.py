@@ -17,7 +17,7 @@ from mlir.dialects import arith, func, scf
 from tileir.algebra.expr import Expr, Var, maximum, product
 from tileir.analysis import bounds
 from tileir.analysis.indices import Indices
-from tileir.analysis.trips import values_made_in
+from tileir.analysis.trips import is_fixed, values_made_in
 from tileir.analysis.vectors import FEW_RUNS
 from tileir.analysis.workload import is_ragged
 from tileir.dialect.access_ops import SharedOp
@@ -40,8 +40,9 @@ class PeelEdges(Pass, name="tile-peel-edges"):
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         if ops_of(kernel, (MmaOp, WarpMmaOp)):
             return
-        for loop in filter(_is_worth_peeling, ops_of(kernel, scf.ForOp)):
-            _peel(loop, Indices(kernel))
+        if loops := [loop for loop in ops_of(kernel, scf.ForOp) if _is_worth_peeling(loop)]:
+            for loop in loops:
+                _peel(loop, Indices(kernel))
             erase_dead_ops(kernel)
 
 
@@ -63,7 +64,7 @@ def _peel(loop: scf.ForOp, indices: Indices) -> None:
 
     def in_all_trips(op: Masked) -> Expr | None:
         holds = None if op.inside is None else bounds.holds_over(indices[op.inside], spans)
-        return None if holds is None or holds == 0 or any(v.source in changing for v in holds.variables) else holds
+        return holds if holds is not None and holds != 0 and is_fixed(holds, changing) else None
 
     conditions = [*map(in_all_trips, ops_of(loop, Masked))]
     if len(known := [condition for condition in conditions if condition is not None]) < _LEAST_TESTS:
