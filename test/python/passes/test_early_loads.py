@@ -169,3 +169,15 @@ def test_a_list_with_ids_out_of_bounds(device, checker, ends):
     device.run(listed_rows[1], np.array(ends, np.int32), ids, x, out)
     chosen = [ids[at] if 0 <= at < len(ids) else 0 for at in range(*ends)]
     np.testing.assert_array_equal(out, sum((x[id] for id in chosen if 0 <= id < 6), np.zeros(128)))
+
+
+def test_many_single_elements_do_not_all_start_at_once():
+    @ti.kernel
+    def horner(x: ti.ViewMut, coefficients: ti.View):
+        total = points = x.read_checked((0,), (1024,))
+        for j in ti.static_range(128):
+            total = total * points + coefficients.read_checked((j,))
+        x.write_checked((0,), total)
+
+    x, coefficients = (aligned_copy(np.zeros(1024), np.float32) for _ in range(2))
+    assert assemble(horner.compile(x, coefficients).ptx).registers <= 64

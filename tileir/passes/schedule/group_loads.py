@@ -20,7 +20,7 @@ from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.schedule.early_loads import is_repeatable, registers_of
 
-_MOST_REGISTERS, _MOST_OVER_A_REDUCTION = 64, 24
+_MOST_REGISTERS, _MOST_OVER_A_REDUCTION, _MOST_SINGLES = 64, 24, 8
 _LEAST_WARPS_ON_AN_SM, _MANY_REGISTERS, _SPARE = 12, 88, 32
 
 
@@ -82,7 +82,9 @@ def _join(load: LoadOp, group: list[LoadOp], recent: list[ir.OpView], indices: I
     passed = recent[start:]
     # A reduction is where a thread holds the most.
     most = _MOST_OVER_A_REDUCTION if any(isinstance(op, CombineOp) for op in passed) else _MOST_REGISTERS
-    fits = _is_single(load) or sum(map(registers_of, (*tiles, load))) <= most
+    fits = (
+        len(group) - len(tiles) < _MOST_SINGLES if _is_single(load) else sum(map(registers_of, (*tiles, load))) <= most
+    )
     if not fits or (moving := _needed_among(load, passed, group, indices)) is None:
         return False
     for op in (load, *moving):

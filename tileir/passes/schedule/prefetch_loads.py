@@ -49,8 +49,7 @@ _ALWAYS_SPARE, _MOST_BESIDE_ARITHMETIC, _MOST = 4, 16, 64
 """Registers that a loop may carry: however full the thread is, beside dots or much arithmetic, and otherwise."""
 _OCCUPANCY_STEPS = {64: 28, 128: 84}
 """A thread's registers at 32 and at 16 warps an SM, and how many of them tiles take before ptxas would want more."""
-_MANY_ROWS = 40
-"""Registers."""
+_REGISTERS_OF_MANY_ROWS = 40
 _LEAST_SCALARS = 6
 """Most of a thread's scalars lie in its warp's uniform registers."""
 
@@ -98,7 +97,7 @@ def _prefetch_within_occupancy(kernel: func.FuncOp, loops: list[_Loop]) -> None:
     if limit < most and held + added >= crowded:
         functions.update_schedule(kernel, blocks_per_sm=blocks)
     # Or where it would stop short, and wait for half a list's rows before it asks for the rest.
-    if not added and held >= _MANY_ROWS and all(is_ragged(loop.op) for loop in loops):
+    if not added and held >= _REGISTERS_OF_MANY_ROWS and all(is_ragged(loop.op) for loop in loops):
         functions.update_schedule(kernel, blocks_per_sm=_blocks_within(held + SCALAR_REGISTERS, kernel))
 
 
