@@ -219,7 +219,8 @@ class Indices:
         for axis in sorted(self.facts(array).merges, reverse=True):
             strides[axis] = strides[axis + 1] * self.extent(array, axis + 1)
         merged = sum(map(Expr.__mul__, coords, strides), Expr.of(0)).rewritten(_without_remainder)
-        return merged if len(merged.divisions()) < len(plain.divisions()) else plain
+        left, given = ({division.args for division in offset.divisions()} for offset in (merged, plain))
+        return merged if len(left) < len(given) else plain
 
     def _raise(self, value: ir.Value, op: ir.OpView) -> Expr | None:
         if isinstance(op, ir.Block):
