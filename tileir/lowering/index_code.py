@@ -49,11 +49,11 @@ def apply_map(linear: LinearMap, x: Int) -> Int:
 
 
 def _range_test(tests: Monomial) -> tuple[Expr, Expr, Expr] | None:
-    """`place`, `extent` and the other tests, if two say that a gather's `0 <= place < extent`. One unsigned will do."""
-    limits = {test: test.args[0] for test in tests if isinstance(test, Less) and test.args[1] == 0}
-    for lower, upper in itertools.permutations([test for test in limits if limits[test].reads_a_tile], 2):
-        place, extent = -limits[lower] - 1, -limits[lower] - 1 - limits[upper]
-        if fits(place) and not extent.reads_a_tile and extent.within(0, INT32_MAX) and limits[upper].exact:
+    """`place`, `extent` and the other tests, if two say `0 <= place < extent` of a gather, as one unsigned test can."""
+    gaps = {test: test.args[0] for test in tests if isinstance(test, Less) and test.args[1] == 0}
+    for lower, upper in itertools.permutations([test for test in gaps if gaps[test].reads_a_tile], 2):
+        place, extent = -gaps[lower] - 1, -gaps[lower] - 1 - gaps[upper]
+        if fits(place) and not extent.reads_a_tile and extent.within(0, INT32_MAX) and gaps[upper].exact:
             return place, extent, Expr({tuple(test for test in tests if test not in (lower, upper)): 1})
     return None
 

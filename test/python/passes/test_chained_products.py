@@ -91,3 +91,44 @@ def test_both_come_through_stages():
     q, k, bias = integers((64, 32), (128, 32), (64, 128), dtype=np.float16)
     compiled = biased.compile(q, k, bias, aligned_copy(np.ones(128), bool), *integers((64, 64)), width=64)
     assert {access.path for access in compiled.accesses[:4]} == {"tma"} and compiled.ptx.count("ldmatrix") == 4
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(80, 64), (64, 128), (128, 64)])
+def test_the_copy_of_an_operand_has_room(rows, depth):
+    arguments, second = integers((64, 32), (128, 32), (128, 32), (64, 32)), SECOND_OPERANDS["stored across K"][0]
+    report = assemble(twice.compile(*arguments, rows=rows, depth=depth, second=second).ptx)
+    assert (report.spilled_bytes, report.serialised) == (0, False)
+
+
+@ti.kernel
+def two_results(a: ti.View, b: ti.View, first: ti.ViewMut, second: ti.ViewMut):
+    product = ti.dot(a.read((0, 0), (64, 32)), b.read((0, 0), (32, 192)))
+    first.write((0, 0), product)
+    second.write((0, 0), -2 * product)
+
+
+def test_results_take_turns_at_the_same_buffers(device, checker):
+    a, b, first, second = integers((64, 32), (32, 192), (64, 192), (64, 192), dtype=np.float16)
+    device.run(two_results[1], a, b, first, second)
+    np.testing.assert_array_equal([first, second], [a @ b, -2 * (a @ b)])
+    one_result_and_the_operands = 64 * 192 * 2 + (64 + 192) * 32 * 2
+    plan = two_results.compile(a, b, first, second, target="sm_90a").explain()
+    assert int(plan.split()[2]) < one_result_and_the_operands + 1024
+
+
+@ti.kernel
+def chunks(x: ti.View, w: ti.View, out: ti.ViewMut):
+    i, head = ti.block_id(0) * 64, ti.block_id(1)
+    acc = ti.dot(x.read((i, 0), (64, 64)), w[head].read((0, 0), (64, 64)))
+    for k in range(0, i + 64, 64):
+        acc = ti.dot(ti.maximum(x.read((i, k), (64, 64)), 0), w[head].read((k, 0), (64, 64)), acc)
+    out[head].write((i, 0), acc)
+
+
+def test_uneven_blocks_with_a_dot_before_their_loop_persist(device, checker):
+    x, w, out = integers((192, 192), (5, 192, 64), (5, 192, 64), dtype=np.float16)
+    device.run(chunks[3, 5], x, w, out)
+    is_taken = np.arange(192)[:, None] // 64 >= np.arange(192) // 64
+    np.testing.assert_array_equal(out, x[:, :64] @ w[:, :64] + np.maximum(x, 0) * is_taken @ w)
+    head, blocks = chunks.compile(x, w, out, target="sm_90a").explain().splitlines()[:2]
+    assert "persistent" in head and "1 block on" not in blocks

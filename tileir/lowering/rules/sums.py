@@ -60,14 +60,16 @@ class _Sums:
         return None
 
     def _weighted(self, values: ir.Value, weights: list[ir.Value], run: list[Shape]) -> ir.Value:
-        """Of integers less a zero point, that meets only the weights' total. Rows share the work on the weights."""
+        """The sum of `values * weights`. That of `(codes - zero) * weights` needs only `zero * sum(weights)`."""
         total, op = self.nothing, values.owner
-        if isinstance(op, (math.FmaOp, arith.SubFOp)) and _holds_codes(op.operands[0]):
-            codes, *units, offset = op.operands
-            if self._is_shared(offset, run):
-                shift = self._column(offset, run)[0]
-                total = arith.mulf(shift if units else arith.negf(shift), functools.reduce(arith.addf, weights))
-                values, weights = codes, [*map(arith.mulf, weights, self._column(units[0], run))] if units else weights
+        is_shifted = isinstance(op, (math.FmaOp, arith.SubFOp)) and _holds_codes(op.operands[0])
+        if is_shifted and self._is_shared(op.operands[-1], run):
+            values, shift = op.operands[0], self._column(op.operands[-1], run)[0]
+            total = arith.mulf(shift, functools.reduce(arith.addf, weights))
+            if isinstance(op, arith.SubFOp):
+                total = arith.negf(total)
+            else:  # codes that lie in their words. All rows share the weights that undo their places
+                weights = [*map(arith.mulf, weights, self._column(op.operands[1], run))]
         for value, weight in zip(self._column(values, run), weights):
             total = math.fma(value, weight, total)
         return total

@@ -18,7 +18,7 @@ from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.analysis import arena, bounds
 from tileir.analysis.indices import Indices, at
 from tileir.analysis.tensor_maps import TmaPlan
-from tileir.analysis.trips import values_made_in
+from tileir.analysis.trips import is_fixed, values_made_in
 from tileir.analysis.vectors import is_worth_transposing
 from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
@@ -94,9 +94,7 @@ def _may_overwrite_itself(op: Write, plan: TmaPlan, indices: Indices) -> bool:
     trip, step = indices[loop.induction_variable], indices[loop.operands[2]].constant or 0
     changing = values_made_in(loop)
     for extent, axis in zip(shape_of(op.value.type), plan.axes):
-        rest = plan.origin[axis] - trip
-        is_fixed = changing.isdisjoint(variable.source for variable in rest.variables)
-        if axis >= 0 and is_fixed and step >= extent:
+        if axis >= 0 and is_fixed(plan.origin[axis] - trip, changing) and step >= extent:
             return False
     return True
 
@@ -112,6 +110,10 @@ class _Chunk(NamedTuple):
     width: int
     buffer: int
     """Among those of its width."""
+
+
+Staging = dict[tuple[tuple[_Chunk, ir.Type], ...], dict[_Chunk, ir.Value]]
+"""The buffers of a kernel's results so far, by the order and the types of their chunks."""
 
 
 def _chunks(columns: int, width: int, most_buffers: int) -> list[_Chunk]:
@@ -142,14 +144,17 @@ def _choose_chunks(op: Write, narrowest: Shape, kernel: func.FuncOp) -> list[_Ch
     return _chunks(columns, width, max(min(STAGING_BYTES, share) // size, 1))
 
 
-def store_in_chunks(op: Write, narrowest: Shape, plan: TmaPlan, indices: Indices) -> None:
+def store_in_chunks(op: Write, narrowest: Shape, plan: TmaPlan, staging: Staging, indices: Indices) -> None:
     """While TMA reads one buffer, a warp writes its next chunk into another. No warp waits for the others."""
     element, rows, chunks = element_of(op.value.type), narrowest[0], _choose_chunks(op, narrowest, indices.kernel)
-    with before(indices.kernel.entry_block.operations[0]), op.location:
-        buffers = {
-            chunk: tile.shared(staging_type(op, (rows, chunk.width)), "staged result", by_warps=True)
-            for chunk in dict.fromkeys(chunks)
-        }
+    kinds = tuple((chunk, staging_type(op, (rows, chunk.width))) for chunk in chunks)
+    # With no producer, only other blocks hide a wait, so results that go in the same chunks save the room for them.
+    if kinds not in staging or functions.schedule_of(indices.kernel).producer_warps:
+        with before(indices.kernel.entry_block.operations[0]), op.location:
+            staging[kinds] = {
+                chunk: tile.shared(kind, "staged result", by_warps=True) for chunk, kind in dict(kinds).items()
+            }
+    buffers = staging[kinds]
     adds, start = isinstance(op, AtomicRmwOp), 0
     wait_for_earlier_trips(op, plan, indices)
     for number, chunk in enumerate(chunks):

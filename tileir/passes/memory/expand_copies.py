@@ -66,9 +66,10 @@ class ExpandCopies(Pass, name="tile-expand-copies"):
         schedule = functions.schedule_of(kernel)
         if schedule.blocks_per_sm == 1 and any(isinstance(fill.buffer.owner, StageOp) for fill in by_threads):
             functions.update_schedule(kernel, producer_registers=COPYING_REGISTERS)
+        buffers: epilogue.Staging = {}
         for store in stores:
             with before(store):
-                _expand_store(store, indices)
+                _expand_store(store, buffers, indices)
         # Only now is it known how much room the staged stores leave.
         scattered = [op for op in others if epilogue.is_scattered(op, indices)]
         for store in scattered:
@@ -215,7 +216,7 @@ def _read_in_order(value: ir.Value, indices: Indices) -> ir.Value:
         return load_shared(indices, buffer, shape, coords)
 
 
-def _expand_store(store: epilogue.Write, indices: Indices) -> None:
+def _expand_store(store: epilogue.Write, buffers: epilogue.Staging, indices: Indices) -> None:
     buffer = whole_buffer_under(store.value, indices) if is_explicit(store) else None
     chunk = None if buffer else epilogue.staging_shape(store, functions.schedule_of(indices.kernel).warps)
     staging = epilogue.staging_type(store, chunk) if chunk else buffer
@@ -225,7 +226,7 @@ def _expand_store(store: epilogue.Write, indices: Indices) -> None:
 
     def by_tma() -> None:
         if chunk:
-            epilogue.store_in_chunks(store, chunk, plan, indices)
+            epilogue.store_in_chunks(store, chunk, plan, buffers, indices)
         elif plan.page:
             origin = [*map(Builder(indices).integer, plan.origin)]
             TmaStoreOp(store.array, buffer, origin, plan.axes, page=plan.page, **store.trace)

@@ -19,10 +19,10 @@ def narrow(load: LoadOp, indices: Indices) -> None:
     """Its tile then takes the registers that it really needs, also where control flow carries it."""
     layout = placed_layout(load.result_type)
     axis = Axis(load.axis % len(layout.shape), layout.shape[load.axis])
-    count = layout.contiguous(axis.axis)
+    count = layout.contiguous(axis.axis) if load.fill is None else 1
     for value in (*load.coords, *[load.mask] * (load.mask is not None)):
         count = uniform_run(indices[value], axis, count)
-    if count == 1 or load.fill is not None:
+    if count == 1:
         return
     head, tail, extent = layout.shape[: axis.axis], layout.shape[axis.axis + 1 :], axis.extent // count
     starts, steps = (0,) * len(layout.shape), (*[1] * len(head), count, *[1] * len(tail))

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 
 from mlir import ir
 from mlir.dialects import arith, func, math, scf
@@ -12,12 +13,13 @@ from tileir.algebra.linear import ceil_log2, is_pow2, round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis.indices import Indices
 from tileir.dialect import functions
+from tileir.dialect.arithmetic_ops import ExpOp
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import aligned, broadcast, index
 from tileir.dialect.folded_ops import LoadOp
 from tileir.dialect.remarks import give_up
-from tileir.dialect.structure import after, before, erase_dead_ops, in_loop, is_elementwise, is_zero, ops_of, zero
-from tileir.dialect.tile_ops import DotOp, ReduceOp, SliceOp
+from tileir.dialect.structure import after, before, erase_dead_ops, in_loop, is_zero, ops_of, zero
+from tileir.dialect.tile_ops import ApproximateOp, DotOp, ReduceOp, SliceOp
 from tileir.dialect.types import dtype_of, element_of, shape_of, tile_type
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, MmaWaitOp, NewAccumulatorOp
@@ -56,7 +58,8 @@ from tileir.passes.products.prefetch import loads_behind, prefetch
 
 _FP8_PROMOTION = 128
 _FMA_VECTOR = 4
-_TF32_BITS = -1 << 13
+_TF32_BITS, _INTERLEAVING_REGISTERS = -1 << 13, 160
+_ALWAYS_COMPUTED = (ApproximateOp, ExpOp, arith.MulFOp, arith.DivFOp, arith.MaximumFOp, math.ExpOp, math.FmaOp)
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,14 @@ def _around_columns(operand: ir.Value) -> tuple[ir.Value, int]:
     return operand, 0
 
 
-def _as_tf32(value: ir.Value) -> ir.Value:
-    """Without the bits that wgmma ignores. ptxas would serialise it for an operand in an accumulator's registers."""
+def _registers(tile: ir.Value, warps: int) -> int:
+    return len(RegisterLayout.wgmma(accumulator_shape(tile.type), warps).offsets)
+
+
+def _in_own_registers(value: ir.Value) -> ir.Value:
+    """ptxas serialises wgmma if a tf32 operand lies in an accumulator. Clearing its unused bits makes a copy."""
+    if isinstance(value.owner, _ALWAYS_COMPUTED):
+        return value
     bits = arith.bitcast(tile_type(shape_of(value.type), dtypes.i32), value)
     return arith.bitcast(value.type, arith.andi(*aligned(bits, arith.constant(element_of(bits.type), _TF32_BITS))))
 
@@ -156,8 +165,7 @@ class _Stager:
         source, k_axis = untransposed(dot.a, 1)
         changes_warps = k_axis == 0 and is_in_wgmma_layout(source)  # so it passes through shared memory anyway
         is_made = dtype.itemsize == 2 and is_made_beside(dot.a, dot) and not changes_warps
-        has_whole_rows = all(bit is None or bit[0] == 0 for bit in layout.warps)
-        interleaves = dtype == dtypes.f32 and has_whole_rows and self.can_interleave(dot)
+        interleaves = dtype == dtypes.f32 and self.can_interleave(dot, layout)
         if in_registers := (is_made or is_turned or interleaves) and rows >= targets.WGMMA_M and k == depth:
             a = self.in_registers(dot)
         else:
@@ -165,7 +173,7 @@ class _Stager:
         whole, first_column = _around_columns(dot.b) if dtype in FP8 else (dot.b, 0)
         if in_registers and interleaves:
             with before(dot):
-                dot.a = interleaved(dot.a if is_elementwise(dot.a.owner) else _as_tf32(dot.a), 1)
+                dot.a = interleaved(_in_own_registers(dot.a), 1)
             b = self.buffers.stage_interleaved(dot, (self.padded_columns(whole), depth))
         else:
             b = self.buffers.stage(dot, whole, 0, (self.padded_columns(whole), depth))
@@ -189,10 +197,14 @@ class _Stager:
                 total = part if is_zero(total) else arith.addf(total, part)
         dot.result.replace_all_uses_with(total)
 
-    def can_interleave(self, dot: DotOp) -> bool:
+    def can_interleave(self, dot: DotOp, layout: RegisterLayout) -> bool:
         """Whether the first operand lies as a dot left it, and threads write the second's buffer anyway."""
         is_copied = isinstance(untransposed(dot.b, 0)[0].owner, LoadOp) and not runs_across_k(dot.b, 0, self.indices)
-        return is_made_beside(dot.a, dot) and is_in_wgmma_layout(dot.a) and not is_copied
+        has_whole_rows = all(bit is None or bit[0] == 0 for bit in layout.warps)
+        # The operand is held twice while it is copied, beside the sums and the second operand on its way.
+        held = sum(_registers(value, self.warps) for value in (dot.a, dot.a, dot.acc))
+        fits = held + prod(shape_of(dot.b.type)) // (self.warps * targets.WARP) <= _INTERLEAVING_REGISTERS
+        return has_whole_rows and fits and is_made_beside(dot.a, dot) and is_in_wgmma_layout(dot.a) and not is_copied
 
     def padded_columns(self, operand: ir.Value) -> int:
         """Those that wgmma reads. A buffer that may run along them takes 16, its narrowest swizzled row."""

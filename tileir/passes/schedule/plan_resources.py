@@ -20,6 +20,7 @@ from tileir.dialect.folded_ops import FillOp, LoadOp
 from tileir.dialect.functions import Schedule
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, StageOp
 from tileir.dialect.structure import in_loop, ops_of, splits_roles, users
+from tileir.dialect.tile_ops import ReshapeOp
 from tileir.dialect.types import dtype_of, shape_of
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp
@@ -54,7 +55,7 @@ class PlanResources(Pass, name="tile-plan-resources"):
         indices = Indices(kernel)
         copies = not all(_is_mostly_by_tma(fill, indices) for fill in fills)
         schedule = functions.schedule_of(kernel)
-        registers = peak_registers(roles, schedule.warps) + SCALAR_REGISTERS
+        registers = max(peak_registers(roles, schedule.warps), _to_copy_operands(roles, schedule)) + SCALAR_REGISTERS
         if any(dtype_of(op.result_type) == dtypes.f64 for op in ops_of(roles, WarpMmaOp)):
             registers += _F64_FRAGMENT_REGISTERS
         chosen = replace(schedule, producer_registers=COPYING_REGISTERS if copies else _TMA_REGISTERS)
@@ -79,6 +80,14 @@ def spare_registers_for_producer(roles: scf.IfOp) -> None:
     needed = (1 + may_hold_a_result) * peak_registers(roles, schedule.warps) + SCALAR_REGISTERS + _DOUBTFUL_REGISTERS
     if needed <= richer.consumer_registers:
         functions.set_schedule(kernel, richer)
+
+
+def _to_copy_operands(roles: scf.IfOp, schedule: Schedule) -> int:
+    """The registers for a dot's result, its interleaved copy as a tf32 operand, and the sums of that second dot."""
+    dots = [op for op in ops_of(roles, MmaOp) if isinstance(op.a.owner, ReshapeOp) and dtype_of(op.a.type).bits == 32]
+    tiles = ((op.a, op.a, op.accumulator.owner.value) for op in dots)
+    sizes = ([len(RegisterLayout.wgmma(shape_of(x.type), schedule.warps).offsets) for x in held] for held in tiles)
+    return max(map(sum, sizes), default=0)
 
 
 def _is_mostly_by_tma(fill: FillOp, indices: Indices) -> bool:

@@ -28,6 +28,7 @@ from tileir.dialect.structure import (
     terminator,
 )
 from tileir.dialect.tile_ops import BlockIdOp
+from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.index_builder import Builder
 from tileir.passes.schedule.multicast import axes_of_loads, multicast_as_asked, share_loads
@@ -72,9 +73,11 @@ def _persists(kernel: func.FuncOp, workload: Workload, indices: Indices) -> bool
 
 
 def _slope_to_even_out(roles: scf.IfOp, indices: Indices) -> int:
-    """Other blocks of the SM would hide a block's start and end, so only one that is alone there gains."""
-    is_alone = functions.schedule_of(indices.kernel).blocks_per_sm == 1
-    return slope_of(indices) if is_alone and not (indices.ordering_atomics or _reuses_across_columns(roles)) else 0
+    """Other blocks of the SM hide a block's start, unless it is as long as one with a dot of its own."""
+    schedule = functions.schedule_of(indices.kernel)
+    starts_slowly = not all(map(in_loop, ops_of(roles, MmaOp))) and schedule.producer_registers != LEAST_TMA_REGISTERS
+    gains = not _reuses_across_columns(roles) if schedule.blocks_per_sm == 1 else starts_slowly
+    return slope_of(indices) if gains and not indices.ordering_atomics else 0
 
 
 def _axis_of_equals(kernel: func.FuncOp, workload: Workload) -> int:
