@@ -8,6 +8,7 @@ from mlir.dialects import func
 
 from tileir.analysis import arena
 from tileir.dialect.access_ops import BarrierOp, SharedOp
+from tileir.dialect.buffers import buffer_type
 from tileir.dialect.checker_ops import CheckMultipleOp, NoteBufferOp, NoteStageOp
 from tileir.dialect.declaration import source_line
 from tileir.dialect.functions import hand_schedule_of
@@ -48,6 +49,9 @@ def _note_pipe(pipe: NewPipeOp) -> None:
     start, layout = arena.offset_of(pipe), arena.PipeLayout.of(pipe)
     for number, (kind, offset) in enumerate(zip(pipe.buffers, layout.buffers)):
         NoteBufferOp(_made_by(pipe, f"operand {number}"), start + offset, (kind,), pipe.stages, layout.stage_bytes)
+    if pipe.overlays:  # one thing must own these bytes, whichever kind of stage they hold
+        whole = buffer_type((layout.stage_bytes,), ir.IntegerType.get_signless(8))
+        NoteBufferOp(_made_by(pipe, "stage"), start, (whole,), pipe.stages, layout.stage_bytes)
     for number, state in enumerate(("full", "empty")):
         first = start + pipe.stages * (layout.stage_bytes + number * arena.MBARRIER_BYTES)
         NoteBufferOp(_made_by(pipe, f"{state} barrier"), first, (), pipe.stages, arena.MBARRIER_BYTES)

@@ -32,6 +32,7 @@ _IRREGULAR_LOOP = (
     "two blocks cannot walk this loop over tiles together; write `for t in range(ti.block_id(0), tiles, "
     "ti.grid_size(0))`, with equal stages in every trip, no carried value and no other use of the id"
 )
+_OVERLAID = "its stages also hold a tile that each block loads for itself; give each block one tile of the result"
 _WRITTEN = "the kernel writes an array that it loads; write the result to another one"
 
 
@@ -61,6 +62,8 @@ def _obstacle(load: TmaLoadOp, roles: scf.IfOp, workload: Workload, indices: Ind
         return _EDGE_PATH
     if not all(indices.is_constant_memory(other.array) for other in ops_of(roles, TmaLoadOp)) and is_common:
         return _WRITTEN
+    if load.barrier.owner.pipe.owner.overlays:
+        return _OVERLAID
     if any(map(starts_at_block_id, loops)):
         return _IRREGULAR_LOOP
     if 0 in axes_deciding_stages(indices.kernel):

@@ -1,4 +1,5 @@
 // wgmma: its reads of shared memory, and the registers that it owns until its wait.
+#include <algorithm>
 #include <bit>
 
 #include "../model/matrix_descriptor.h"
@@ -8,10 +9,18 @@ namespace tileir::checker {
 namespace {
 
 // A product is padded to whole instructions. Rows past M or N give sums that nothing uses, but padding in K counts.
-bool is_unused_row(const SharedBuffer* buffer, uint32_t address, bool transposed) {
-  if (!buffer || buffer->shape.size() != 2) return false;
-  const int axis = transposed ? buffer->inner : 1 - buffer->inner;
-  return buffer->position(address - model::kSharedStart)[axis] >= buffer->shape[axis];
+bool is_unused_row(const SharedBuffer& buffer, int64_t byte, bool transposed) {
+  if (buffer.shape.size() != 2 || !buffer.contains(byte)) return false;
+  const int axis = transposed ? buffer.inner : 1 - buffer.inner;
+  return buffer.position(byte)[axis] >= buffer.shape[axis];
+}
+
+// A stage that holds several kinds of tile by turns is a row of bytes, and the operand may be any of them.
+bool is_padding(const SharedBuffer* owner, const std::vector<SharedBuffer>& all, uint32_t address, bool transposed) {
+  return owner && std::ranges::any_of(all, [&](const SharedBuffer& buffer) {
+    const bool is_in_stage = owner->shape.size() == 1 && buffer.stage_bytes == owner->stage_bytes;
+    return (&buffer == owner || is_in_stage) && is_unused_row(buffer, address - model::kSharedStart, transposed);
+  });
 }
 
 }  // namespace
@@ -48,7 +57,8 @@ void Checker::read_operand(const Thread& thread, const Access& access, uint64_t 
     });
     if (const uint16_t missing = unwritten(shared, allocation, access.bytes)) {
       const uint32_t first = address + std::countr_zero(missing);
-      if (!is_unused_row(allocation.buffer, first, transposed)) suspect_unwritten(thread, access, first);
+      if (!is_padding(allocation.buffer, launch_.program.buffers, first, transposed))
+        suspect_unwritten(thread, access, first);
     }
   }
   state(*thread.block).visitors[access.agent] = {access, descriptor.start};
