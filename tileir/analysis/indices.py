@@ -213,14 +213,14 @@ class Indices:
             return layout.offset(coords)
         strides = [self.stride(array, axis) for axis in range(len(coords))]
         plain = sum(map(Expr.__mul__, coords, strides), Expr.of(0))
-        if not (self.facts(array).merges and plain.divisions()):
+        # A scalar that is divided by a constant, as a slot is by its page, costs less than any product of extents.
+        if not self.facts(array).merges or all(d.args[1].constant and not d.expr.axes for d in plain.divisions()):
             return plain
         # Where axes merge, the divisions that a reshape made cancel.
         for axis in sorted(self.facts(array).merges, reverse=True):
             strides[axis] = strides[axis + 1] * self.extent(array, axis + 1)
         merged = sum(map(Expr.__mul__, coords, strides), Expr.of(0)).rewritten(_without_remainder)
-        left, given = ({division.args for division in offset.divisions()} for offset in (merged, plain))
-        return merged if len(left) < len(given) else plain
+        return merged if len(merged.divisions()) < len(plain.divisions()) else plain
 
     def _raise(self, value: ir.Value, op: ir.OpView) -> Expr | None:
         if isinstance(op, ir.Block):

@@ -175,7 +175,7 @@ def _word(items: Sequence[ir.Value], bits: int) -> ir.Value:
     shifts, whole = range(0, bits, items[0].type.width), _origin(items[0])[0]
     if whole.type == integer(bits) and [*map(_origin, items)] == [(whole, shift) for shift in shifts]:
         return whole
-    if len(items) == 4 and bits == 32:  # LLVM then picks the bytes by three `prmt`, with no masks
+    if len(items) == 4 and not any(_origin(item)[1] for item in items):  # three `prmt` then join low bytes, unmasked
         return llvm.bitcast(integer(32), vector.from_elements(ir.VectorType.get([4], integer(8)), items))
     word, *others = (Int(bits_of(item)).resized(bits) for item in items)
     for part, shift in zip(others, shifts[1:]):
