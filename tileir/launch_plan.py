@@ -116,7 +116,7 @@ class LaunchPlan:
     persistent: bool
     """The kernel walks the whole grid itself. Launch one row of as many blocks as fit the device at once."""
     cluster: int
-    """Blocks to a cluster when it divides the grid's extent along `cluster_axis`. Otherwise launch without clusters."""
+    """Blocks to a cluster, if it divides the grid's extent along `cluster_axis` or with `pairs_any_grid`. Else none."""
     derived: tuple[Step, ...]
     tensor_maps: tuple[TensorMapPlan, ...]
     sites: tuple[Site, ...]

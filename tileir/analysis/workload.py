@@ -37,7 +37,7 @@ def workload_of(indices: Indices) -> Workload:
     found = Workload.EVEN
     for op in control:
         deciding = Slice([op]).ops
-        if _has_a_read(deciding):
+        if any(_differs_by_reading(source, indices) for source in deciding):
             return Workload.RAGGED
         strides_by_grid = isinstance(op, scf.ForOp) and isinstance(op.operands[2].owner, GridSizeOp)
         axes = {source.axis for source in deciding if isinstance(source, BlockIdOp)}
@@ -81,11 +81,14 @@ def axes_deciding_stages(kernel: func.FuncOp) -> set[int]:
 
 def is_ragged(control: ir.OpView) -> bool:
     """Whether what a block reads decides how often it runs."""
-    return _has_a_read(Slice([control]).ops)
+    return any(isinstance(op, (LoadOp, AtomicRmwOp)) for op in Slice([control]).ops)
 
 
-def _has_a_read(ops: set[ir.OpView]) -> bool:
-    return any(isinstance(op, (LoadOp, AtomicRmwOp)) for op in ops)
+def _differs_by_reading(op: ir.OpView, indices: Indices) -> bool:
+    """All blocks get the same from a place that no id has a part in, if nothing writes it."""
+    if not isinstance(op, LoadOp):
+        return isinstance(op, AtomicRmwOp)
+    return not indices.is_constant_memory(op.array) or any(isinstance(source, BlockIdOp) for source in Slice([op]).ops)
 
 
 def slope_of(indices: Indices) -> int:

@@ -132,3 +132,25 @@ def test_uneven_blocks_with_a_dot_before_their_loop_persist(device, checker):
     np.testing.assert_array_equal(out, x[:, :64] @ w[:, :64] + np.maximum(x, 0) * is_taken @ w)
     head, blocks = chunks.compile(x, w, out, target="sm_90a").explain().splitlines()[:2]
     assert "persistent" in head and "1 block on" not in blocks
+
+
+@ti.kernel
+def backward(q: ti.View, k: ti.View, dq: ti.ViewMut, dk: ti.ViewMut):
+    keys, first, second = k.read((0, 0), (64, 128)), ti.zeros((64, 128)), ti.zeros((64, 128))
+    for i in range(0, q.shape[0], 64):
+        queries = q.read((i, 0), (64, 128))
+        scores = ti.clip(ti.dot(keys, queries.T), -1, 1).astype(q.dtype)
+        first, second = ti.dot(scores, queries, first), ti.dot(ti.abs(scores), queries, second)
+        dq.atomic_add((i, 0), ti.dot(scores.T, keys))
+    dk.write((0, 0), first * second)
+
+
+def test_three_wide_sums_of_few_rows(device, checker):
+    q, k = integers((128, 128), (64, 128), dtype=np.float16)
+    dq, dk = (aligned_copy(np.zeros(x.shape), np.float32) for x in (q, k))
+    device.run(backward[1], q, k, dq, dk)
+    scores = np.clip(k.astype(float) @ q.T, -1, 1)
+    np.testing.assert_array_equal(dq, scores.T @ k)
+    np.testing.assert_array_equal(dk, (scores @ q) * (abs(scores) @ q))
+    report = assemble(backward.compile(q, k, dq, dk, target="sm_90a").ptx)
+    assert (report.spilled_bytes, report.serialised) == (0, False)

@@ -265,3 +265,51 @@ def test_blocks_that_order_themselves_store_before_they_release(device, checker)
     device.run(signalling[8], a, b, c, seen, np.zeros(1, np.int32))
     np.testing.assert_array_equal(c, expected)
     np.testing.assert_array_equal(seen, expected[::128])
+
+
+@ti.kernel
+def irregular(a: ti.View, b: ti.View, c: ti.ViewMut, takes: ti.View, *, form: str):
+    i, j, acc = ti.block_id(0) * 128, ti.block_id(1) * 256, ti.zeros((128, 256))
+    for outer in range(0, a.shape[1], 128 if form == "nested" else 64):
+        if form == "nested":
+            for k in range(outer, min(outer + 128, a.shape[1]), 64):
+                acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, j), (64, 256)), acc)
+        elif form == "loads always":
+            x, y = a.read_checked((i, outer), (128, 64)), b.read_checked((outer, j), (64, 256))
+            if takes.read((outer // 64,)):
+                acc = ti.dot(x, y, acc)
+        elif takes.read((outer // 64,)):
+            acc = ti.dot(a.read_checked((i, outer), (128, 64)), b.read_checked((outer, j), (64, 256)), acc)
+    c.write_checked((i, j), acc)
+
+
+@pytest.mark.parametrize("form", ["nested", "loads always", "loads if taken"])
+def test_steps_that_all_blocks_take_alike(device, checker, form):
+    a, b, c = operands(*SIZES[device.name], 448, out=bf16)
+    takes = np.array([1] * 7 if form == "nested" else [0, 1, 1, 0, 0, 1, 0], np.int32)
+    device.run(irregular[tuple(map(ti.cdiv, c.shape, (128, 256)))], a, b, c, takes, form=form)
+    np.testing.assert_array_equal(c, exact(a.astype(np.float32) * takes.repeat(64), b).astype(bf16))
+    compiled = irregular.compile(a, b, c, takes, form=form, target="sm_90a")
+    assert "persistent, clusters of 2, stores deferred" in compiled.explain()
+
+
+def test_only_a_trip_that_skips_its_dot_waits_for_all():
+    compiled = irregular.compile(*operands(512, 512, 448), np.ones(7, np.int32), form="loads always", target="sm_90a")
+    lines = compiled.ir("gpu").splitlines()
+    dot, wait = (next(line for line in lines if text in line) for text in ("wgmma.commit", "wait.group.sync.aligned 0"))
+    assert wait.index("nvvm") == dot.index("nvvm")  # in the other branch, and not after both
+
+
+@pytest.mark.parametrize("tile", [(128, 128), (64, 256), (192, 128)])
+def test_a_residual_that_shares_the_stages_of_the_operands(checker, tile):
+    @ti.kernel
+    def linear(a: ti.View, b: ti.View, residual: ti.View, c: ti.ViewMut):
+        across = ti.cdiv(c.shape[1], tile[1])
+        for t in range(ti.block_id(0), ti.cdiv(c.shape[0], tile[0]) * across, ti.grid_size(0)):
+            at = t // across * tile[0], t % across * tile[1]
+            acc = product(a, b, *at, ti.zeros(tile)) + b.read_checked((0, at[1]), (1, tile[1]))
+            c.write_checked(at, acc + residual.read_checked(at, tile))
+
+    (a, b, c), residual = operands(256, 768, 512, out=bf16), integers((256, 768), bf16)
+    linear[2](a, b, residual, c)
+    np.testing.assert_array_equal(c, (exact(a, b) + b[0] + residual).astype(bf16))

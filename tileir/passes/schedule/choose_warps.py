@@ -12,7 +12,7 @@ from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
 from tileir.dialect import functions
 from tileir.dialect.structure import ops_of
 from tileir.dialect.tile_ops import DotOp
-from tileir.dialect.types import dtype_of, shape_of
+from tileir.dialect.types import Shape, dtype_of, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import NewAccumulatorOp
 from tileir.passes.base import Pass
@@ -23,6 +23,7 @@ from tileir.passes.schedule.plain_warps import plain_warps
 _ACCUMULATORS_PER_THREAD = 128
 _REGISTERS_OF_TWO_BLOCKS = 232
 _WARPS_THAT_SHARE_K = (16, 8)
+_WIDE = 128  # columns
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def _default_warps(kernel: func.FuncOp) -> int:
         # A second warpgroup keeps the tensor cores busy while the first waits, if there are rows for it.
         is_tall = [rows > targets.WGMMA_M for rows, _ in products]
         groups = 2 if all(is_tall) or (any(is_tall) and not _suits_one_warpgroup(kernel)) else 1
+        if _crowds_one_warpgroup(products, kernel):
+            groups = 2
         if len(dots) == 1 and _multiplies_words_by_fma(dots[0], kernel) and _suits_one_warpgroup(kernel):
             groups = 1  # a thread with more sums loads fewer operands for each
         # Beside a producer, 16 warps have under half the registers each that 8 have.
@@ -64,6 +67,13 @@ def _default_warps(kernel: func.FuncOp) -> int:
 
 def _multiplies_words_by_fma(dot: DotOp, kernel: func.FuncOp) -> bool:
     return not takes_tensor_cores(dot, kernel) and dtype_of(dot.result_type).itemsize == 4
+
+
+def _crowds_one_warpgroup(products: list[Shape], kernel: func.FuncOp) -> bool:
+    """With three wide sums at once. ptxas would serialise its wgmmas, where two can share out each dot's columns."""
+    if sum(columns >= _WIDE for _, columns in products) < 3 or not functions.target_of(kernel).has_wgmma:
+        return False
+    return peak_registers(kernel, targets.WARPGROUP_WARPS) >= ACCUMULATORS_OF_TWO_WARPGROUPS
 
 
 def _suits_one_warpgroup(kernel: func.FuncOp) -> bool:

@@ -8,9 +8,10 @@ from mlir.dialects import func, scf
 from tileir.analysis import arena
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
+from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import AsyncCopyOp, AtomicRmwOp, StoreOp, TmaLoadOp
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
-from tileir.dialect.structure import CONTROL, LOOPS, TERMINATORS, before, ops_of, splits_roles
+from tileir.dialect.structure import CONTROL, LOOPS, TERMINATORS, before, effect_of, ops_of, splits_roles, terminator
 from tileir.dialect.types import ViewType, is_tile
 from tileir.dialect.wgmma_ops import AccumulatedOp, AccumulatorOp, MmaOp, MmaWaitOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.passes.base import Pass
@@ -29,13 +30,35 @@ class DeriveWaits(Pass, name="tile-derive-waits"):
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         if not ops_of(kernel, MmaOp):
             return
-        planner = _Planner() if functions.hand_schedule_of(kernel) is None else _HandPlanner()
+        is_by_hand = functions.hand_schedule_of(kernel) is not None
+        for release in [] if is_by_hand else ops_of(kernel, ReleaseOp):
+            _release_in_each_branch(release)
+        planner = _HandPlanner() if is_by_hand else _Planner()
         planner.visit_block(kernel.entry_block, _State())
         for op, wait in planner.waits.items():
             with before(op):
                 wait.build()
         for release in planner.postponed:
             release.erase()
+
+
+def _release_in_each_branch(release: ReleaseOp) -> None:
+    """Of an `if` that may skip the stage's dot. Only the branch that does then waits for all the dots before."""
+    ops = list(release.operation.block)
+    choice = next(
+        (op for op in reversed(ops[: ops.index(release)]) if len(op.regions) or effect_of(op) != Effect.NONE), None
+    )
+    if not isinstance(choice, scf.IfOp) or not any(
+        release.pipe.owner in _pipes_read(op) for op in ops_of(choice, MmaOp)
+    ):
+        return
+    for region in choice.regions:
+        if not len(region.blocks):
+            scf.YieldOp([], ip=ir.InsertionPoint(region.blocks.append()), loc=choice.location)
+        with before(terminator(region.blocks[0])):
+            again = release.operation.clone().opview
+        _release_in_each_branch(again)
+    release.erase()
 
 
 @dataclass(frozen=True)

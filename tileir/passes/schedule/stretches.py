@@ -16,7 +16,7 @@ from tileir.analysis.indices import Indices
 from tileir.dialect.builders import index, inside
 from tileir.dialect.declaration import Effect
 from tileir.dialect.pipe_ops import LagOp, StageOp, TileIdOp
-from tileir.dialect.structure import Slice, before, block_of, effect_of, has_signed_index, ops_of
+from tileir.dialect.structure import LOOPS, Slice, before, block_of, effect_of, has_signed_index, ops_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import AccumulatorOp, MmaOp
 from tileir.passes.index_builder import Builder
@@ -101,6 +101,8 @@ def _start_of(stretch: Expr, count: int, lag: Expr, loop: scf.ForOp, indices: In
     """For all but the first of `count`. The last one takes the trips that are left over."""
     first, end, step = (indices[value] for value in loop.operands)
     trips = maximum(end - first, 0) // (step * count)
+    if ops_of(loop, LOOPS):  # whose few, long trips may not give every stretch one
+        return first + (maximum(end - first, 0) // step * (2 * stretch - lag) // (2 * count)) * step
     return first + (trips * stretch - trips // 2 * lag) * step
 
 
