@@ -11,6 +11,8 @@ from mlir.dialects import arith, scf
 from tileir import dialect as tile
 from tileir.dialect.types import Shape, element_of, index_type, is_tile, shape_of, tile_type
 
+LOOP_ANNOTATION = "loop_annotation"
+
 
 def index(value: int) -> ir.Value:
     return arith.constant(index_type(), value)
@@ -41,6 +43,12 @@ def lifted(op: ir.OpView, operands: Sequence[ir.Value]) -> list[ir.Value]:
     shape = common_shape(operands)
     types = [tile_type(shape, element_of(kind)) for kind in op.results.types]
     return list(clone_with(op, aligned(*operands), types).results)
+
+
+def unroll(loop: scf.ForOp | scf.WhileOp, count: int) -> None:
+    """Have LLVM put `count` trips in one. With 1, neither it nor ptxas unrolls the loop."""
+    how = "disable = true" if count == 1 else f"count = {count} : i32"
+    loop.attributes[LOOP_ANNOTATION] = ir.Attribute.parse(f"#llvm.loop_annotation<unroll = <{how}>>")
 
 
 @contextmanager

@@ -65,6 +65,7 @@ def test_a_counter_that_wraps_goes_on(device):
     out, first, limit = np.zeros(1, np.int64), INT64_MAX - 100, INT64_MAX - 50
     device.run(up_to_the_top[1], out, first, limit)
     assert out[0] == first + 64 and not is_raised(up_to_the_top, out, first, limit)
+    assert "nounroll" in up_to_the_top.compile(out, first, limit).ptx
 
 
 def irregular(limit, step, form):

@@ -11,6 +11,7 @@ from tileir import targets
 from tileir.algebra.expr import Expr
 from tileir.dialect import functions
 from tileir.dialect.access_ops import ArriveOp
+from tileir.dialect.builders import LOOP_ANNOTATION, unroll
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, SyncOp, TmaStoreOp
 from tileir.dialect.pipe_ops import AwaitLaunchOp, DrainOp, HardwareIdOp, IsProducerOp, StageOp, TileIdOp
 from tileir.dialect.structure import ops_of, splits_roles, terminator
@@ -75,8 +76,9 @@ def _for(thread: Thread, op: scf.ForOp) -> None:
         if fits(first, end, step, end + step):
             limits = [thread.code.integer(limit, 32).value for limit in (first, end, step)]
     loop = scf.ForOp(*limits, _flatten(thread, op.initArgs, op))
-    if "unsignedCmp" in op.attributes:
-        loop.attributes["unsignedCmp"] = op.attributes["unsignedCmp"]
+    for name in ("unsignedCmp", LOOP_ANNOTATION):
+        if name in op.attributes:
+            loop.attributes[name] = op.attributes[name]
     with thread.region(loop.body):
         if _shifts_rows(op):
             thread.renumber()  # unaligned rows take many addresses, which would spill if LLVM lifted them out
@@ -89,6 +91,7 @@ def _for(thread: Thread, op: scf.ForOp) -> None:
 @rule(scf.WhileOp)
 def _while(thread: Thread, op: scf.WhileOp) -> None:
     loop = scf.WhileOp(_flat_types(thread, op.results, op), _flatten(thread, op.operands, op))
+    unroll(loop, 1)  # ptxas would take it that no counter wraps
     for old, new in zip(op.regions, loop.regions):
         arguments = old.blocks[0].arguments
         block = new.blocks.append(*_flat_types(thread, arguments, op))

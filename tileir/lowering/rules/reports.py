@@ -10,6 +10,7 @@ from mlir.dialects import arith, scf
 from tileir.algebra.expr import Expr, Var, less, product
 from tileir.algebra.linear import LinearMap
 from tileir.algebra.register_layout import RegisterLayout
+from tileir.dialect.builders import unroll
 from tileir.dialect.folded_ops import ReportOp
 from tileir.errors import KernelAssertionError, OutOfBoundsError
 from tileir.lowering.access import inside_or_edge
@@ -62,7 +63,7 @@ def _test_each(thread: Thread, op: ReportOp, layout: RegisterLayout) -> None:
 def _search(thread: Thread, op: ReportOp, layout: RegisterLayout) -> None:
     """A loop over the registers. Code that hardly ever runs should cost neither registers nor time to compile."""
     loop = scf.ForOp(i32(0), i32(1 << len(layout.registers)), i32(1))
-    loop.attributes["loop_annotation"] = ir.Attribute.parse("#llvm.loop_annotation<unroll = <disable = true>>")
+    unroll(loop, 1)
     with thread.region(loop.body):
         coords = []
         for axis, by_thread in enumerate(layout.thread_maps):
