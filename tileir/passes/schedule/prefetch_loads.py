@@ -24,8 +24,8 @@ from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
 from tileir.analysis.workload import is_ragged
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
-from tileir.dialect.builders import clone_with
-from tileir.dialect.folded_ops import LoadOp
+from tileir.dialect.builders import clone_with, unroll
+from tileir.dialect.folded_ops import LoadOp, Masked
 from tileir.dialect.remarks import AHEAD_IN_REGISTERS, remark
 from tileir.dialect.structure import (
     LOOPS,
@@ -92,7 +92,7 @@ def _prefetch_within_occupancy(kernel: func.FuncOp, loops: list[_Loop]) -> None:
     blocks = _blocks_within(limit, kernel)
     limit = min(targets.REGISTERS_PER_SM // (blocks * schedule.warps * targets.WARP), most)
     budget = max(min(limit - held - _LEAST_SCALARS, _MOST), _ALWAYS_SPARE)
-    added = max(loop.prefetch_all(budget) for loop in loops)
+    added = max(loop.prefetch_all(budget, may_unroll=min(_OCCUPANCY_STEPS) < limit < most) for loop in loops)
     # ptxas takes all that a limit allows, so one is set only where it would otherwise go past it.
     if limit < most and held + added >= crowded:
         functions.update_schedule(kernel, blocks_per_sm=blocks)
@@ -150,7 +150,7 @@ class _Loop:
                 sources.update(dict.fromkeys(inner.results, behind | {inner} if is_load else behind))
                 self._varying.update(inner.results if self._varying.intersection(local) else ())
 
-    def prefetch_all(self, budget: int) -> int:
+    def prefetch_all(self, budget: int, may_unroll: bool) -> int:
         """If they fit. Gives the registers that it took."""
         distances = self._distances(set(self.loads))
         # Tiles that many threads hold copies of feed much arithmetic, under which other warps' waits are hidden.
@@ -158,6 +158,8 @@ class _Loop:
         is_brief = is_ragged(self.op)  # as lists mostly are
         if _cost(distances) > (min(budget, _MOST_BESIDE_ARITHMETIC) if are_copies or is_brief else budget):
             return 0
+        if may_unroll and all(op.mask is None for op in ops_of(self.op, Masked)):
+            unroll(self.op, 2)  # two sets of registers then take turns, with no moves between them
         self._rewrite(distances)
         return _cost(distances)
 
