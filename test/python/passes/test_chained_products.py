@@ -125,13 +125,14 @@ def chunks(x: ti.View, w: ti.View, out: ti.ViewMut):
     out[head].write((i, 0), acc)
 
 
-def test_uneven_blocks_with_a_dot_before_their_loop_persist(device, checker):
+def test_two_uneven_blocks_with_a_dot_before_their_loop_persist(device, checker):
     x, w, out = integers((192, 192), (5, 192, 64), (5, 192, 64), dtype=np.float16)
-    device.run(chunks[3, 5], x, w, out)
+    kernel = chunks.options(stages=5)  # which leave room for two
+    device.run(kernel[3, 5], x, w, out)
     is_taken = np.arange(192)[:, None] // 64 >= np.arange(192) // 64
     np.testing.assert_array_equal(out, x[:, :64] @ w[:, :64] + np.maximum(x, 0) * is_taken @ w)
-    head, blocks = chunks.compile(x, w, out, target="sm_90a").explain().splitlines()[:2]
-    assert "persistent" in head and "1 block on" not in blocks
+    head, blocks = kernel.compile(x, w, out, target="sm_90a").explain().splitlines()[:2]
+    assert "persistent" in head and "2 blocks on" in blocks
 
 
 @ti.kernel

@@ -12,8 +12,10 @@ from tileir.analysis import arena
 from tileir.analysis.indices import at
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, SkewOp, StoreOp
+from tileir.dialect.structure import ops_of
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
+from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.lowering.access import Access, Run, inside_or_edge
 from tileir.lowering.addresses import Addresses
 from tileir.lowering.fragments import load_fragments, moves_fragments, store_fragments
@@ -60,7 +62,7 @@ def _load(thread: Thread, op: LoadOp) -> None:
             thread.values[op.result] = cut_shared(access)
         return
     access.record()
-    if moves_fragments(access):
+    if moves_fragments(access) and not ops_of(thread.kernel, WarpMmaOp):  # beside mma.sync it is often slower
         thread.values[op.result] = load_fragments(access)
         return
 

@@ -73,10 +73,11 @@ def _persists(kernel: func.FuncOp, workload: Workload, indices: Indices) -> bool
 
 
 def _slope_to_even_out(roles: scf.IfOp, indices: Indices) -> int:
-    """Other blocks of the SM hide a block's start, unless it is as long as one with a dot of its own."""
+    """Other blocks of the SM hide a block's start, but one other does not if that has a dot of its own."""
     schedule = functions.schedule_of(indices.kernel)
     starts_slowly = not all(map(in_loop, ops_of(roles, MmaOp))) and schedule.producer_registers != LEAST_TMA_REGISTERS
-    gains = not _reuses_across_columns(roles) if schedule.blocks_per_sm == 1 else starts_slowly
+    is_alone, has_one_neighbour = schedule.blocks_per_sm == 1, schedule.blocks_per_sm == 2
+    gains = (is_alone and not _reuses_across_columns(roles)) or (has_one_neighbour and starts_slowly)
     return slope_of(indices) if gains and not indices.ordering_atomics else 0
 
 

@@ -74,7 +74,7 @@ def mamba_chunk_scan(dev: str, small: bool) -> Contest:
             {
                 "64x64": dict(bm=64, bk=64),
                 "64x32 fast s2": dict(bm=64, bk=32, fast_math=True, stages=2),
-                "64x32 s2": dict(bm=64, bk=32, stages=2),
+                "64x64 fast": dict(bm=64, bk=64, fast_math=True),
             },
         ),
         each(
