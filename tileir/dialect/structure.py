@@ -96,6 +96,12 @@ def in_producer(op: ir.OpView) -> bool:
     return any(splits_roles(outer) and inner.operation.block == outer.then_block for inner, outer in chain)
 
 
+def earlier_ops(op: ir.OpView) -> list[ir.OpView]:
+    """In its block, the nearest first."""
+    ops = list(op.operation.block)
+    return ops[: ops.index(op)][::-1]
+
+
 def terminator(block: ir.Block) -> ir.OpView:
     return block.operations[len(block.operations) - 1]
 

@@ -58,7 +58,8 @@ from tileir.passes.products.prefetch import loads_behind, prefetch
 
 _FP8_PROMOTION = 128
 _FMA_VECTOR = 4
-_TF32_BITS, _INTERLEAVING_REGISTERS = -1 << 13, 160
+_TF32_BITS = -1 << 13
+_INTERLEAVING_REGISTERS = 160
 _ALWAYS_COMPUTED = (ApproximateOp, ExpOp, arith.MulFOp, arith.DivFOp, arith.MaximumFOp, math.ExpOp, math.FmaOp)
 
 
@@ -86,8 +87,8 @@ def _around_columns(operand: ir.Value) -> tuple[ir.Value, int]:
     return operand, 0
 
 
-def _registers(tile: ir.Value, warps: int) -> int:
-    return len(RegisterLayout.wgmma(accumulator_shape(tile.type), warps).offsets)
+def _registers(value: ir.Value, warps: int) -> int:
+    return len(RegisterLayout.wgmma(accumulator_shape(value.type), warps).offsets)
 
 
 def _in_own_registers(value: ir.Value) -> ir.Value:

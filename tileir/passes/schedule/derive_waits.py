@@ -11,7 +11,17 @@ from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import AsyncCopyOp, AtomicRmwOp, StoreOp, TmaLoadOp
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
-from tileir.dialect.structure import CONTROL, LOOPS, TERMINATORS, before, effect_of, ops_of, splits_roles, terminator
+from tileir.dialect.structure import (
+    CONTROL,
+    LOOPS,
+    TERMINATORS,
+    before,
+    earlier_ops,
+    effect_of,
+    ops_of,
+    splits_roles,
+    terminator,
+)
 from tileir.dialect.types import ViewType, is_tile
 from tileir.dialect.wgmma_ops import AccumulatedOp, AccumulatorOp, MmaOp, MmaWaitOp, NewAccumulatorOp, SetAccumulatorOp
 from tileir.passes.base import Pass
@@ -44,10 +54,7 @@ class DeriveWaits(Pass, name="tile-derive-waits"):
 
 def _release_in_each_branch(release: ReleaseOp) -> None:
     """Of an `if` that may skip the stage's dot. Only the branch that does then waits for all the dots before."""
-    ops = list(release.operation.block)
-    choice = next(
-        (op for op in reversed(ops[: ops.index(release)]) if len(op.regions) or effect_of(op) != Effect.NONE), None
-    )
+    choice = next((op for op in earlier_ops(release) if len(op.regions) or effect_of(op) != Effect.NONE), None)
     if not isinstance(choice, scf.IfOp) or not any(
         release.pipe.owner in _pipes_read(op) for op in ops_of(choice, MmaOp)
     ):

@@ -9,7 +9,7 @@ from mlir.dialects import func, scf
 from tileir.dialect import functions
 from tileir.dialect.declaration import Effect
 from tileir.dialect.pipe_ops import ReceiveOp, ReleaseOp
-from tileir.dialect.structure import block_of, effect_of, effects_in, ops_of, users
+from tileir.dialect.structure import block_of, earlier_ops, effect_of, effects_in, ops_of, users
 from tileir.dialect.tile_ops import ReduceOp
 from tileir.dialect.types import is_tile
 from tileir.dialect.wgmma_ops import MmaOp, SetAccumulatorOp
@@ -34,18 +34,12 @@ class GatherArithmetic(Pass, name="tile-gather-arithmetic"):
                     _reduce_before_dots(op)
 
 
-def _earlier_ops(op: ir.OpView) -> list[ir.OpView]:
-    """In its block, the nearest first."""
-    ops = list(op.operation.block)
-    return ops[: ops.index(op)][::-1]
-
-
 def _receive_under_last_dot(op: ReceiveOp) -> None:
     """With a stage to spare, its copy has had a whole trip to land."""
     fills = [user for user in users(op.pipe) if isinstance(user, ReceiveOp) and user.parent == op.parent]
     if op.pipe.owner.stages <= len(fills):
         return
-    last = next((other for other in _earlier_ops(op) if op.pipe in other.operands or not _is_arithmetic(other)), None)
+    last = next((other for other in earlier_ops(op) if op.pipe in other.operands or not _is_arithmetic(other)), None)
     if isinstance(last, (MmaOp, ReleaseOp, ReceiveOp)):
         op.move_after(last)
 
@@ -59,6 +53,6 @@ def _reduce_before_dots(op: ReduceOp) -> None:
     """ptxas would start one wgmma of a dot, and hold the others back for this."""
     value = op.values[0]
     if len(op.values) == 1 and block_of(value) == op.operation.block and not isinstance(value.owner, ir.Block):
-        since = itertools.takewhile(lambda other: other != value.owner, _earlier_ops(op))
+        since = itertools.takewhile(lambda other: other != value.owner, earlier_ops(op))
         if any(isinstance(other, MmaOp) and is_tile(other.a.type) for other in since):
             op.move_after(value.owner)
