@@ -75,6 +75,7 @@ from tileir.passes.simplify import Simplify
 from tileir.passes.views.fold_views import FoldViews
 from tileir.passes.views.place_bounds import PlaceBounds
 from tileir.passes.views.split_interiors import SplitInteriors
+from tileir.passes.views.unmask_operands import UnmaskOperands
 from tileir.recursion import deep_recursion
 from tileir.targets import TARGETS
 
@@ -88,6 +89,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     ChooseArithmetic(),
     SplitInteriors(),
     FillSectors(),
+    UnmaskOperands(),
     PlaceBounds(),
     Simplify(),
     # Logical tiles: who moves the data, and when.
