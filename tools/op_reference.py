@@ -32,6 +32,7 @@ TITLES = {
     "folded_ops": "Accesses that passes make",
     "arithmetic_ops": "Arithmetic that passes make",
     "pipe_ops": "Roles, pipes and ping-pong",
+    "mailbox_ops": "Messages to the producer",
     "wgmma_ops": "Dots by wgmma",
     "thread_ops": "Per-thread ops",
     "warp_ops": "Warp-wide ops",

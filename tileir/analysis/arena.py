@@ -13,13 +13,14 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import BarrierOp, SharedOp
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.declaration import error, source_line
+from tileir.dialect.mailbox_ops import NewMailboxOp
 from tileir.dialect.pipe_ops import NewPipeOp
 from tileir.dialect.structure import ops_of
 from tileir.dialect.types import ViewType
 
 MBARRIER_BYTES = 8
 CHANGE_OF_LAYOUT = "change of layout"
-Owner = SharedOp | BarrierOp | NewPipeOp
+Owner = SharedOp | BarrierOp | NewPipeOp | NewMailboxOp
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def footprint(op: Owner) -> tuple[int, int]:
     """Size and alignment."""
     if isinstance(op, BarrierOp):
         return MBARRIER_BYTES, MBARRIER_BYTES
+    if isinstance(op, NewMailboxOp):  # a full barrier, an empty one, and a word
+        return 3 * MBARRIER_BYTES, MBARRIER_BYTES
     if isinstance(op, NewPipeOp):
         return pipe_bytes(op, op.stages), PipeLayout.of(op).alignment
     layout = layout_of_buffer(op.result)

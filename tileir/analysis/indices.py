@@ -144,8 +144,10 @@ class Indices:
         """
         if not self.is_argument(array):
             return False
-        changes = [*self._writers.get(self.facts(array).alias_group, ()), *self.ordering_atomics]
-        return not any(until is None or may_precede(op, until) for op in changes)
+        return not any(until is None or may_precede(op, until) for op in self.changes_to(array))
+
+    def changes_to(self, array: ir.Value) -> list[ir.OpView]:
+        return [*self._writers.get(self.facts(array).alias_group, ()), *self.ordering_atomics]
 
     def __getitem__(self, value: ir.Value) -> Expr:
         if (known := self._exprs.get(value)) is not None:

@@ -52,8 +52,8 @@ def is_refused(op: MemoryOp, obstacle: object) -> bool:
 def why_not_constant(indices: Indices) -> str:
     """For a load that `is_constant_memory` refuses."""
     if indices.ordering_atomics:
-        return "it may follow an acquire or a release; read it before them, or make those atomics relaxed"
-    return "it may follow a write to this memory; write to an array that does not overlap it"
+        return "it may follow an acquire or a release; keep those out of its loop, or make them relaxed"
+    return "it may follow a write to this memory; write after its loop, or to an array that does not overlap it"
 
 
 def plan_tma(op: MemoryOp, layout: SharedLayout, indices: Indices) -> TmaPlan | str:

@@ -14,10 +14,10 @@ from tileir.analysis.influence import deciders, influenced_by
 from tileir.dialect import functions
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp
 from tileir.dialect.pipe_ops import ReceiveOp
-from tileir.dialect.structure import LOOPS, Slice, ancestors, in_loop, ops_of, splits_roles
+from tileir.dialect.structure import Slice, ancestors, in_loop, innermost_loop, ops_of, splits_roles
 from tileir.dialect.tile_ops import BlockIdOp, GridSizeOp
-from tileir.dialect.types import is_tile
-from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
+from tileir.dialect.types import is_tile, shape_of
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp
 
 TYPICAL_EXTENT, _TYPICAL_GRID, _LATER_BLOCK = 2**16, 16, 8
 
@@ -34,20 +34,37 @@ def workload_of(indices: Indices) -> Workload:
     control = {op for receive in ops_of(indices.kernel, ReceiveOp) for op in ancestors(receive) if not splits_roles(op)}
     if _persists_past_empty_tiles(indices.kernel) and _is_equal_or_empty(control, indices):
         return Workload.EQUAL_OR_EMPTY
+    if any(map(_draws_from_a_queue, control)):
+        return Workload.EVEN
     found = Workload.EVEN
     for op in control:
         deciding = Slice([op]).ops
         if any(_differs_by_reading(source, indices) for source in deciding):
             return Workload.RAGGED
-        strides_by_grid = isinstance(op, scf.ForOp) and isinstance(op.operands[2].owner, GridSizeOp)
         axes = {source.axis for source in deciding if isinstance(source, BlockIdOp)}
-        if strides_by_grid or not axes:
+        if _strides_by_grid(op, indices) or not axes:
             continue
         if isinstance(op, scf.IfOp) and len(axes) > 1 and splits_roles(op.parent.opview):
             return Workload.RAGGED
         if not isinstance(op, scf.ForOp) or not _is_steady(_span(op, indices)):
             found = Workload.UNEVEN
     return found
+
+
+def _draws_from_a_queue(op: ir.OpView) -> bool:
+    """A loop that takes its next tile by an atomic keeps every block busy to the end."""
+    if not isinstance(op, scf.WhileOp) or not ops_of(op, NewAccumulatorOp):
+        return False
+    return not Slice([op]).ops.isdisjoint(ops_of(op, AtomicRmwOp))
+
+
+def _strides_by_grid(op: ir.OpView, indices: Indices) -> bool:
+    """Or from the block's id by a number that stands for the grid's size, as that of the SMs does."""
+    if not isinstance(op, scf.ForOp):
+        return False
+    first, _, step = list(op.operands)[:3]
+    is_long = indices[step].wrapped_bounds[1] >= _TYPICAL_GRID
+    return isinstance(step.owner, GridSizeOp) or (isinstance(first.owner, BlockIdOp) and is_long)
 
 
 def _persists_past_empty_tiles(kernel: func.FuncOp) -> bool:
@@ -103,8 +120,17 @@ def only_multiplies(kernel: func.FuncOp) -> bool:
     dots = ops_of(kernel, MmaOp)
     if not dots or any(is_tile(dot.a.type) for dot in dots):
         return False
-    loops = {next((outer for outer in ancestors(dot) if isinstance(outer, LOOPS)), None) for dot in dots}
+    loops = {innermost_loop(dot) for dot in dots}
     return not any(loop is None or ops_of(loop, AccumulatedOp) for loop in loops)
+
+
+def can_come_between_dots(load: LoadOp, kernel: func.FuncOp) -> bool:
+    """As `tile-defer-stores` loads a residual. In the stages, it would keep a cluster from sharing them."""
+    sums = ops_of(kernel, NewAccumulatorOp)
+    if len(sums) != 1 or shape_of(load.result_type) != shape_of(sums[0].value.type) or not only_multiplies(kernel):
+        return False
+    has_warpgroups = functions.schedule_of(kernel).warps > targets.WARPGROUP_WARPS
+    return has_warpgroups and load.operation.block == sums[0].operation.block
 
 
 def _span(loop: scf.ForOp, indices: Indices) -> Expr:

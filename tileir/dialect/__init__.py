@@ -3,7 +3,16 @@
 The ops that only passes make are in the modules that the first import names, which registers them.
 """
 
-from tileir.dialect import arithmetic_ops, checker_ops, folded_ops, pipe_ops, thread_ops, warp_ops, wgmma_ops  # noqa: F401
+from tileir.dialect import (  # noqa: F401
+    arithmetic_ops,
+    checker_ops,
+    folded_ops,
+    mailbox_ops,
+    pipe_ops,
+    thread_ops,
+    warp_ops,
+    wgmma_ops,
+)
 from tileir.dialect.access_ops import (
     ArriveOp,
     AssertOp,

@@ -392,7 +392,9 @@ class TmaIm2colLoadOp(TmaLoadOp, mnemonic="tma_im2col_load", kw_only=True):
 
 
 OF_AN_EARLIER_BLOCK = "tile.of_an_earlier_block"
-"""Marks a deferred TMA store. It follows all that its own block of the grid did, and nothing orders it with others."""
+"""Marks a deferred TMA store. It follows all that its own tile did, and nothing orders it with other tiles."""
+OWN_TO_ITS_TRIP = "tile.own_to_its_trip"
+"""Marks a store by TMA whose elements no other trip of the user's loop touches."""
 
 
 class TmaStoreOp(TmaOp, mnemonic="tma_store"):

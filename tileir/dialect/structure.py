@@ -68,8 +68,12 @@ def ancestor_in(block: ir.Block, op: ir.OpView) -> ir.OpView:
     return next(outer for outer in (op, *ancestors(op)) if outer.operation.block == block)
 
 
+def innermost_loop(op: ir.OpView) -> ir.OpView | None:
+    return next((outer for outer in ancestors(op) if isinstance(outer, LOOPS)), None)
+
+
 def in_loop(op: ir.OpView) -> bool:
-    return any(isinstance(outer, LOOPS) for outer in ancestors(op))
+    return innermost_loop(op) is not None
 
 
 def may_precede(first: ir.OpView, second: ir.OpView) -> bool:
@@ -185,11 +189,16 @@ def carried(op: ir.OpView) -> list[Carried]:
 
 
 class Slice:
-    """The ops and values that `roots` depend on, through data and through control."""
+    """The ops and values that `roots` depend on, through data and through control.
 
-    def __init__(self, roots: Iterable[ir.OpView]) -> None:
+    What makes a value for which `stops_at` holds is left out.
+    """
+
+    def __init__(self, roots: Iterable[ir.OpView], stops_at: Callable[[ir.Value], bool] | None = None) -> None:
         self.ops: set[ir.OpView] = set()
         self.values: set[ir.Value] = set()
+        self.stops: set[ir.Value] = set()
+        self._stops_at = stops_at
         self._feeds: dict[ir.Value, list[ir.Value]] = {}
         self._blocks: set[ir.Block] = set()
         self.extend(roots)
@@ -202,6 +211,9 @@ class Slice:
         while pending:
             if (value := pending.pop()) not in self.values:
                 self.values.add(value)
+                if self._stops_at and self._stops_at(value):
+                    self.stops.add(value)
+                    continue
                 owner = value.owner
                 pending += self._add(owner.owner if isinstance(owner, ir.Block) else owner)
                 pending += self._feeds.get(value, ())

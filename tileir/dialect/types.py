@@ -24,7 +24,7 @@ from tileir.dtypes import DType
 ViewAccess = Literal["const", "mut", "shared"]
 Shape = tuple[int, ...]
 
-HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator", "ping_pong")
+HANDLE_TYPES = ("barrier", "captured", "pipe", "accumulator", "ping_pong", "mailbox")
 
 _BY_MLIR_NAME = {dtype.mlir_name: dtype for dtype in dtypes.ALL}
 # The bindings have no class for the type, so its parameters are read from its spelling.
@@ -233,7 +233,7 @@ def _values_of(summary: str, accepts: Callable[[DType], bool]) -> Constraint:
 _TENSOR, _ANY_VIEW = 'irdl.base "!builtin.tensor"', "irdl.base @tile::@view"
 ANY = Constraint("any type", "irdl.any", lambda type: True)
 INDEX, BOOL, I32, POINTER = exactly("i64"), exactly("i1"), exactly("i32"), exactly("!llvm.ptr")
-BARRIER, CAPTURED, PIPE, ACCUMULATOR, PING_PONG = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
+BARRIER, CAPTURED, PIPE, ACCUMULATOR, PING_PONG, MAILBOX = (exactly(f"!tile.{name}") for name in HANDLE_TYPES)
 VIEW = Constraint("a view of a tileir element", _ANY_VIEW, is_view).described_as("a view")
 LIST = Constraint("a list of const or mut views of unknown extents", "irdl.base @tile::@list", is_list)
 BUFFER = Constraint("a shared buffer of static, positive shape", _ANY_VIEW, _is_buffer)

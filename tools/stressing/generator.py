@@ -65,6 +65,7 @@ class Program:
         self._is_large = self._family.tilings is _LARGE
         self._accumulators = ["acc"] if self._is_large or rng.random() < 0.6 else ["acc", "acc2"]
         self._budget = rng.choice((1, 1, 2) if self._is_large else (1, 1, 2, 2, 3, 3, 4, 5))  # bounds compile time
+        self._is_grouped = self._chance(0.2)
         self._lines: list[str] = []
         self._depth, self._names = 0, 0
         self._indices: list[str] = []
@@ -96,6 +97,8 @@ class Program:
     def _body(self) -> None:
         self._emit(f"i, j = ti.block_id(0) * {self.bm}, ti.block_id(1) * {self.bn}")
         self._emit(f"row, column = ti.block_id(0) % {PERIOD[0]}, ti.block_id(1) % {PERIOD[1]}")
+        if self._chance(0.15):
+            return self._loop_over_tiles()
         for name in self._accumulators:
             start = self._addend() if self._chance(0.15) else f"ti.zeros(({self.bm}, {self.bn}), ti.{self.accumulator})"
             self._emit(f"{name} = {start}")
@@ -109,10 +112,25 @@ class Program:
             self._statement()
         self._store()
 
+    def _loop_over_tiles(self) -> None:
+        """Each trip has sums of its own, and stores them last."""
+        self._accumulators = ["acc"]
+        with contextlib.ExitStack() as nest:
+            for _ in range(self._rng.choice((1, 2, 2))):
+                nest.enter_context(self._loop(self._count()))
+                if self._chance(0.3):
+                    nest.enter_context(self._block(f"if {self._condition()}:"))
+            self._emit(f"acc = ti.zeros(({self.bm}, {self.bn}), ti.{self.accumulator}) + {self._indices[-1]}")
+            self._budget = 1
+            self._k_loop()
+            self._store()
+
     # Scalars
 
     def _count(self) -> str:
         """A run-time integer from 0 to 3."""
+        if self._chance(0.15):
+            return "ti.max(counts.read_checked((row, 0), (1, 2)))"
         return self._rng.choice(("trips", "trips", "row", "(row + column)", "counts.read((row, column))"))
 
     def _condition(self) -> str:
@@ -125,8 +143,12 @@ class Program:
 
     # Tiles
 
+    def _rows(self) -> str:
+        """Most accesses of some kernels end within the tile, as those of a group do."""
+        return f"[: i + row * {self.bm // 2}]" if self._is_grouped and self._chance(0.8) else ""
+
     def _read_a(self, k: str) -> str:
-        return f"{self._rng.choice(('a', 'a', 'a2'))}.read_checked((i, {k}), ({self.bm}, {self.bk}))"
+        return f"{self._rng.choice(('a', 'a', 'a2'))}{self._rows()}.read_checked((i, {k}), ({self.bm}, {self.bk}))"
 
     def _read_b(self, k: str) -> str:
         return f"{self._rng.choice(('b', 'b', 'b2'))}.read_checked(({k}, j), ({self.bk}, {self.bn}))"
@@ -198,7 +220,7 @@ class Program:
         elif not self._indices and self._chance(0.25):
             self._emit(f"out.write_checked((i, j), {value} + {self._addend()})")
         else:
-            self._emit(f"out.write_checked((i, j), {value})")
+            self._emit(f"out{self._rows()}.write_checked((i, j), {value})")
 
     # Loops over K
 
@@ -221,6 +243,10 @@ class Program:
 
     def _k_loop(self) -> None:
         invariant = self._let("q", self._read_a("0")) if self._chance(0.15) else None
+        if self._chance(0.1):  # every trip reads what the block has just written
+            place = f"(i, ti.block_id(1) * {self.bk})"
+            self._emit(f"spill.write_checked({place}, {self._read_a(f'{self._count()} * {self.bk}')})")
+            invariant = f"spilled.read_checked({place}, ({self.bm}, {self.bk}))"
         if self._chance(0.4):
             with self._block(f"for {(k := self._name('k'))} in range(0, a.shape[1], {self.bk}):"):
                 self._indices.append(f"{k} // {self.bk}")

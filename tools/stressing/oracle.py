@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -31,6 +32,11 @@ class View:
     def __init__(self, cells: np.ndarray, element: str) -> None:
         self.cells, self.shape, self._type = cells.copy(), cells.shape, numpy_type(element)
 
+    def __getitem__(self, rows: slice) -> View:
+        part = copy.copy(self)
+        part.cells = self.cells[rows]
+        return part
+
     def _box(self, pos: Pair, shape: Sequence[int]) -> np.ndarray:
         return self.cells[pos[0] : pos[0] + shape[0], pos[1] : pos[1] + shape[1]]
 
@@ -43,7 +49,8 @@ class View:
         return tile
 
     def write_checked(self, pos: Pair, tile: np.ndarray) -> None:
-        self._box(pos, tile.shape)[...] = tile.astype(np.float32).astype(self._type).astype(np.float32)
+        box = self._box(pos, tile.shape)
+        box[...] = tile[: len(box)].astype(np.float32).astype(self._type).astype(np.float32)
 
     def atomic_add(self, pos: Pair, tile: np.ndarray) -> None:
         self._box(pos, tile.shape)[...] += tile

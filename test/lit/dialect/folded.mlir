@@ -115,6 +115,12 @@ func.func private @around_products(%x: !image, %stage: !buffer, %ready: !tile.ba
   tile.ping_pong_wait %turns
   // CHECK: tile.ping_pong_arrive %{{.+}}{{$}}
   tile.ping_pong_arrive %turns
+  // CHECK: tile.new_mailbox{{$}}
+  %mailbox = tile.new_mailbox
+  // CHECK: tile.post %{{.+}} value %word{{$}}
+  tile.post %mailbox value %word
+  // CHECK: tile.collect %{{.+}} : i32{{$}}
+  %posted = tile.collect %mailbox : i32
   // CHECK: tile.field %word, %i bits 4 : i16
   %0 = tile.field %word, %i bits 4 : i16
   // CHECK: tile.tma_im2col_load %x[%i, %i] to %stage axes [0, 1] barrier %ready patches {{\[}}[3, 3], [1, 1], [1, 1], [1, 1]]{{$}}

@@ -134,6 +134,28 @@ def test_matmul(survivors, cluster, k, copy):
     assert survivors(matmul, launch, expected=ops) == ""
 
 
+@ti.kernel
+def steps(x: ti.ViewMut, b: ti.View, order: ti.View):
+    """The producer waits to be told which rows to fetch, and for the trip before to have written them."""
+    for step in range(order.shape[0]):
+        i, acc = ti.max(order.read((step, 0), (1, 2))) * 64, ti.zeros((64, 64))
+        for k in range(0, x.shape[1], 32):
+            acc = ti.dot(x.read((i, k), (64, 32)), b.read((k, 0), (32, 64)), acc)
+        x.write((64 - i, 0), acc)
+
+
+def test_posts_to_the_producer(survivors):
+    first, b = np.arange(128 * 64).reshape(128, 64).astype(np.float16) % 7, np.eye(64, dtype=np.float16)[::-1].copy()
+
+    def launch(kernel):
+        x = first.copy()
+        kernel.options(stages=2)[1](x, b, np.int32([[0, 0], [0, 1], [0, 0]]))
+        np.testing.assert_array_equal(x, np.vstack([first[:64], first[:64, ::-1]]))
+
+    found = survivors(steps, launch, expected=["mbarrier.arrive of", "fence.proxy", "nvvm.barrier"])
+    assert "mbarrier" not in found  # the post's other waits have twins before the store, which stand in for them
+
+
 def test_a_deadlock_names_the_barrier_the_phase_and_the_debt(mutants, checker):
     launch, a = ti.kernel(matmul.__wrapped__)[1], np.zeros((64, 64), np.float16)
     launch(a, a, a.copy(), bm=64, bn=64)

@@ -160,22 +160,16 @@ def test_a_product_that_is_added_in_place_gives_nothing_up():
 
 @ti.kernel
 def hindered(a: ti.View, b: ti.View, c: ti.ViewMut, log: ti.ViewMut, step: int, *, by: str):
-    count = 0
     for i in range(ti.block_id(0) * 128, a.shape[0], ti.grid_size(0) * 128):
         acc = ti.zeros((128, 256), ti.f32)
         for k in range(0, a.shape[1], step * 64 if by == "step" else 64):
             acc = ti.dot(a.read_checked((i, k), (128, 64)), b.read_checked((k, 0), (64, 256)), acc)
-        c.write_checked((i, 0), acc + count)
-        if by == "count":
-            count += 1
+        c.write_checked((i, 0), acc)
         if by == "log":
-            log.write_checked((i,), 1)
+            log.write_checked((i,), ti.sum(acc, axis=1))
 
 
-@pytest.mark.parametrize(
-    ("by", "cure"),
-    [("step", "with a constant step"), ("count", "a `for` that carries no value"), ("log", "make it the last thing")],
-)
+@pytest.mark.parametrize(("by", "cure"), [("step", "with a constant step"), ("log", "make it the last thing")])
 def test_a_store_that_is_not_deferred_is_told_the_cure_that_works(by, cure):
     arguments = *(zeros(512, 512) for _ in range(3)), zeros(512), 1
     assert cure in given_up(hindered.compile(*arguments, by=by), line(hindered, "c.write_checked"))
@@ -230,12 +224,14 @@ def products(a: ti.View, b: ti.View, c: ti.ViewMut, depths: ti.View, *, form: st
 
 @ti.kernel
 def strided_tiles(a: ti.View, b: ti.View, c: ti.ViewMut, depths: ti.View, *, form: str):
-    across = ti.cdiv(c.shape[2], 128)
-    for t in range(ti.block_id(0), c.shape[1] // 128 * across, 132 if form == "fixed step" else ti.grid_size(0)):
+    across, count = ti.cdiv(c.shape[2], 128), 0
+    for t in range(ti.block_id(0), c.shape[1] // 128 * across, 132):
         i, j, acc = t // across * 128, t % across * 128, ti.zeros((128, 128))
         for k in range(0, a.shape[2], 64):
             acc = ti.dot(a.read_checked((0, i, k), (128, 64)), b.read_checked((0, k, j), (64, 128)), acc)
-        c.write_checked((0, i, j), acc)
+        c.write_checked((0, i, j), acc + count)
+        if form == "carried":
+            count = count * 3 + 1
 
 
 def about_clusters(kernel, form):
@@ -251,7 +247,7 @@ def about_clusters(kernel, form):
         (products, "ragged", "what a block reads decides how many stages it takes; give every tile", "plain"),
         (products, "by row", "take different stages; let another axis decide", "by column"),
         (products, "cut short", "cannot come by TMA; read a plain box", "plain"),
-        (strided_tiles, "fixed step", "cannot walk this loop over tiles together; write", "plain"),
+        (strided_tiles, "carried", "cannot walk this loop over tiles together; write", "plain"),
     ],
 )
 def test_a_product_without_clusters_says_why(kernel, form, cause, cured):

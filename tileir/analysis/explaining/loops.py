@@ -13,13 +13,16 @@ from tileir import targets
 from tileir.analysis import arena
 from tileir.analysis.explaining.origins import Origin, Origins, WrittenDot, WrittenLoop, line_of
 from tileir.analysis.indices import Indices
+from tileir.analysis.lookahead import is_settled
 from tileir.analysis.tensor_maps import why_not_constant
+from tileir.analysis.trips import values_made_in
+from tileir.analysis.workload import can_come_between_dots
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AtomicRmwOp, FillOp, LoadOp, Traced
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp
 from tileir.dialect.remarks import Remark
-from tileir.dialect.structure import CONTROL, LOOPS, Slice, ancestors, in_producer, ops_of, users
+from tileir.dialect.structure import CONTROL, LOOPS, Slice, ancestors, in_producer, innermost_loop, ops_of, users
 from tileir.dialect.tile_ops import ReduceOp, ScanOp
 from tileir.dialect.types import dtype_of, is_tile, shape_of
 from tileir.dialect.warp_ops import WarpMmaOp
@@ -79,7 +82,7 @@ def late_loads(kernel: func.FuncOp, origins: Origins) -> Iterator[Remark]:
         size = math.prod(shape_of(load.result_type)) * dtype_of(load.result_type).itemsize
         is_late = indices.is_argument(load.array) and not load.explicit and not in_producer(load)
         matters = is_late and size >= _WORTH_MENTIONING_BYTES and _written_loop_around(load, origins) in loops
-        if matters and (cause := _why_late(load, indices)):
+        if matters and not can_come_between_dots(load, kernel) and (cause := _why_late(load, indices)):
             yield Remark(load.location, f"{load.access.partition(' ')[2]} is not fetched ahead: {cause}", is_loss=True)
 
 
@@ -87,13 +90,14 @@ def _why_late(load: LoadOp, indices: Indices) -> str:
     if functions.schedule_of(indices.kernel).warps + targets.WARPGROUP_WARPS > targets.MAX_WARPS:
         return f"the block has no room for a producer's warps; use warps={targets.MAX_WARPS // 2}"
     is_operand = [type(user) for user in users(load.result)] == [FillOp]
-    if not indices.is_constant_memory(load.array, until=load):
+    if not is_settled(load, load, indices):
         return "" if is_operand else why_not_constant(indices)  # an operand's access says so itself
-    needed = Slice([load])
+    changing = values_made_in(innermost_loop(load))  # a scalar from before the loop can be posted
+    needed = Slice([load], stops_at=lambda value: not is_tile(value.type) and value not in changing)
     blockers = [value.owner for value in needed.values if is_tile(value.type) and _needs_other_threads(value, indices)]
     if blockers:
         line = min(line_of((op.owner if isinstance(op, ir.Block) else op).location).line for op in blockers)
-        cure = "work positions and trip counts out from scalars, or read them from an array"
+        cure = "work it out from scalars that are known before the loop, or read it from an array"
         return f"its position, or whether it runs, depends on a tile that threads compute at line {line}; {cure}"
     if is_operand:
         return ""
@@ -107,5 +111,5 @@ def _needs_other_threads(tile: ir.Value, indices: Indices) -> bool:
     """Whether it is more than a function of coordinates, scalars and arrays, element by element."""
     op = tile.owner
     if isinstance(op, LoadOp):
-        return not indices.is_constant_memory(op.array, until=op)
+        return not is_settled(op, op, indices)
     return isinstance(op, (ir.Block, *CONTROL, AtomicRmwOp, ReduceOp, ScanOp, AccumulatedOp, WarpMmaOp))

@@ -40,6 +40,7 @@ def Tile_Captured : Tile_Type<"Captured", "captured">;
 def Tile_Pipe : Tile_Type<"Pipe", "pipe">;
 def Tile_Accumulator : Tile_Type<"Accumulator", "accumulator">;
 def Tile_PingPong : Tile_Type<"PingPong", "ping_pong">;
+def Tile_Mailbox : Tile_Type<"Mailbox", "mailbox">;
 
 def Tile_Registers : AttrDef<Tile_Dialect, "Registers"> {
   let mnemonic = "registers";

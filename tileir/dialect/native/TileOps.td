@@ -777,6 +777,36 @@ def Tile_SyncOp : Tile_Op<"sync", [MemoryEffects<[MemRead, MemWrite]>]> {
   }];
 }
 
+def Tile_NewMailboxOp : Tile_Op<"new_mailbox", []> {
+  let summary = "Room for one message to the producer. Both roles must meet its `tile.post`s and `tile.collect`s in one order.";
+  let arguments = (ins OptionalAttr<AnyAttr>:$offset);
+  let results = (outs Res<Tile_Mailbox, "", [MemAlloc]>:$result);
+  let assemblyFormat = [{
+    oilist(`offset` custom<Plain>($offset))
+    attr-dict
+  }];
+}
+
+def Tile_PostOp : Tile_Op<"post", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Sends `value` to the producer. With none, it says that the block's writes so far have landed.";
+  let arguments = (ins Tile_Mailbox:$mailbox, Optional<AnyType>:$value);
+  let assemblyFormat = [{
+    $mailbox
+    oilist(`value` custom<Value>($value, type($value)))
+    attr-dict
+  }];
+}
+
+def Tile_CollectOp : Tile_Op<"collect", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "The producer waits for the next `tile.post`, and gets its value if it has one.";
+  let arguments = (ins Tile_Mailbox:$mailbox);
+  let results = (outs Variadic<AnyType>:$outputs);
+  let assemblyFormat = [{
+    $mailbox
+    attr-dict (`:` type($outputs)^)?
+  }];
+}
+
 def Tile_NewPipeOp : Tile_Op<"new_pipe", []> {
   let summary = "A ring of stages that the producer fills and the other warps read. A stage holds one of each of `buffers`.";
   let arguments = (ins AnyAttr:$buffers, AnyAttr:$stages, OptionalAttr<AnyAttr>:$fixed,

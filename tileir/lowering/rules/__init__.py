@@ -7,6 +7,7 @@ from tileir.lowering.rules import (
     fields,  # noqa: F401
     im2col,  # noqa: F401
     lists,  # noqa: F401
+    mailboxes,  # noqa: F401
     memory,  # noqa: F401
     mma,  # noqa: F401
     notes,  # noqa: F401

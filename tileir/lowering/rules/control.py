@@ -145,19 +145,23 @@ def _register_budgets(thread: Thread) -> tuple[int, int] | None:
     return (schedule.producer_registers, schedule.consumer_registers) if gains else None
 
 
+def producer_threads(thread: Thread) -> int:
+    """Those that run its code. One is enough to start TMA copies."""
+    is_alone = not any(arrival.each_thread for arrival in ops_of(thread.kernel, ArriveOp))
+    return 1 if is_alone else thread.schedule.producer_warps * targets.WARP
+
+
 def _produce(thread: Thread, op: scf.IfOp) -> list[ir.Value]:
     block, schedule = thread.role, thread.schedule
     if budgets := _register_budgets(thread):
         nvvm.setmaxregister(budgets[0], nvvm.SetMaxRegisterAction.decrease)
-    # One thread is enough to start TMA copies.
-    alone = not any(arrival.each_thread for arrival in ops_of(op, ArriveOp))
-    warp = block.warp - schedule.warps
-    if alone:
+    warp, threads = block.warp - schedule.warps, producer_threads(thread)
+    if threads == 1:
         thread.role = Role(Int(i32(0)), warp, 1)
         with thread.only_elected():
             thread.lower(op.then_block)
     else:
-        thread.role = Role(block.thread - schedule.warps * targets.WARP, warp, schedule.producer_warps * targets.WARP)
+        thread.role = Role(block.thread - schedule.warps * targets.WARP, warp, threads)
         thread.lower(op.then_block)
     if any(arrival.of_copies for arrival in ops_of(op, ArriveOp)):  # a thread must outlive the arrivals that it owes
         nvvm.cp_async_commit_group()

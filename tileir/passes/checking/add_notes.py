@@ -12,6 +12,7 @@ from tileir.dialect.buffers import buffer_type
 from tileir.dialect.checker_ops import CheckMultipleOp, NoteBufferOp, NoteStageOp
 from tileir.dialect.declaration import source_line
 from tileir.dialect.functions import hand_schedule_of
+from tileir.dialect.mailbox_ops import NewMailboxOp
 from tileir.dialect.pipe_ops import AcquireOp, NewPipeOp, ReceiveOp
 from tileir.dialect.structure import before, ops_of
 from tileir.dialect.tile_ops import AssumeOp
@@ -23,7 +24,7 @@ class AddNotes(Pass, name="tile-add-notes"):
     """For the checker, once tiles are placed: name each part of shared memory, test assumptions, count stages."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
-        for op in ops_of(kernel, (SharedOp, BarrierOp, NewPipeOp, AssumeOp)):
+        for op in ops_of(kernel, (SharedOp, BarrierOp, NewPipeOp, NewMailboxOp, AssumeOp)):
             with before(op):
                 if isinstance(op, SharedOp):
                     is_users = op.purpose.isidentifier() and op.purpose != "buffer"
@@ -33,6 +34,8 @@ class AddNotes(Pass, name="tile-add-notes"):
                     NoteBufferOp(_made_by(op, "barrier"), arena.offset_of(op))
                 elif isinstance(op, NewPipeOp):
                     _note_pipe(op)
+                elif isinstance(op, NewMailboxOp):
+                    _note_mailbox(op)
                 elif isinstance(op, AssumeOp):
                     CheckMultipleOp(op.value, op.multiple_of)
         for step in ops_of(kernel, (AcquireOp, ReceiveOp)) if hand_schedule_of(kernel) else ():
@@ -43,6 +46,12 @@ class AddNotes(Pass, name="tile-add-notes"):
 def _made_by(op: ir.OpView, what: str) -> str:
     at = source_line(op)
     return f"<{what} at {os.path.basename(at.file)}:{at.line}>" if at else f"<{what}>"
+
+
+def _note_mailbox(mailbox: NewMailboxOp) -> None:
+    start, word = arena.offset_of(mailbox), buffer_type((1,), ir.IntegerType.get_signless(64))
+    NoteBufferOp(_made_by(mailbox, "mailbox's barrier"), start, (), 2, arena.MBARRIER_BYTES)
+    NoteBufferOp(_made_by(mailbox, "mailbox"), start + 2 * arena.MBARRIER_BYTES, (word,))
 
 
 def _note_pipe(pipe: NewPipeOp) -> None:

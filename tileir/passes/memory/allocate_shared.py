@@ -10,6 +10,7 @@ from tileir.analysis.arena import Owner, footprint, too_large
 from tileir.dialect import functions
 from tileir.dialect.access_ops import BarrierOp, FreeOp, SharedOp
 from tileir.dialect.declaration import error
+from tileir.dialect.mailbox_ops import NewMailboxOp
 from tileir.dialect.pipe_ops import NewPipeOp
 from tileir.dialect.structure import LOOPS, ancestors, ops_of, users
 from tileir.dialect.verifier import walk
@@ -50,7 +51,7 @@ def _lifetimes(kernel: func.FuncOp) -> dict[Owner, range]:
     position = {op: number for number, op in enumerate(walk(kernel))}
     lives: dict[Owner, range] = {}
     for op in position:
-        if isinstance(op, (BarrierOp, NewPipeOp)):
+        if isinstance(op, (BarrierOp, NewPipeOp, NewMailboxOp)):
             lives[op] = range(len(position))
         elif isinstance(op, SharedOp):
             if any(isinstance(user, FreeOp) for user in users(op.result)):

@@ -8,6 +8,7 @@ from mlir.dialects import func
 from tileir import dtypes, targets
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
+from tileir.analysis.own_tiles import has_a_tile_for_each_trip
 from tileir.analysis.sums import is_only_added_to
 from tileir.analysis.tensor_maps import TmaPlan, is_explicit, is_refused, plan_tma, why_not_constant
 from tileir.analysis.vectors import whole_buffer_under
@@ -15,8 +16,8 @@ from tileir.dialect import functions
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.checker_ops import NoteBlockOp
 from tileir.dialect.declaration import error
-from tileir.dialect.folded_ops import AtomicRmwOp, FillOp, LoadOp, MemoryOp, StoreOp
-from tileir.dialect.structure import is_elementwise, may_precede, ops_of, users
+from tileir.dialect.folded_ops import OWN_TO_ITS_TRIP, AtomicRmwOp, FillOp, LoadOp, MemoryOp, StoreOp
+from tileir.dialect.structure import ancestors, innermost_loop, is_elementwise, may_precede, ops_of, users
 from tileir.dialect.types import dtype_of
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import choose_vector, try_async
@@ -80,6 +81,8 @@ def _choose_store(op: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> No
         else:
             _settle(op, plan_tma(op, layout_of_buffer(buffer), indices), indices)
     elif indices.is_argument(op.array) and is_in_wgmma_layout(op.value):
+        if _is_own_to_its_trip(op, indices, accesses):
+            op.attributes[OWN_TO_ITS_TRIP] = ir.UnitAttr.get()
         _settle(op, _plan_epilogue(op, indices, accesses), indices)
         # The checker does not follow values through registers, so under it the fence stays.
         if op.path == "tma" and not ops_of(indices.kernel, NoteBlockOp):
@@ -92,16 +95,33 @@ def _others_on_its_memory(op: MemoryOp, indices: Indices, accesses: list[MemoryO
     return [other for other in others if indices.facts(other.array).alias_group == group]
 
 
+def _is_own_to_its_trip(store: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> bool:
+    """Whether the only later accesses to its memory are other trips' loads of their own tiles."""
+    later = (other for other in _others_on_its_memory(store, indices, accesses) if may_precede(store, other))
+    return has_a_tile_for_each_trip(store, indices) and all(
+        _is_in_place(other, store, indices)
+        and innermost_loop(store) in ancestors(other)
+        and accesses.index(other) < accesses.index(store)
+        for other in later
+    )
+
+
+def _is_in_place(op: MemoryOp, store: StoreOp, indices: Indices) -> bool:
+    """Whether it loads the elements that `store` writes."""
+    if not isinstance(op, LoadOp) or op.array != store.array or op.patches:
+        return False
+    return all(indices[read] == indices[written] for read, written in zip(op.coords, store.coords))
+
+
 def _mark_update(store: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> None:
     """If the only other access to its memory loads the same elements, each to make its own new value."""
     others = _others_on_its_memory(store, indices, accesses)
-    if len(others) != 1 or not isinstance(load := others[0], LoadOp) or load.array != store.array:
+    if len(others) != 1 or not isinstance(load := others[0], LoadOp) or not _is_in_place(load, store, indices):
         return
     last: ir.OpView = load
     while (last is load or is_elementwise(last)) and len(last.results) == 1 and len(uses := users(last.result)) == 1:
         last = uses[0]
-    is_in_place = all(indices[read] == indices[written] for read, written in zip(load.coords, store.coords))
-    load.updated = last == store and is_in_place and load.operation.block == store.operation.block
+    load.updated = last == store and load.operation.block == store.operation.block
 
 
 def _choose_sum(op: AtomicRmwOp, indices: Indices, accesses: list[MemoryOp]) -> None:
@@ -130,7 +150,8 @@ def _plan_epilogue(op: StoreOp | AtomicRmwOp, indices: Indices, accesses: list[M
     if not facts.whole_vectors:
         return f"the array's rows do not end on {targets.TMA_ALIGN} bytes, and TMA would write past them; pad them"
     others = _others_on_its_memory(op, indices, accesses)
-    if isinstance(op, StoreOp) and any(may_precede(op, other) for other in others):
+    is_ordered = isinstance(op, StoreOp) and OWN_TO_ITS_TRIP not in op.attributes
+    if is_ordered and any(may_precede(op, other) for other in others):
         return "later accesses to this memory would have to wait for TMA"
     staged = [other for other in accesses if not isinstance(other, LoadOp) and other.path == "tma"]
     size = max(2 * layout.size, least_staging_bytes(op, warps))

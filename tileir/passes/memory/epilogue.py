@@ -18,13 +18,12 @@ from tileir.algebra.shared_layout import SWIZZLES, SharedLayout
 from tileir.analysis import arena, bounds
 from tileir.analysis.indices import Indices, at
 from tileir.analysis.tensor_maps import TmaPlan
-from tileir.analysis.trips import is_fixed, values_made_in
 from tileir.analysis.vectors import is_worth_transposing
 from tileir.dialect import functions
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
 from tileir.dialect.builders import clone_with, index, inside
-from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, StoreOp, SyncOp, TmaStoreOp, WarpStoreWaitOp
-from tileir.dialect.structure import CONTROL, LOOPS, ancestors, before, carried, is_elementwise, ops_of
+from tileir.dialect.folded_ops import OWN_TO_ITS_TRIP, AtomicRmwOp, LoadOp, StoreOp, SyncOp, TmaStoreOp, WarpStoreWaitOp
+from tileir.dialect.structure import CONTROL, LOOPS, before, carried, in_loop, is_elementwise, ops_of
 from tileir.dialect.tile_ops import ConcatenateOp, ConvertOp, DotOp
 from tileir.dialect.types import Shape, ViewType, dtype_of, element_of, shape_of, tile_type
 from tileir.dialect.wgmma_ops import AccumulatedOp
@@ -86,22 +85,9 @@ def least_staging_bytes(op: Write, warps: int) -> int:
     return rows * min(2 * width + columns % width, columns) * dtype_of(op.value.type).itemsize
 
 
-def _may_overwrite_itself(op: Write, plan: TmaPlan, indices: Indices) -> bool:
-    """Whether two trips of a loop may write the same elements. They do not if one loop moves the tile by its extent."""
-    loops = [outer for outer in ancestors(op) if isinstance(outer, LOOPS)]
-    if len(loops) != 1 or not isinstance(loop := loops[0], scf.ForOp):
-        return bool(loops)
-    trip, step = indices[loop.induction_variable], indices[loop.operands[2]].constant or 0
-    changing = values_made_in(loop)
-    for extent, axis in zip(shape_of(op.value.type), plan.axes):
-        if axis >= 0 and is_fixed(plan.origin[axis] - trip, changing) and step >= extent:
-            return False
-    return True
-
-
-def wait_for_earlier_trips(op: Write, plan: TmaPlan, indices: Indices) -> bool:
+def wait_for_earlier_trips(op: Write) -> bool:
     """If TMA may still be writing the elements that this trip writes, whichever path it takes. Gives whether so."""
-    if may_overlap := not isinstance(op, AtomicRmwOp) and _may_overwrite_itself(op, plan, indices):
+    if may_overlap := isinstance(op, StoreOp) and in_loop(op) and OWN_TO_ITS_TRIP not in op.attributes:
         WarpStoreWaitOp(written=True)
     return may_overlap
 
@@ -156,7 +142,7 @@ def store_in_chunks(op: Write, narrowest: Shape, plan: TmaPlan, staging: Staging
             }
     buffers = staging[kinds]
     adds, start = isinstance(op, AtomicRmwOp), 0
-    wait_for_earlier_trips(op, plan, indices)
+    wait_for_earlier_trips(op)
     for number, chunk in enumerate(chunks):
         origin = list(plan.origin)
         origin[plan.axes[1]] += start
@@ -164,7 +150,10 @@ def store_in_chunks(op: Write, narrowest: Shape, plan: TmaPlan, staging: Staging
         WarpStoreWaitOp(pending=(chunks[number:] + chunks[:number])[::-1].index(chunk))
         part = tile.slice(tile_type((rows, chunk.width), element), op.value, (0, start), (1, 1))
         store_shared(indices, buffers[chunk], part)
-        TmaStoreOp(op.array, buffers[chunk], [*map(Builder(indices).integer, origin)], plan.axes, adds, **op.trace)
+        corner = [*map(Builder(indices).integer, origin)]
+        copy = TmaStoreOp(op.array, buffers[chunk], corner, plan.axes, adds, **op.trace)
+        if OWN_TO_ITS_TRIP in op.attributes:
+            copy.attributes[OWN_TO_ITS_TRIP] = op.attributes[OWN_TO_ITS_TRIP]
         start += chunk.width
 
 

@@ -237,7 +237,7 @@ def _expand_store(store: epilogue.Write, buffers: epilogue.Staging, indices: Ind
         operands = list(store.operands)
         if buffer:  # read the buffer here, so that tiles that go by TMA do not
             operands[1] = load_shared(indices, buffer, shape_of(store.value.type))
-        meets_tma = not buffer and plan.guard != 0 and epilogue.wait_for_earlier_trips(store, plan, indices)
+        meets_tma = not buffer and plan.guard != 0 and epilogue.wait_for_earlier_trips(store)
         _masked_copy_of(store, operands, indices)
         if meets_tma:  # here, on the rare path, rather than before every later TMA store
             SyncOp("all")

@@ -25,6 +25,7 @@ from tileir.dialect.folded_ops import (
     TmaStoreOp,
     WarpStoreWaitOp,
 )
+from tileir.dialect.mailbox_ops import PostOp
 from tileir.dialect.pipe_ops import NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import LOOPS, before, in_producer, ops_of, users, walks_tiles
 from tileir.dialect.warp_ops import WarpMmaOp
@@ -93,7 +94,7 @@ class _Inserter:
     def __init__(self, kernel: func.FuncOp) -> None:
         self.indices = Indices(kernel)
         self.tma_stores = ops_of(kernel, TmaStoreOp)
-        self.producers_reads = [op.array for op in ops_of(kernel, (LoadOp, AsyncCopyOp)) if in_producer(op)]
+        self.producers_reads: list[ir.OpView] = [*filter(in_producer, ops_of(kernel, (LoadOp, AsyncCopyOp, TmaLoadOp)))]
         copies: list[ir.OpView] = ops_of(kernel, (TmaOp, NewPipeOp))
         self.is_plain = not (copies or self.indices.ordering_atomics)
         """Only ordinary accesses touch global memory."""
@@ -136,7 +137,7 @@ class _Inserter:
             return frozenset((region, Use.READ if use == Use.MULTIPLYING else use) for region, use in pending)
         if isinstance(op, MmaWaitOp):  # any of the dots may be among those that have ended
             return pending | {(region, Use.READ) for region, use in pending if use == Use.MULTIPLYING}
-        if isinstance(op, AtomicRmwOp) and op.releases and any(use == Use.STORING for _, use in pending):
+        if self.must_outwait(op, [region for region, use in pending if use == Use.STORING]):
             with before(op):
                 pending = self.visit_op(WarpStoreWaitOp(written=True), pending)
         if isinstance(op, WarpStoreWaitOp) and op.written:
@@ -151,6 +152,12 @@ class _Inserter:
                 sync = SyncOp(None if not unfenced else "all" if False in unfenced else "shared")
             pending = self.visit_op(sync, pending)
         return pending | {(touch.region, use) for touch in touches for use in touch.leaves}
+
+    def must_outwait(self, op: ir.OpView, storing: list[Region]) -> bool:
+        """Whether it tells others that memory is ready which TMA may still be writing."""
+        if isinstance(op, PostOp):
+            return any(touch.region.meets(region) for touch in self.touches(op) for region in storing)
+        return isinstance(op, AtomicRmwOp) and op.releases and bool(storing)
 
     def touches(self, op: ir.OpView) -> Iterator[Touch]:
         def touch(value: ir.Value, conflicts: Use, leaves: Use = _NOTHING) -> Iterator[Touch]:
@@ -184,8 +191,11 @@ class _Inserter:
                 yield from touch(store.buffer, _NOTHING, Use.READ)
                 yield from touch(store.array, _NOTHING, Use.WRITE)
         elif isinstance(op, ReceiveOp):
-            for array in self.producers_reads:
-                yield from touch(array, _NOTHING, Use.UNFENCED_READ)
+            for read in self.producers_reads:
+                yield from touch(read.array, _NOTHING, _NOTHING if isinstance(read, TmaLoadOp) else Use.UNFENCED_READ)
+        elif isinstance(op, PostOp) and op.value is None:
+            for read in self.producers_reads:
+                yield from touch(read.array, _WRITTEN if isinstance(read, TmaLoadOp) else Use.WRITE)
         elif isinstance(op, BarrierOp):
             yield from touch(op.result, Use.READ, Use.WRITE)
         elif isinstance(op, WaitOp):

@@ -8,6 +8,7 @@ from mlir.dialects import func
 from tileir import targets
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
+from tileir.analysis.lookahead import can_run_ahead
 from tileir.analysis.tensor_maps import TmaPlan, plan_tma
 from tileir.analysis.vectors import closest_axis, vector_width
 from tileir.dialect import functions
@@ -19,7 +20,6 @@ from tileir.passes.base import Pass
 from tileir.passes.memory import unaligned_rows
 from tileir.passes.memory.accesses import SMALLEST_ASYNC_BYTES
 from tileir.passes.products.prefetch import loads_behind, prefetch, prefetched_bytes
-from tileir.passes.schedule.pipeline_loops import can_run_ahead
 
 _LEAST_STAGES = 2
 _WAITING_BYTES_A_THREAD = 160

@@ -12,6 +12,7 @@ from tileir import dtypes
 from tileir.algebra.linear import round_up
 from tileir.algebra.shared_layout import SWIZZLES
 from tileir.analysis.indices import Indices
+from tileir.analysis.lookahead import is_settled
 from tileir.analysis.vectors import closest_axis, whole_buffer_under
 from tileir.dialect.access_ops import FreeOp, SharedOp
 from tileir.dialect.buffers import buffer_type
@@ -150,7 +151,7 @@ def serve_threads_from_buffers(indices: Indices) -> None:
         if not isinstance(load, LoadOp) or fill.barrier is not None or load.operation.block != block:
             continue
         uses = [(use.owner, use.operand_number) for use in load.result.uses if use.owner != fill]
-        if not uses or not indices.is_constant_memory(load.array, until=fill):
+        if not uses or not is_settled(load, fill, indices):
             continue
         readers = {ancestor_in(block, user) for user, _ in uses}
         first = next(op for op in block if op in readers)

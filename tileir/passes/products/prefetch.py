@@ -13,6 +13,7 @@ from tileir.algebra.expr import Axis, Expr, axes_of
 from tileir.algebra.linear import round_up
 from tileir.analysis import bounds
 from tileir.analysis.indices import Indices, at
+from tileir.analysis.lookahead import is_settled
 from tileir.analysis.tensor_maps import TmaPlan, covered, plan_tma
 from tileir.analysis.vectors import closest_axis, uniform_run
 from tileir.dialect.buffers import buffer_type, layout_of_buffer
@@ -52,7 +53,7 @@ def prefetch(load: LoadOp, indices: Indices, may_widen: bool, may_guard: bool = 
 
     With `may_guard`, also if some tiles would have to go by threads. With `may_copy`, also if all would.
     """
-    if not indices.is_constant_memory(load.array, until=load) or not load.coords:
+    if not is_settled(load, load, indices) or not load.coords:
         return
     shape, coords = shape_of(load.result_type), [indices[coord] for coord in load.coords]
     mask, repeats = Expr.of(1) if load.mask is None else indices[load.mask], _repeats(load, indices)

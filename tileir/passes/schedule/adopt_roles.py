@@ -7,6 +7,7 @@ from mlir.dialects import arith, func, scf
 
 from tileir import targets
 from tileir.analysis.indices import Indices
+from tileir.analysis.lookahead import is_producible
 from tileir.dialect import functions
 from tileir.dialect.declaration import Effect, error, source_line
 from tileir.dialect.folded_ops import FillOp, LoadOp, ReportOp
@@ -18,7 +19,6 @@ from tileir.dialect.structure import (
     effect_of,
     erase_dead_ops,
     in_producer,
-    is_elementwise,
     ops_of,
     splits_roles,
     users,
@@ -28,7 +28,7 @@ from tileir.dialect.types import is_tile
 from tileir.dialect.verifier import walk
 from tileir.dialect.wgmma_ops import MmaOp, MmaWaitOp
 from tileir.passes.base import Pass
-from tileir.passes.schedule.pipeline_loops import PRODUCIBLE, is_producing, separate_roles, wrap_in_roles
+from tileir.passes.schedule.pipeline_loops import is_producing, separate_roles, wrap_in_roles
 
 _CONSUMING = {ReceiveOp: "receive", ReleaseOp: "release", MmaOp: "dot_async", MmaWaitOp: "wait_for_dots"}
 
@@ -136,7 +136,7 @@ def _obstacle(op: ir.OpView, acquire: AcquireOp, needed: Slice, indices: Indices
     if isinstance(op, ReshapeOp):
         old, new = ([extent for extent in shape if extent > 1] for shape in op.shapes)
         return "" if old == new else "a reshaped tile. Read through the view's `reshape` instead."
-    if isinstance(op, (*PRODUCIBLE, NewPipeOp, AcquireOp, StageOp, FillOp, IsProducerOp)) or is_elementwise(op):
+    if isinstance(op, (NewPipeOp, AcquireOp, StageOp, FillOp, IsProducerOp)) or is_producible(op):
         return ""
     return f"and the producer cannot do {op.operation.name}: it reads, and works on each element alone"
 

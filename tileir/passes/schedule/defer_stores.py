@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith, func, scf
+from mlir.dialects import arith, func, scf, ub
 
 from tileir import dialect as tile
 from tileir.algebra.expr import axes_of
@@ -23,13 +23,12 @@ from tileir.dialect.structure import (
     LOOPS,
     after,
     ancestor_in,
-    ancestors,
     before,
     effect_of,
     erase_dead_ops,
+    innermost_loop,
     ops_of,
     terminator,
-    walks_tiles,
     zero,
 )
 from tileir.dialect.types import bool_type, shape_of
@@ -38,6 +37,7 @@ from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import store_shared
 from tileir.passes.pieces import Remade
 from tileir.passes.schedule.addends import load_in_gaps
+from tileir.passes.schedule.carrying import carry_through, hand_on
 from tileir.passes.schedule.deferral import Deferral, plan_deferral
 from tileir.passes.schedule.stretches import cut_in_a_loop, cut_in_line, unneeded_until_after
 
@@ -53,8 +53,7 @@ class DeferStores(Pass, name="tile-defer-stores"):
         schedule, accumulators = functions.schedule_of(kernel), ops_of(kernel, NewAccumulatorOp)
         if len(accumulators) != 1 or schedule.blocks_per_sm > 1 or functions.hand_schedule_of(kernel):
             return
-        # A persistent block's loop, or one of the user's.
-        tiles = next((outer for outer in ancestors(accumulators[0]) if isinstance(outer, LOOPS)), None)
+        tiles = innermost_loop(accumulators[0])  # a persistent block's, or one of the user's
         if not schedule.producer_warps or tiles is None:
             return
         if not (stores := [op for op in ops_of(tiles, TmaStoreOp) if arena.is_by_warps(op.buffer)]):
@@ -69,19 +68,20 @@ class DeferStores(Pass, name="tile-defer-stores"):
 
 
 def _defer(plan: Deferral, indices: Indices) -> None:
-    """The loop over tiles comes to carry whether it holds a tile, that tile piece by piece, and its scalars."""
+    """The loops over tiles come to carry whether they hold a tile, that tile piece by piece, and its scalars."""
     tiles, dots, pieces = plan.end.tiles, plan.dots, plan.pieces
     if plan.needs_fence:
         with before(pieces[0].chunk.wait):
             SyncOp("all")
     kinds = [bool_type(), *(piece.type for piece in pieces), *(scalar.type for scalar in plan.scalars)]
-    with before(tiles):
-        loop = scf.ForOp(*tiles.operands, list(map(zero, kinds)))
-    with after(loop), inside(scf.IfOp(loop.results[0]).then_block):
-        for number in range(len(pieces)):
-            _store(number, list(loop.results)[1:], plan, indices)
-
-    is_holding, *held = loop.inner_iter_args
+    # Stand-ins for what is held as the dots start, and after the last tile, until the loops come to carry it.
+    with before(plan.end.blocks[plan.depth].operations[0]):
+        is_holding, *held = entering = [ub.poison(kind) for kind in kinds]
+    with after(plan.end.outermost):
+        leaving = [ub.poison(kind) for kind in kinds]
+        with inside(scf.IfOp(leaving[0]).then_block):
+            for number in range(len(pieces)):
+                _store(number, leaving[1:], plan, indices)
 
     def store_in_gap(number: int) -> None:
         _store(number, held, plan, indices)
@@ -102,7 +102,7 @@ def _defer(plan: Deferral, indices: Indices) -> None:
         cut_in_a_loop(dots, tiles, len(pieces), is_holding, store_in_gap, indices)
     ops = list(dots_block := plan.end.blocks[plan.depth])
     _start_early(ops[ops.index(ancestor_in(dots_block, dots)) + 1 : -1], indices)
-    _hand_on(plan, loop)
+    _hand_on(plan, entering, leaving)
 
 
 def _store(number: int, held: Sequence[ir.Value], plan: Deferral, indices: Indices) -> None:
@@ -123,41 +123,42 @@ def _store(number: int, held: Sequence[ir.Value], plan: Deferral, indices: Indic
         store_shared(indices, chunk.copy.buffer, value, [rows, columns + (start - starts[0])])
         if start == starts[-1]:
             copy = clone_with(chunk.copy, [piece.of(operand, None) for operand in chunk.copy.operands], [])
-            if walks_tiles(plan.end.tiles):
+            if plan.is_unordered:
                 copy.attributes[OF_AN_EARLIER_BLOCK] = ir.UnitAttr.get()
 
 
-def _hand_on(plan: Deferral, loop: scf.ForOp) -> None:
-    """Move the trip into `loop`, and end it by handing the tile to the next one in place of storing it."""
-    tiles, blocks = plan.end.tiles, plan.end.blocks
-    with ir.InsertionPoint(terminator(blocks[0])), tiles.location:
+def _hand_on(plan: Deferral, entering: list[ir.Value], leaving: list[ir.Value]) -> None:
+    """End a tile by handing it to the next one, in place of storing it."""
+    blocks = plan.end.blocks
+    with ir.InsertionPoint(terminator(blocks[0])), plan.end.tiles.location:
         kept = [tile.slice(piece.type, piece.source, (0, piece.start), (1, 1)) for piece in plan.pieces]
         handed = [arith.constant(bool_type(), 1), *kept, *plan.scalars]
     for op in itertools.chain(*dict.fromkeys(piece.chunk for piece in plan.pieces)):
         op.erase()
-    for depth, block in enumerate(blocks[:-1]):
+    with before(plan.end.outermost):
+        held = [zero(value.type) for value in handed]
+    outer = None
+    for depth, block in reversed(list(enumerate(blocks))):
+        place = [inner for region in block.owner.regions for inner in region.blocks].index(block)
         # A trip that skips the dots still holds the tile before. One that skips only the store holds none.
         with before(block.owner):
-            otherwise = list(loop.inner_iter_args) if depth >= plan.depth else [zero(value.type) for value in handed]
-        handed = _hand_out(block, handed, otherwise)
-    _move_into(loop.body, [tiles.body], handed, tiles.location)
-    tiles.induction_variable.replace_all_uses_with(loop.induction_variable)
+            control = carry_through(block.owner, held if depth >= plan.depth else [zero(x.type) for x in held])
+        results = list(control.results)[-len(held) :]
+        if outer is None:
+            _replace(leaving, results)
+        else:
+            hand_on(outer, results)
+        outer = control.regions[place].blocks[0]
+        if isinstance(control, LOOPS):
+            held = list(outer.arguments)[-len(held) :]
+        if depth == plan.depth:
+            _replace(entering, held)
+    hand_on(outer, handed)
 
 
-def _hand_out(branch: ir.Block, values: list[ir.Value], otherwise: list[ir.Value]) -> list[ir.Value]:
-    """Replace the `if` of this branch by one that gives `values` from it, and `otherwise` from the other."""
-    old = branch.owner
-    with before(old):
-        new = scf.IfOp(old.operands[0], [value.type for value in values], has_else=True)
-    for target, region in zip((new.then_block, new.else_block), old.regions):
-        _move_into(target, list(region.blocks), values if branch in list(region.blocks) else otherwise, old.location)
-    return list(new.results)
-
-
-def _move_into(target: ir.Block, sources: list[ir.Block], yielded: list[ir.Value], location: ir.Location) -> None:
-    end = scf.YieldOp(yielded, loc=location, ip=ir.InsertionPoint(target))
-    for op in (op for source in sources for op in list(source)[:-1]):
-        op.move_before(end)
+def _replace(stand_ins: list[ir.Value], values: list[ir.Value]) -> None:
+    for stand_in, value in zip(stand_ins, values):
+        stand_in.replace_all_uses_with(value)
 
 
 def _start_early(ops: list[ir.OpView], indices: Indices) -> None:

@@ -23,19 +23,27 @@ from tileir.dialect import functions
 from tileir.dialect.arithmetic_ops import ExpOp
 from tileir.dialect.checker_ops import NoteBlockOp
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, MemoryOp, TmaLoadOp, TmaOp, TmaStoreOp
+from tileir.dialect.folded_ops import OWN_TO_ITS_TRIP, AsyncCopyOp, LoadOp, MemoryOp, TmaLoadOp, TmaOp, TmaStoreOp
 from tileir.dialect.pipe_ops import TileIdOp
-from tileir.dialect.structure import ancestors, block_of, effect_of, ops_of, users, walks_tiles
+from tileir.dialect.structure import (
+    ancestors,
+    block_of,
+    effect_of,
+    in_producer,
+    innermost_loop,
+    ops_of,
+    users,
+    walks_tiles,
+)
 from tileir.dialect.types import dtype_of, element_of, is_tile, shape_of, tile_type
 from tileir.dialect.wgmma_ops import AccumulatedOp
 from tileir.passes.pieces import can_remake
 from tileir.passes.schedule.addends import addends_of
-from tileir.passes.schedule.stretches import is_plain_loop, keeps_multiplying, unneeded_until_after
+from tileir.passes.schedule.stretches import keeps_multiplying, unneeded_until_after
 from tileir.passes.schedule.tile_end import Chunk, TileEnd, tile_end
 
 _NO_ROOM = "no registers are left to hold the result under the next tile's dots; use a narrower tile"
 _NOT_LAST = "its tile goes on to other work; make it the last thing that a tile does"
-_UNCOUNTED_TILES = "the loop over tiles is not a plain count; use a `for` that carries no value and has no `break`"
 _UNCOUNTED_DOTS = (
     "the loop of dots cannot be cut into stretches; use two stages or more, and a `for` with a constant step that "
     "carries only the sum, has no `break`, and runs whenever the store does"
@@ -71,34 +79,39 @@ class Deferral(NamedTuple):
     notes: list[NoteBlockOp]
     """The one that tells the checker whose tile this is, if any."""
     addends: list[LoadOp]
+    is_unordered: bool
+    """Whether the next tile is another block of the grid, or has other elements of the array."""
     needs_fence: bool
     """Whether TMA could overtake what threads did to the array earlier in the tile. `tile-insert-barriers` sees to that
-    only in the user's loop, since it takes a persistent block's trips as unrelated."""
+    only where tiles have an order."""
 
 
 def plan_deferral(tiles: ir.OpView, store: TmaStoreOp, indices: Indices) -> Deferral | str:
     """Or why there is none, and the cure."""
-    if not is_plain_loop(tiles):
-        return _UNCOUNTED_TILES
     if (end := tile_end(tiles, store)) is None or not end.chunks:
         return _NOT_LAST
-    dots = next((op for block in end.blocks for op in block if keeps_multiplying(op, indices)), None)
+    dots = next((op for block in end.blocks for op in block if _is_loop_of_dots(op, tiles, indices)), None)
     reads = [op for op in ops_of(tiles, AccumulatedOp) if op.operation.block in end.blocks]
     if dots is None or not reads or not _follows(reads[-1], dots):
         return _UNCOUNTED_DOTS
-    if _is_ordered(end, indices):
+    is_unordered = walks_tiles(tiles) or all(OWN_TO_ITS_TRIP in chunk.copy.attributes for chunk in end.chunks)
+    if _is_ordered(end, is_unordered, indices):
         return _ORDERED
     pieces, addends = _what_to_hold(end, dots, reads[-1].result, indices)
     if not pieces:
         return _NO_ROOM
-    notes = [op for op in tiles.body if isinstance(op, NoteBlockOp)]
-    scalars = [op.result for op in tiles.body if isinstance(op, TileIdOp)]
+    notes = [op for op in end.blocks[-1] if isinstance(op, NoteBlockOp)]
+    scalars = [op.result for op in end.blocks[-1] if isinstance(op, TileIdOp)]
     for chunk, source, *_ in pieces:
         needed = [chunk.result, *chunk.copy.operands, *(id for note in notes for id in note.ids)]
         scalars += [value for value in end.sources(needed, source, indices).scalars if value not in scalars]
     depth = end.blocks.index(dots.operation.block)
-    needs_fence = walks_tiles(tiles) and any(_needs_fence(piece.chunk.copy, indices) for piece in pieces)
-    return Deferral(end, dots, reads[-1], depth, pieces, scalars, notes, addends, needs_fence)
+    needs_fence = is_unordered and any(_needs_fence(piece.chunk.copy, indices) for piece in pieces)
+    return Deferral(end, dots, reads[-1], depth, pieces, scalars, notes, addends, is_unordered, needs_fence)
+
+
+def _is_loop_of_dots(op: ir.OpView, tiles: ir.OpView, indices: Indices) -> bool:
+    return innermost_loop(op) == tiles and keeps_multiplying(op, indices)
 
 
 def _what_to_hold(
@@ -174,23 +187,26 @@ def _finished(end: TileEnd, room: int) -> list[HeldPiece]:
     return pieces
 
 
-def _on_its_memory(store: TmaStoreOp, root: ir.OpView, indices: Indices) -> list[ir.OpView]:
-    """The accesses in `root`, in order."""
-    ops: list[ir.OpView] = ops_of(root, (MemoryOp, AsyncCopyOp, TmaOp))
+def _on_its_memory(store: TmaStoreOp, indices: Indices) -> list[ir.OpView]:
+    """The accesses, in order."""
+    ops: list[ir.OpView] = ops_of(indices.kernel, (MemoryOp, AsyncCopyOp, TmaOp))
     group = indices.facts(store.array).alias_group
     return [op for op in ops if indices.is_argument(op.array) and indices.facts(op.array).alias_group == group]
 
 
-def _is_ordered(end: TileEnd, indices: Indices) -> bool:
+def _is_ordered(end: TileEnd, is_unordered: bool, indices: Indices) -> bool:
     if any(end.tiles in ancestors(op) for op in indices.ordering_atomics):
         return True
-    others = (op for chunk in end.chunks for op in _on_its_memory(chunk.copy, end.tiles, indices))
-    return not walks_tiles(end.tiles) and any(isinstance(op, (LoadOp, AsyncCopyOp, TmaLoadOp)) for op in others)
+    others = (op for chunk in end.chunks for op in _on_its_memory(chunk.copy, indices))
+    reads = [op for op in others if isinstance(op, (LoadOp, AsyncCopyOp, TmaLoadOp))]
+    if not walks_tiles(end.tiles) and any(map(in_producer, reads)):
+        return True
+    return not is_unordered and any(end.outermost in ancestors(op) for op in reads)
 
 
 def _needs_fence(store: TmaStoreOp, indices: Indices) -> bool:
     """A tile that TMA loads has arrived before its dot, and the warps' own stores are this one's other chunks."""
-    ops = _on_its_memory(store, indices.kernel, indices)
+    ops = _on_its_memory(store, indices)
     return not is_only_added_to(store.array, indices) and not all(
         isinstance(op, TmaLoadOp)
         or (isinstance(op, LoadOp) and op.updated)

@@ -41,7 +41,7 @@ from tileir.dialect.structure import (
     users,
     walks_tiles,
 )
-from tileir.dialect.tile_ops import BlockIdOp, GridSizeOp
+from tileir.dialect.tile_ops import BlockIdOp
 from tileir.passes.index_builder import Builder
 
 PAIR = 2
@@ -57,10 +57,8 @@ def starts_at_block_id(op: ir.OpView) -> bool:
 
 
 def _deals_out_tiles(op: ir.OpView) -> bool:
-    """Whether it is the user's `for t in range(ti.block_id(0), tiles, ti.grid_size(0))`, and carries nothing."""
-    if not (starts_at_block_id(op) and splits_roles(op.parent.opview) and has_signed_index(op)) or len(op.results):
-        return False
-    return isinstance(step := op.operands[2].owner, GridSizeOp) and step.axis == 0
+    """Whether it is the user's `for t in range(ti.block_id(0), tiles, step)`, and carries nothing."""
+    return starts_at_block_id(op) and splits_roles(op.parent.opview) and has_signed_index(op) and not len(op.results)
 
 
 def can_pair(roles: scf.IfOp, shared: Sequence[TmaLoadOp], indices: Indices) -> bool:
@@ -68,7 +66,7 @@ def can_pair(roles: scf.IfOp, shared: Sequence[TmaLoadOp], indices: Indices) -> 
     differing = differing_between_blocks(roles)
     control = {op for step in ops_of(roles, _STEPS_OF_PIPES) for op in ancestors(step)}
     dealers = {op for op in control if _deals_out_tiles(op)}
-    deciding = (value for op in control for value in ([op.operands[1]] if op in dealers else deciders(op)))
+    deciding = (value for op in control for value in (op.operands[1:3] if op in dealers else deciders(op)))
     if not differing.isdisjoint(deciding) or any(load.array in differing for load in shared):
         return False
     reads = filter(in_producer, ops_of(roles, (LoadOp, AsyncCopyOp, TmaLoadOp)))

@@ -1,22 +1,26 @@
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith, func, scf
+from mlir.dialects import func, scf
 
 from tileir import dtypes, targets
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
+from tileir.analysis.lookahead import Posts, lie_outside_its_loop, posts_for
+from tileir.analysis.workload import can_come_between_dots
 from tileir.dialect import functions
-from tileir.dialect.access_ops import FreeOp, SharedOp
+from tileir.dialect.access_ops import FreeOp
 from tileir.dialect.buffers import layout_of_buffer
 from tileir.dialect.builders import inside
 from tileir.dialect.checker_ops import NoteBlockOp
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import FillOp, LoadOp, RefillOp, SkewOp
+from tileir.dialect.folded_ops import FillOp, LoadOp
+from tileir.dialect.mailbox_ops import CollectOp, PostOp
 from tileir.dialect.pipe_ops import AcquireOp, IsProducerOp, NewPipeOp, ReceiveOp, ReleaseOp, StageOp
 from tileir.dialect.structure import (
     CONTROL,
@@ -28,40 +32,24 @@ from tileir.dialect.structure import (
     effects_in,
     erase_dead_ops,
     in_loop,
-    is_elementwise,
-    only_moves_unit_axes,
     ops_of,
     terminator,
     users,
 )
-from tileir.dialect.tile_ops import AssumeOp, BroadcastOp, ExtractOp, GridOp, IotaOp
-from tileir.dialect.types import dtype_of, is_tile, shape_of
+from tileir.dialect.tile_ops import AssumeOp
+from tileir.dialect.types import dtype_of, shape_of
 from tileir.dialect.verifier import walk
-from tileir.dialect.view_ops import DimOp, ListOp
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
 from tileir.passes.memory.epilogue import STAGING_BYTES
 from tileir.passes.products.prefetch import prefetch, prefetched_bytes
+from tileir.passes.schedule.posts import drop_collects, write_posts
 
 _LEAST_STAGED_BYTES = 128
 _SMALL_BYTES = 1024
 _DEFAULT_STAGES = 6
 _DECODING_STAGES = 4  # arithmetic sets the pace there, and every further stage delays the first one's arrival
-PRODUCIBLE = (
-    *CONTROL,
-    arith.ConstantOp,
-    AssumeOp,
-    BroadcastOp,
-    DimOp,
-    ExtractOp,
-    GridOp,
-    IotaOp,
-    ListOp,
-    RefillOp,
-    SharedOp,
-    SkewOp,
-)
 
 
 @dataclass(frozen=True)
@@ -74,15 +62,13 @@ class PipelineLoops(Pass, name="tile-pipeline-loops"):
         if functions.schedule_of(kernel).warps + targets.WARPGROUP_WARPS > targets.MAX_WARPS:
             return
         _stage_other_loads(kernel)
-        indices = Indices(kernel)
-        fills = [op for op in ops_of(kernel, FillOp) if op.barrier is None and can_run_ahead(op, indices)]
+        fills, posts = _fills_to_produce(kernel, Indices(kernel))
         if not any(map(in_loop, fills)):
             return
-        groups = _share_stages(fills)
-        body = list(kernel.entry_block)[:-1]
-        roles = wrap_in_roles(kernel, body)
+        roles = wrap_in_roles(kernel, list(kernel.entry_block)[:-1])
+        write_posts(posts, roles)
         stages = functions.options_of(kernel).stages
-        for group in groups:
+        for group in _share_stages(fills):
             _make_pipe(group, roles, stages)
         separate_roles(roles)
         functions.update_schedule(kernel, producer_warps=targets.WARPGROUP_WARPS)
@@ -94,17 +80,25 @@ def _stage_other_loads(kernel: func.FuncOp) -> None:
     if not loops:
         return
     indices, fills = Indices(kernel), ops_of(kernel, FillOp)
-    copied = Slice(fill for fill in fills if fill.barrier is not None or can_run_ahead(fill, indices)).ops
+    produced, posts = _fills_to_produce(kernel, indices)
+    explicit = [fill for fill in fills if fill.barrier is not None]
+    copied = Slice([*produced, *explicit], stops_at=posts.scalars.__contains__).ops
     loads = [op for op in ops_of(kernel, LoadOp) if op not in copied and not loops.isdisjoint(ancestors(op))]
+    loads = [load for load in loads if not can_come_between_dots(load, kernel)]
     stages = functions.options_of(kernel).stages or 2
     looped = sum(layout_of_buffer(fill.buffer).size for fill in fills if in_loop(fill))
     room = arena.spare_bytes(kernel) - (stages - 1) * looped - STAGING_BYTES
+
+    def is_within_reach(load: LoadOp) -> bool:
+        needed = posts_for(load, indices)
+        return needed is not None and posts.joined(needed) == posts
+
     for load in loads:
         size = math.prod(shape_of(load.result_type)) * dtype_of(load.result_type).itemsize
         is_mask = dtype_of(load.result_type) == dtypes.bool  # which cannot wait in registers, as other small tiles do
         if (
             (size >= _LEAST_STAGED_BYTES or (is_mask and size >= targets.TMA_ALIGN))
-            and can_run_ahead(load, indices)
+            and is_within_reach(load)
             and stages * prefetched_bytes(load, indices) <= room
         ):
             room -= stages * prefetched_bytes(load, indices)
@@ -112,16 +106,13 @@ def _stage_other_loads(kernel: func.FuncOp) -> None:
     erase_dead_ops(kernel)
 
 
-def can_run_ahead(root: FillOp | LoadOp, indices: Indices) -> bool:
-    """Whether the tile comes from memory that nothing has written yet, by work that no other thread has a part in."""
-    needed = Slice([root])
-    loads = [op for op in needed.ops if isinstance(op, LoadOp)]
-    for op in needed.ops - {root, *loads}:
-        if not (isinstance(op, PRODUCIBLE) or is_elementwise(op) or only_moves_unit_axes(op)):
-            return False
-    carried = (value for value in needed.values if isinstance(value.owner, (ir.Block, *CONTROL)))
-    constant = all(indices.is_constant_memory(load.array, until=root) for load in loads)
-    return bool(loads) and constant and not any(is_tile(value.type) for value in carried)
+def _fills_to_produce(kernel: func.FuncOp, indices: Indices) -> tuple[list[FillOp], Posts]:
+    """A post is made only where it lets the producer run through a loop. Other fills may then stand on it too."""
+    fills = [op for op in ops_of(kernel, FillOp) if op.barrier is None]
+    needs = {fill: posts for fill in fills if (posts := posts_for(fill, indices)) is not None}
+    worthwhile = (posts for fill, posts in needs.items() if lie_outside_its_loop(posts, fill))
+    made = functools.reduce(Posts.joined, worthwhile, Posts())
+    return [fill for fill, posts in needs.items() if made.joined(posts) == made], made
 
 
 def _share_stages(fills: list[FillOp]) -> list[list[FillOp]]:
@@ -138,12 +129,20 @@ def _share_stages(fills: list[FillOp]) -> list[list[FillOp]]:
     groups: list[list[FillOp]] = []
     for _, side_by_side in itertools.groupby(fills, key=_first_reader):
         group = list(side_by_side)
-        is_beside = groups and groups[-1][0].operation.block == group[0].operation.block
+        is_beside = groups and _can_share_a_stage(groups[-1][0], group[0])
         if is_beside and in_loop(group[0]) and (is_minor(groups[-1]) or is_minor(group)):
             groups[-1] += group
         else:
             groups.append(group)
     return groups
+
+
+def _can_share_a_stage(first: FillOp, second: FillOp) -> bool:
+    """Not across a post: the readers would wait for the stage before they post, and the producer for the post."""
+    ops = list(first.operation.block)
+    if second not in ops:
+        return False
+    return not any(isinstance(op, PostOp) or ops_of(op, PostOp) for op in ops[ops.index(first) : ops.index(second)])
 
 
 def _first_reader(fill: FillOp) -> ir.OpView:
@@ -195,10 +194,11 @@ def is_producing(op: ir.OpView) -> bool:
 def separate_roles(roles: scf.IfOp) -> None:
     with before(roles):
         copy = roles.operation.clone()
+    drop_collects(copy)
     Slice(op for op in effects_in(copy) if not is_producing(op)).prune(copy.then_block)
     producer = Slice(filter(is_producing, walk(roles)))
     producer.extend(op for op in ops_of(roles, AssumeOp) if op.value in producer.values)
-    producer.extend(ops_of(roles, NoteBlockOp))
+    producer.extend(ops_of(roles, (NoteBlockOp, CollectOp)))
     producer.prune(roles.then_block)
     for op in list(copy.then_block)[:-1]:
         op.move_before(terminator(roles.else_block))

@@ -14,15 +14,16 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import StoreWaitOp
 from tileir.dialect.builders import inside
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, TmaLoadOp, TmaStoreOp
+from tileir.dialect.mailbox_ops import CollectOp
 from tileir.dialect.pipe_ops import HardwareIdOp, NewPipeOp
 from tileir.dialect.structure import (
-    LOOPS,
     Slice,
     ancestors,
     before,
     erase_dead_ops,
     in_loop,
     in_producer,
+    innermost_loop,
     ops_of,
     splits_roles,
     terminator,
@@ -98,7 +99,8 @@ def _reuses_across_columns(roles: scf.IfOp) -> bool:
 
 def _is_looked_up(load: ir.OpView) -> bool:
     """In every trip, as in a sparse product. The blocks of a band then read other tiles."""
-    loop = next(outer for outer in ancestors(load) if isinstance(outer, LOOPS))
+    loop = innermost_loop(load)
+    assert loop is not None
     sources = (op for op in Slice([load]).ops if isinstance(op, LoadOp) and op != load)
     return any(
         loop in ancestors(op) and not Slice([op]).values.isdisjoint(loop.regions[0].blocks[0].arguments)
@@ -127,7 +129,7 @@ class ScheduleBlocks(Pass, name="tile-schedule-blocks"):
         slope = _slope_to_even_out(roles, indices) if workload == Workload.UNEVEN else 0
         persists = roles is not None and bool(slope or _persists(kernel, workload, indices))
         if roles is not None and not by_hand:
-            if persists and not slope:
+            if persists and not slope and not ops_of(roles, CollectOp):  # what is posted may differ between blocks
                 share_loads(roles, self.band, _axis_of_equals(kernel, workload), indices)
             explain_unshared(roles, workload, indices)
         if roles is not None and persists:

@@ -13,7 +13,7 @@ from mlir.dialects import arith, scf
 
 from tileir.algebra.expr import Expr, maximum
 from tileir.analysis.indices import Indices
-from tileir.dialect.builders import index, inside
+from tileir.dialect.builders import index, inside, unroll
 from tileir.dialect.declaration import Effect
 from tileir.dialect.pipe_ops import LagOp, StageOp, TileIdOp
 from tileir.dialect.structure import LOOPS, Slice, before, block_of, effect_of, has_signed_index, ops_of
@@ -23,14 +23,14 @@ from tileir.passes.index_builder import Builder
 from tileir.passes.pieces import Remade
 
 
-def is_plain_loop(op: ir.OpView) -> bool:
+def _is_plain_loop(op: ir.OpView) -> bool:
     return isinstance(op, scf.ForOp) and not len(op.results) and has_signed_index(op)
 
 
 def keeps_multiplying(loop: ir.OpView, indices: Indices) -> bool:
     """Whether this loop leaves a dot running between its trips, and can be cut into several."""
     uses = ops_of(loop, AccumulatorOp)
-    if not (is_plain_loop(loop) and uses and all(map(_may_run_on, uses))):
+    if not (_is_plain_loop(loop) and uses and all(map(_may_run_on, uses))):
         return False
     first, end, step = (indices[value] for value in loop.operands)
     return (end - first).exact and 0 < (step.constant or 0) < 2**32
@@ -58,6 +58,7 @@ def unneeded_until_after(place: ir.OpView, loads: Collection[ir.OpView] = ()) ->
 
 def cut_in_line(loop: scf.ForOp, gaps: int, indices: Indices) -> list[scf.ForOp]:
     """Put a copy of the loop before each gap, and give them. What one gap makes can then be used after the others."""
+    _keep_rolled(loop)
     with before(loop):
         lag, build = indices[LagOp().result], Builder(indices)
         ends = [build.integer(_start_of(Expr.of(gap + 1), gaps + 1, lag, loop, indices)) for gap in range(gaps)]
@@ -75,6 +76,7 @@ def cut_in_a_loop(
 
     A further gap works out the ids that the dots do not need. Without `has_work` a block skips to that one.
     """
+    _keep_rolled(loop)
     unneeded = unneeded_until_after(loop)
     late_ids = [op.result for op in reversed(unneeded) if isinstance(op, TileIdOp) and not _takes_a_branch(op)]
     with before(loop):
@@ -90,11 +92,16 @@ def cut_in_a_loop(
         loop.move_after(stop.owner)
         with inside(scf.IfOp(_is_before_trip(stretches, gaps)).then_block):
             _in_each_trip(stretches, range(gaps), work)
-        _work_out(late_ids, tiles, _is_trip(stretches, gaps), stretches)
+        scf.YieldOp(_worked_out(late_ids, tiles, _is_trip(stretches, gaps), stretches) if late_ids else [])
     for id, found in zip(late_ids, stretches.results):
         id.owner.value = found
     for op in unneeded:
         op.move_after(stretches)
+
+
+def _keep_rolled(loop: scf.ForOp) -> None:
+    """LLVM would copy each stretch's first trip, which gains nothing and makes the compile a quarter longer."""
+    unroll(loop, 1)
 
 
 def _start_of(stretch: Expr, count: int, lag: Expr, loop: scf.ForOp, indices: Indices) -> Expr:
@@ -130,8 +137,8 @@ def _in_each_trip(loop: scf.ForOp, numbers: range, build: Callable[[int], None])
             _in_each_trip(loop, part, build)
 
 
-def _work_out(ids: list[ir.Value], tiles: scf.ForOp, condition: ir.Value, loop: scf.ForOp) -> None:
-    """End the loop's body. It carries the ids out from the trip in which `condition` holds."""
+def _worked_out(ids: list[ir.Value], tiles: scf.ForOp, condition: ir.Value, loop: scf.ForOp) -> list[ir.Value]:
+    """What the loop carries: the ids, from the trip on in which `condition` holds."""
     choice = scf.IfOp(condition, [id.type for id in ids], has_else=True)
     with ir.InsertionPoint(choice.then_block):
         # From a number that is new here, or LLVM would lift the work out of the loop.
@@ -140,4 +147,4 @@ def _work_out(ids: list[ir.Value], tiles: scf.ForOp, condition: ir.Value, loop: 
         scf.YieldOp([again.of(id, None) for id in ids])
     with ir.InsertionPoint(choice.else_block):
         scf.YieldOp(list(loop.inner_iter_args))
-    scf.YieldOp(list(choice.results))
+    return list(choice.results)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,10 +13,20 @@ from mlir.dialects import scf
 from tileir.analysis import arena
 from tileir.analysis.indices import Indices
 from tileir.dialect.declaration import Effect
-from tileir.dialect.folded_ops import ReportOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
-from tileir.dialect.structure import block_of, effect_of
+from tileir.dialect.folded_ops import AtomicRmwOp, ReportOp, StoreOp, TmaStoreOp, WarpStoreWaitOp
+from tileir.dialect.mailbox_ops import PostOp
+from tileir.dialect.structure import (
+    LOOPS,
+    ancestors,
+    block_of,
+    effect_of,
+    effects_in,
+    innermost_loop,
+    splits_roles,
+    walks_tiles,
+)
 from tileir.dialect.tile_ops import DivisionOp, ExtractOp, SliceOp
-from tileir.dialect.types import is_tile, is_view, shape_of
+from tileir.dialect.types import ViewType, is_tile, is_view, shape_of
 from tileir.passes.pieces import can_remake
 
 
@@ -46,11 +58,16 @@ class Sources(NamedTuple):
 
 
 class TileEnd(NamedTuple):
-    tiles: scf.ForOp
+    tiles: ir.OpView
     blocks: list[ir.Block]
-    """From the store's, through the branches around it, to the body of `tiles`."""
+    """From the store's, through the branches around it, to the body of `tiles`. Then on to that of the last loop that
+    does nothing else, as one over groups does."""
     chunks: list[Chunk]
     """Those after which a trip does nothing else, from the last one back."""
+
+    @property
+    def outermost(self) -> ir.OpView:
+        return self.blocks[-1].owner
 
     def sources(self, roots: Iterable[ir.Value], given: ir.Value | None, indices: Indices) -> Sources:
         """What makes `roots` from the tile `given`, and from scalars that all trips share."""
@@ -72,21 +89,39 @@ def _is_slow(op: ir.OpView | ir.Block, indices: Indices) -> bool:
     return isinstance(op, DivisionOp) and indices[op.rhs].constant is None
 
 
-def tile_end(tiles: scf.ForOp, store: TmaStoreOp) -> TileEnd | None:
+def tile_end(tiles: ir.OpView, store: TmaStoreOp) -> TileEnd | None:
     """If `store` is the last thing that a trip does, in whichever branch."""
-    blocks, last = [store.operation.block], store
-    while _effects(blocks[-1])[-1] == last:
-        if (last := blocks[-1].owner) == tiles:
-            return TileEnd(tiles, blocks, _last_chunks(blocks[0]))
-        if not isinstance(last, scf.IfOp) or len(last.results):
+    chain = [store, *itertools.takewhile(lambda op: not splits_roles(op), ancestors(store))]
+    depth = chain.index(tiles)
+    if innermost_loop(store) != tiles or not all(_ends_its_block(op) for op in chain[:depth]):
+        return None
+    for place, (inner, outer) in enumerate(itertools.pairwise(chain[depth:]), start=depth + 1):
+        if walks_tiles(outer) or not _ends_its_block(inner) or len(_effects(inner.operation.block)) > 1:
             break
-        blocks.append(last.operation.block)
-    return None
+        depth = place if isinstance(outer, LOOPS) else depth
+    blocks = [op.operation.block for op in chain[:depth]]
+    return TileEnd(tiles, blocks, _last_chunks(blocks[0]))
+
+
+def _ends_its_block(op: ir.OpView) -> bool:
+    """The test of a `while` must not come between its trips, or hold `op`."""
+    if isinstance(loop := op.parent.opview, scf.WhileOp) and _effects(loop.regions[0].blocks[0]):
+        return False
+    return _effects(op.operation.block)[-1] == op
 
 
 def _effects(block: ir.Block) -> list[ir.OpView]:
-    """A report only sets the launch's status, so a store may pass it."""
-    return [op for op in block if (effect_of(op) == Effect.WRITE or len(op.regions)) and not isinstance(op, ReportOp)]
+    """The ops that a deferred store may not pass."""
+    effects = ((op, effects_in(op) if len(op.regions) else [op] * (effect_of(op) == Effect.WRITE)) for op in block)
+    return [op for op, inner in effects if not all(map(_keeps_count, inner))]
+
+
+def _keeps_count(op: ir.OpView) -> bool:
+    """It sets the launch's status, or hands one number on. No TMA store is chosen whose memory it might touch."""
+    if isinstance(op, (StoreOp, AtomicRmwOp)):
+        is_relaxed = isinstance(op, StoreOp) or op.order == "relaxed"
+        return is_relaxed and ViewType.of(op.array).layout is None and math.prod(shape_of(op.value.type)) == 1
+    return isinstance(op, ReportOp) or (isinstance(op, PostOp) and op.value is not None)
 
 
 def _last_chunks(block: ir.Block) -> list[Chunk]:

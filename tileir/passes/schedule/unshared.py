@@ -9,6 +9,7 @@ from tileir.analysis.influence import influenced_by
 from tileir.analysis.workload import Workload, axes_deciding_stages, is_ragged, only_multiplies
 from tileir.dialect import functions
 from tileir.dialect.folded_ops import TmaLoadOp
+from tileir.dialect.mailbox_ops import CollectOp
 from tileir.dialect.pipe_ops import AcquireOp
 from tileir.dialect.remarks import give_up
 from tileir.dialect.structure import ancestors, in_loop, ops_of
@@ -33,6 +34,7 @@ _IRREGULAR_LOOP = (
     "ti.grid_size(0))`, with equal stages in every trip, no carried value and no other use of the id"
 )
 _OVERLAID = "its stages also hold a tile that each block loads for itself; give each block one tile of the result"
+_POSTED = "the producer waits for the other warps; find each tile by scalars alone, in arrays that nothing writes"
 _WRITTEN = "the kernel writes an array that it loads; write the result to another one"
 
 
@@ -56,6 +58,8 @@ def _obstacle(load: TmaLoadOp, roles: scf.IfOp, workload: Workload, indices: Ind
     along = (influenced_by(op.result for op in ids if op.axis == axis) for axis in axes_of_loads(indices.kernel))
     if not (is_common or any(moved.isdisjoint(load.origin) for moved in along)):
         return ""
+    if ops_of(roles, CollectOp):
+        return _POSTED
     if workload == Workload.RAGGED:
         return _RAGGED if any(map(is_ragged, loops)) else ""  # a triangle is faster as the hardware deals it out
     if not always_fills(load, load.barrier.owner):
