@@ -97,7 +97,7 @@ class Division(Atom):
         if positive:
             low, high, least, most = 0, max(high, 0), max(least, 1), max(most, 1)
         if least >= 0 and remainder:
-            self.bounds = (0, max(most - 1, 0))
+            self.bounds = (0, max(most - math.gcd(a.divisor, b.divisor), 0))
         elif least > 0:
             self.bounds = (min(low // least, low // most), max(high // least, high // most))
         elif least == 0:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from tileir import targets
 from tileir.algebra import expr as algebra
 from tileir.algebra.expr import ANY_INT64, Atom, Axis, Bounds, Division, Expr, Var, at_least, axes_of, less
 from tileir.dialect import functions
-from tileir.dialect.folded_ops import AtomicRmwOp, PlaceOp, SkewOp, StoreOp, TmaStoreOp
+from tileir.dialect.folded_ops import AtomicRmwOp, PlaceOp, ShuffleOp, SkewOp, StoreOp, TmaStoreOp
 from tileir.dialect.pipe_ops import HardwareIdOp, LagOp, TileIdOp
 from tileir.dialect.structure import may_precede, only_moves_unit_axes, ops_of
 from tileir.dialect.tile_ops import (
@@ -22,6 +23,7 @@ from tileir.dialect.tile_ops import (
     BroadcastOp,
     ConvertOp,
     DivisionOp,
+    ExtractOp,
     FloorModOp,
     GridSizeOp,
     IotaOp,
@@ -30,7 +32,7 @@ from tileir.dialect.tile_ops import (
     ReshapeOp,
     SliceOp,
 )
-from tileir.dialect.types import ViewType, dtype_of, element_of, shape_of
+from tileir.dialect.types import ViewType, bool_type, dtype_of, element_of, index_type, shape_of
 from tileir.dialect.view_ops import DimOp, LengthOp, MemberOp
 from tileir.facts import ArrayFacts, IntFacts
 
@@ -49,6 +51,12 @@ _BINARY: dict[str, Callable[[Expr, Expr], Expr]] = {
     "arith.minsi": algebra.minimum,
     "arith.maxsi": algebra.maximum,
 }
+_DEEPEST_FACTOR = 8  # narrow ops behind a position
+_FACTORS: dict[type, Callable[[int, int], int]] = {
+    arith.MulIOp: operator.mul,
+    arith.AndIOp: math.lcm,
+    **dict.fromkeys((arith.AddIOp, arith.SubIOp, arith.MinSIOp, arith.MaxSIOp), math.gcd),
+}
 
 
 class Parameter(NamedTuple):
@@ -62,6 +70,11 @@ class Parameter(NamedTuple):
 def is_index(type: ir.Type) -> bool:
     element = element_of(type)
     return isinstance(element, ir.IntegerType) and element.width in (1, 64)
+
+
+def is_narrow_integer(type: ir.Type) -> bool:
+    element = element_of(type)
+    return isinstance(element, ir.IntegerType) and 1 < element.width < 64
 
 
 def is_large(expr: Expr) -> bool:
@@ -175,6 +188,27 @@ class Indices:
         bounds = (0, 1) if element_of(value.type).width == 1 else bounds
         return self._variable(value, bounds, divisor, axes_of(shape_of(value.type))).expr
 
+    def widened(self, value: ir.Value, narrow: ir.Value, unsigned: bool = False) -> Expr:
+        """`value` as a variable that equals the integer `narrow`, which has fewer than 64 bits."""
+        size = 2 ** element_of(narrow.type).width
+        low, divisor = 0 if unsigned else -size // 2, math.gcd(self._factor_of(narrow), size // 2)
+        return self.opaque(value, (low, low + size - divisor), divisor)
+
+    def _factor_of(self, value: ir.Value, depth: int = _DEEPEST_FACTOR) -> int:
+        """A factor of an integer before it wrapped. The powers of two in it survive that."""
+        op = (value := _under_moves(value)).owner
+        if element_of(value.type) == index_type() or isinstance(op, arith.ConstantOp):
+            return self[value].divisor
+        if not depth or (isinstance(op, ConvertOp) and not dtype_of(op.value.type).is_integer):
+            return 1
+        if isinstance(op, ConvertOp):
+            return math.gcd(self._factor_of(op.value, depth - 1), 2 ** element_of(op.value.type).width)
+        if isinstance(op, arith.ShLIOp) and isinstance(amount := _under_moves(op.rhs).owner, arith.ConstantOp):
+            return self._factor_of(op.lhs, depth - 1) << min(max(self[amount.result].constant or 0, 0), 64)
+        if combine := _FACTORS.get(type(op)):
+            return combine(*(self._factor_of(operand, depth - 1) for operand in op.operands))
+        return 1
+
     def _variable(self, source: object, bounds: Bounds, divisor: int = 1, args: tuple[Expr, ...] = ()) -> Var:
         if source not in self._variables:
             divisor = math.lcm(divisor, self._assumed.get(source, 1))
@@ -243,7 +277,7 @@ class Indices:
             return self._block_id(op)
         if isinstance(op, SkewOp):
             return self.opaque(value, (0, op.unit // ViewType.of(op.array).dtype.itemsize - 1))
-        if isinstance(op, LagOp) or (isinstance(op, arith.ExtUIOp) and element_of(op.in_.type).width == 1):
+        if isinstance(op, LagOp) or (_extends_by_zeros(op) and element_of(op.operands[0].type) == bool_type()):
             return self.opaque(value, (0, 1))
         if isinstance(op, TileIdOp):
             clamped = algebra.minimum(algebra.maximum(self[op.value], 0), targets.MAX_BLOCKS)  # which shows the range
@@ -254,9 +288,8 @@ class Indices:
             return (
                 known if proved else self.opaque(value, known.wrapped_bounds, math.lcm(op.multiple_of, known.divisor))
             )
-        if isinstance(op, ConvertOp) and (narrow := dtype_of(op.value.type)).is_integer and narrow.bits < 64:
-            low = 0 if op.from_unsigned else -(2 ** (narrow.bits - 1))
-            return self.opaque(value, (low, low + 2**narrow.bits - 1))
+        if isinstance(op, ConvertOp) and is_narrow_integer(op.value.type):
+            return self.widened(value, op.value, op.from_unsigned)
         if len(op.operands) == 2 and not len(op.regions) and all(is_index(x.type) for x in op.operands):
             return _binary(op, self[op.operands[0]], self[op.operands[1]], element_of(op.operands[0].type).width)
         return None
@@ -284,6 +317,17 @@ class Indices:
             variable.limits = (first, end)
             return variable.expr
         return None
+
+
+def _extends_by_zeros(op: ir.OpView) -> bool:
+    return isinstance(op, arith.ExtUIOp) or (isinstance(op, ConvertOp) and op.from_unsigned)
+
+
+def _under_moves(value: ir.Value) -> ir.Value:
+    """What all of `value`'s elements are taken from."""
+    while isinstance(op := value.owner, (RearrangeOp, ShuffleOp, ExtractOp)):
+        value = op.value
+    return value
 
 
 def _constant(op: arith.ConstantOp) -> Expr | None:

@@ -53,6 +53,8 @@ def vector_width(op: MemoryOp, indices: Indices, axis: int) -> tuple[int, str]:
         first = offset.substitute(runs) - lane.expr * itemsize
         if extent % width:
             reason = f"the tile's extent {extent} is not a multiple of {width}; round it up, and use a checked access"
+        elif any(d.remainder and d.args[1] == 2**32 and lane in d.expr.variables for d in first.divisions()):
+            reason = "the position is computed in i32, which may wrap inside a run; convert its parts to i64 first"
         elif lane in first.variables:
             reason = f"runs of {width} elements are not known to be adjacent; lay the tile along the array's rows"
         elif alignment % (width * itemsize):

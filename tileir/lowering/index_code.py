@@ -156,6 +156,8 @@ class IndexCode:
 
     def _divide(self, atom: Division) -> Int:
         dividend, divisor = atom.args
+        if atom.remainder and divisor == 2**32:
+            return self.integer(dividend, 32)
         bits = 32 if fits(dividend, divisor) and dividend.bounds[0] > INT32_MIN else 64
         a = self.integer(dividend, bits)
         if divisor.constant is not None and is_pow2(divisor.constant):

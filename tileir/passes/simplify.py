@@ -10,17 +10,18 @@ from tileir.dialect.structure import effect_of, erase_dead_ops
 from tileir.dialect.upstream import run_upstream
 from tileir.passes.base import Pass
 from tileir.passes.counted_loops import raise_counted_loops
+from tileir.passes.narrow_positions import widen_narrow_positions
 
 
 @dataclass(frozen=True)
 class Simplify(Pass, name="tile-simplify"):
-    """Canonicalise, share equal ops, erase dead ones, and make a `for` of a `while` that only counts."""
+    """Canonicalise, share equal ops, erase dead ones, and give counters and positions forms that can be read."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         _share_equal_ops(kernel.entry_block, {})
         erase_dead_ops(kernel)
         run_upstream(kernel, "canonicalize")
-        if raise_counted_loops(kernel):
+        if raise_counted_loops(kernel) or widen_narrow_positions(kernel):
             self.run_on_kernel(kernel)
 
 
