@@ -8,6 +8,7 @@ from mlir.dialects import func
 from tileir.dialect.declaration import Effect
 from tileir.dialect.structure import effect_of, erase_dead_ops
 from tileir.dialect.upstream import run_upstream
+from tileir.passes.advanced_values import close_advanced_values
 from tileir.passes.base import Pass
 from tileir.passes.counted_loops import raise_counted_loops
 from tileir.passes.narrow_positions import widen_narrow_positions
@@ -21,7 +22,7 @@ class Simplify(Pass, name="tile-simplify"):
         _share_equal_ops(kernel.entry_block, {})
         erase_dead_ops(kernel)
         run_upstream(kernel, "canonicalize")
-        if raise_counted_loops(kernel) or widen_narrow_positions(kernel):
+        if raise_counted_loops(kernel) or close_advanced_values(kernel) or widen_narrow_positions(kernel):
             self.run_on_kernel(kernel)
 
 
