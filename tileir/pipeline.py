@@ -74,6 +74,7 @@ from tileir.passes.schedule.stagger_warpgroups import StaggerWarpgroups
 from tileir.passes.simplify import Simplify
 from tileir.passes.views.fold_views import FoldViews
 from tileir.passes.views.place_bounds import PlaceBounds
+from tileir.passes.views.split_divisors import SplitDivisors
 from tileir.passes.views.split_interiors import SplitInteriors
 from tileir.passes.views.unmask_operands import UnmaskOperands
 from tileir.recursion import deep_recursion
@@ -87,6 +88,7 @@ TILE_PASSES: tuple[Pass, ...] = (
     Simplify(),
     FactorScales(),
     ChooseArithmetic(),
+    SplitDivisors(),
     SplitInteriors(),
     FillSectors(),
     UnmaskOperands(),
