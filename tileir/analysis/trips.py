@@ -40,10 +40,19 @@ def _move_along_a_row(ops: list[MemoryOp], loop: scf.ForOp, indices: Indices) ->
     if len(plain) < len(ops) or not any(isinstance(op, StoreOp) for op in plain):
         return False
     coords, *others = ([indices[coord] for coord in op.coords] for op in plain)
-    along, step = indices.facts(plain[0].array).unit_axis, indices[loop.operands[2]].constant or 0
+    along, index = indices.facts(plain[0].array).unit_axis, indices[loop.induction_variable]
     if along < 0 or any(other != coords for other in others) or len(lanes := coords[along].axes) != 1:
         return False
-    coords[along] -= indices[loop.induction_variable] + lanes[0].expr
+    (variable,) = index.variables
+    if (slope := coords[along].slope(variable)) is None:
+        return False
+    coords[along] -= slope * index + lanes[0].expr
     changing = values_made_in(loop)
-    stays = all(is_fixed(coord, changing) and not coord.axes and not coord.reads_a_tile for coord in coords)
-    return stays and plain[0].array not in changing and lanes[0].extent <= step
+    stays = all(is_fixed(part, changing) and not part.axes and not part.reads_a_tile for part in (*coords, slope))
+    first, end, step = (indices[loop.operands[i]] for i in range(3))
+    # No trip may wrap round to an earlier one's place. Tracing counts `range(a, b, slope)` up to `cdiv(b - a, slope)`.
+    quotients = [d.expr for d in end.divisions() if d.args[1] == slope and not (d.remainder or d.positive)]
+    never_wraps = (slope * index).exact or (first == 0 and any((end - q).within(0, 1) for q in quotients))
+    low, high = slope.wrapped_bounds
+    is_apart = max(low, -high, 0) * max(step.wrapped_bounds[0], 0) >= lanes[0].extent
+    return stays and plain[0].array not in changing and never_wraps and is_apart
