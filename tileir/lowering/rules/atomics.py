@@ -10,6 +10,7 @@ from tileir.dialect.folded_ops import AtomicRmwOp
 from tileir.dialect.structure import users
 from tileir.dialect.thread_ops import AtomicIfOp
 from tileir.lowering.access import Access, Run
+from tileir.lowering.float_extremes import Update, suits_integer_atomics, update_extremes
 from tileir.lowering.scalar_atomics import compare_and_swap, llvm_atomic, update_float
 from tileir.lowering.scalars import bitcast, bits_of, constant, pack, unpack
 from tileir.lowering.sectors import is_in_pairs, trade_pairs
@@ -52,10 +53,21 @@ def _atomic_rmw(thread: Thread, op: AtomicRmwOp) -> None:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
     if has_instruction:
         access.emit(emit)
+    elif suits_integer_atomics(op, thread.indices):
+        thread.values[op.result] = _extremes(access, op.kind, values)
     else:
         thread.values[op.result] = dict(zip(access.layout.offsets, emit(masked=True)))
     if op.acquires:
         llvm.fence(llvm.AtomicOrdering.acq_rel, syncscope="device")
+
+
+def _extremes(access: Access, kind: str, values: Registers) -> Registers:
+    thread, runs = access.thread, list(access.runs(masked=True, once=True))
+    updates = (
+        Update(thread.code.condition(run.accepted), access.addresses.at(run.coords), values[run.offsets[0]])
+        for run in runs
+    )
+    return dict(zip((run.offsets[0] for run in runs), update_extremes(thread, kind, updates)))
 
 
 def _one_element(access: Access, address: ir.Value, value: ir.Value, expected: ir.Value | None) -> ir.Value:
