@@ -58,7 +58,8 @@ class TensorMapPlan:
     upper: tuple[int, ...] = ()
     """The first and the last place of the filter's corner along W and H, counted from the first and the last pixel."""
     adds: bool = False
-    """Its elements are f32, to which TMA adds."""
+    element: str = "f32"
+    """The type of its elements, if TMA `adds` to them: f32, f16 or bf16."""
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from tileir.launch_plan import LaunchPlan
 from tileir.runtime.binary import Binary
 from tileir.runtime.signature import Parameter
 
-FORMAT_VERSION = 3
-"""Version 2 added views, and version 3 the plan's `cluster_axis` and `pairs_any_grid`."""
+FORMAT_VERSION = 4
+"""Version 2 added views, 3 the plan's `cluster_axis` and `pairs_any_grid`, and 4 a tensor map's `element`."""
 
 _MAGIC = b"tileir kernel "
 _HEADER = re.compile(rb"tileir kernel (\d{1,9}) (?:(\d{1,12}) ([0-9a-f]{64})\n)?")

@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from mlir import ir
 from mlir.dialects import arith, builtin, llvm, nvgpu, nvvm
@@ -61,8 +62,9 @@ def _locate(thread: Thread, op: TmaOp, box: Box, rows: Int | None = None) -> tup
         tuple(launch.slot(indices.stride(op.array, axis)) for axis in order[1:]),
         sizes,
         layout.swizzle,
-        adds=isinstance(op, TmaStoreOp) and op.adds,
     )
+    if isinstance(op, TmaStoreOp) and op.adds:
+        plan = replace(plan, adds=True, element=view.dtype.name)
     offset = Int(thread.values[op.buffer]) + layout.offset(start)
     if rows is not None:  # whole panels, if the first axis is the inner one
         offset += rows * (layout.offset((WARP_ROWS, 0)) // WARP_ROWS)

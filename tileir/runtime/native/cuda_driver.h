@@ -30,7 +30,7 @@ struct LaunchConfig {
 };
 static_assert(sizeof(LaunchConfig) == 56);
 
-enum TensorMapType : int { kUint8 = 0, kUint16 = 1, kUint32 = 2, kUint64 = 4, kFlushingFloat32 = 10 };
+enum TensorMapType : int { kUint8, kUint16, kUint32, kUint64 = 4, kFloat16 = 6, kBfloat16 = 9, kFlushingFloat32 = 10 };
 enum TensorMapSwizzle : int { kNoSwizzle, kSwizzle32, kSwizzle64, kSwizzle128 };
 constexpr int kNoInterleave = 0, kPromoteL2By256 = 3, kZeroFill = 0;
 constexpr int kEventWithoutTiming = 2, kRelaxedCapture = 2, kPerThreadStream = 2;

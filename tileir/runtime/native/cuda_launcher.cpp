@@ -91,7 +91,10 @@ const EncodedTensorMap& CudaLauncher::encode(const TensorMap& map) {
   std::copy_n(map.box, kTensorMapRank, box);
   const int64_t size = map.itemsize();
   const auto bits = size == 1 ? cuda::kUint8 : size == 2 ? cuda::kUint16 : size == 4 ? cuda::kUint32 : cuda::kUint64;
-  const auto type = map.adds ? cuda::kFlushingFloat32 : bits;
+  const auto type = map.sums == Sums::kF32    ? cuda::kFlushingFloat32
+                    : map.sums == Sums::kF16  ? cuda::kFloat16
+                    : map.sums == Sums::kBf16 ? cuda::kBfloat16
+                                              : bits;
   const auto swizzle = map.swizzle == 128  ? cuda::kSwizzle128
                        : map.swizzle == 64 ? cuda::kSwizzle64
                        : map.swizzle == 32 ? cuda::kSwizzle32

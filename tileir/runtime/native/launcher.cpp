@@ -105,7 +105,7 @@ TensorMap Launcher::tensor_map(size_t index, const Slots& slots) const {
   map.base = slot(slots, plan.base);
   map.rank = rank;
   map.swizzle = plan.swizzle;
-  map.adds = plan.adds;
+  map.sums = plan.sums;
   if (!plan.steps.empty()) map.walk = walk_of(plan);
   for (size_t axis = 0; axis < rank; ++axis) {
     map.extents[axis] = slot(slots, plan.extents[axis]);

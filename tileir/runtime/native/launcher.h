@@ -28,7 +28,7 @@ struct TensorMapPlan {
   std::vector<int> extents, strides, box;
   int swizzle;
   std::vector<int> steps, lower, upper;
-  bool adds;
+  Sums sums;
 };
 
 struct Plan {

@@ -39,6 +39,7 @@ Plan read_plan(nb::handle plan) {
   static const std::map<std::string, Step::Op> kOps = {
       {"const", Step::kConst}, {"add", Step::kAdd}, {"mul", Step::kMul},     {"min", Step::kMin},
       {"max", Step::kMax},     {"div", Step::kDiv}, {"shift", Step::kShift}, {"multiplier", Step::kMultiplier}};
+  static const std::map<std::string, Sums> kSums = {{"f32", Sums::kF32}, {"f16", Sums::kF16}, {"bf16", Sums::kBf16}};
   Plan result{field<int>(plan, "threads"),
               field<int>(plan, "shared_bytes"),
               field<bool>(plan, "persistent"),
@@ -59,7 +60,8 @@ Plan read_plan(nb::handle plan) {
     result.tensor_maps.push_back({field<int>(map, "itemsize"), field<int>(map, "base"), field<Ints>(map, "extents"),
                                   field<Ints>(map, "strides"), field<Ints>(map, "box"), field<int>(map, "swizzle"),
                                   field<Ints>(map, "steps"), field<Ints>(map, "lower"), field<Ints>(map, "upper"),
-                                  field<bool>(map, "adds")});
+                                  field<bool>(map, "adds") ? kSums.at(field<std::string>(map, "element"))
+                                                           : Sums::kNone});
   return result;
 }
 

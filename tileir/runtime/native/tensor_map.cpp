@@ -11,7 +11,8 @@ void TensorMap::validate() const {
   const int64_t size = itemsize(), row_bytes = box[0] * size;
   if (size != 1 && size != 2 && size != 4 && size != 8)
     refuse_launch("a tensor map's element is %" PRId64 " bytes, and TMA needs 1, 2, 4 or 8", size);
-  if (adds && size != 4) refuse_launch("a tensor map for sums has elements of %" PRId64 " bytes, and needs 4", size);
+  if (const int needed = sums == Sums::kF32 ? 4 : 2; adds() && size != needed)
+    refuse_launch("a tensor map for sums has elements of %" PRId64 " bytes, and needs %d", size, needed);
   if (base % 16)
     refuse_launch("a tensor map's base is %" PRId64 " bytes past a multiple of 16, and TMA needs 0", base % 16);
   for (int axis = 0; axis < rank; ++axis) {

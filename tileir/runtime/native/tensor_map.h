@@ -14,6 +14,9 @@ struct Im2colWalk {
   bool operator==(const Im2colWalk&) const = default;
 };
 
+// The type of the elements to which TMA adds. Sums of f32 flush subnormals, and those of halves keep them.
+enum class Sums : int8_t { kNone, kF32, kF16, kBf16 };
+
 // Axes go innermost first. Those past `rank` have an extent and a box of 1.
 struct TensorMap {
   int64_t base = 0;
@@ -23,8 +26,9 @@ struct TensorMap {
   int32_t rank = 0;
   int32_t swizzle = 0;  // 0, 32, 64 or 128 bytes
   Im2colWalk walk;      // with it the axes are C, W, H and N, and the box counts channels and pixels
-  bool adds = false;    // its elements are f32, and sums into it flush subnormals
+  Sums sums = Sums::kNone;
 
+  bool adds() const { return sums != Sums::kNone; }
   bool is_im2col() const { return walk.steps[0] != 0; }
   int64_t itemsize() const { return strides[0]; }
   bool operator==(const TensorMap&) const = default;

@@ -20,7 +20,7 @@ void Checker::tma_load(const Thread& thread, int site, const Block& owner, const
 void Checker::tma_store(const Thread& thread, int site, const TmaBox& box) {
   ThreadState& self = state(thread);
   const Access read = make_access(thread, site, kTmaStoreRead, agent_in(self.store_reads), thread.bulk_groups + 1);
-  const Kind kind = box.map->adds ? kAtomic : kTmaStoreWrite;
+  const Kind kind = box.map->adds() ? kAtomic : kTmaStoreWrite;
   const Access write = make_access(thread, site, kind, agent_in(self.store_writes), thread.bulk_groups + 1);
   for_each_chunk(box, [&](uint32_t address, const char* global, int64_t) {
     if (!global) return;

@@ -1,10 +1,9 @@
 // TMA: boxes of a tensor map, copied to and from shared memory.
 #include <algorithm>
-#include <atomic>
-#include <cmath>
 
 #include "../checker/checker.h"
 #include "tma_box.h"
+#include "tma_sums.h"
 
 using namespace tileir;
 using namespace tileir::model;
@@ -51,23 +50,12 @@ void start_loads(Thread& thread, int site, const TmaBox& box, char* mbarrier, in
 void start_store(int site, const char* source, const char* map, std::array<int32_t, kTensorMapRank> corner, bool adds) {
   Thread& thread = *running_thread;
   const TmaBox box = make_box(thread, site, "a TMA store", source, map, corner);
-  if (box.map->adds != adds) fault("LaunchError", site, "TMA adds through a tensor map for sums, and only through one");
+  if (box.map->adds() != adds)
+    fault("LaunchError", site, "TMA adds through a tensor map for sums, and only through one");
   for (int32_t at : box.corner)
     if (at < 0) fault("OutOfBoundsError", site, "a TMA store starts at coordinate %d, and none may be negative", at);
   check(*thread.cluster, [&](Checker& checker) { checker.tma_store(thread, site, box); });
   thread.stores.push_back({box, thread.bulk_groups, {}});
-}
-
-float flushed(float value) { return std::fpclassify(value) == FP_SUBNORMAL ? std::copysign(0.0f, value) : value; }
-
-// Other blocks run on other threads of the host.
-void add_chunk(char* global, const char* data) {
-  for (int at = 0; at < kChunk; at += sizeof(float)) {
-    float term;
-    std::memcpy(&term, data + at, sizeof term);
-    std::atomic_ref sum(*reinterpret_cast<float*>(global + at));
-    for (float old = sum.load(); !sum.compare_exchange_weak(old, flushed(flushed(old) + flushed(term)));) continue;
-  }
 }
 
 }  // namespace
@@ -88,10 +76,11 @@ void land_tma_stores(Thread& thread, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     TmaStore& store = thread.stores[i];
     read_source(*thread.block, store);
+    const TensorMap& map = *store.box.map;
     const char* data = store.data.data();
     for_each_chunk(store.box, [&](uint32_t, char* global, int64_t) {
       // Whole, even past the last column, as Hopper does.
-      if (global) store.box.map->adds ? add_chunk(global, data) : void(std::memcpy(global, data, kChunk));
+      if (global) map.adds() ? add_elements(map.sums, global, data, kChunk) : void(std::memcpy(global, data, kChunk));
       data += kChunk;
     });
   }
