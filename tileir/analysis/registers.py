@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterable
 
 from mlir import ir
-from mlir.dialects import arith, scf
+from mlir.dialects import arith, func, scf
 from mlir.dialects import math as math_ops
 
-from tileir import targets
+from tileir import dtypes, targets
 from tileir.algebra.register_layout import RegisterLayout
-from tileir.dialect.arithmetic_ops import ExpOp
-from tileir.dialect.folded_ops import FillOp, LoadOp
-from tileir.dialect.structure import LOOPS, ancestors, block_of, is_elementwise, users
+from tileir.dialect.arithmetic_ops import ExpOp, FlushingDivideOp
+from tileir.dialect.folded_ops import FillOp, LoadOp, StoreOp
+from tileir.dialect.structure import LOOPS, ancestors, block_of, is_elementwise, ops_of, users
 from tileir.dialect.tile_ops import (
     ApproximateOp,
     BroadcastOp,
@@ -32,6 +32,8 @@ from tileir.dialect.wgmma_ops import MmaOp, NewAccumulatorOp, SetAccumulatorOp
 SCALAR_REGISTERS = 28
 """About what a thread needs beside its tiles, for addresses, counters and the state of pipes."""
 _WORD_BYTES = 4
+_REGISTERS_OF_A_STORE, _REGISTERS_OF_A_ROW = 8, 4
+_ROWS_OF_A_WARP = 8  # at a time, in a dot's result
 _COSTLY = (ApproximateOp, ExpOp, arith.DivFOp, math_ops.ExpOp, math_ops.Exp2Op, math_ops.SinOp, math_ops.CosOp)
 
 
@@ -58,6 +60,38 @@ def is_kept_for_a_loop(op: ir.OpView) -> bool:
                 seen.add(user)
                 pending.append(user)
     return False
+
+
+def divides_exactly(op: ir.OpView) -> bool:
+    """Such a division of a tile branches to its rare cases, so all its operands are made before it starts."""
+    is_division = isinstance(op, (arith.DivFOp, FlushingDivideOp)) and is_tile(op.result.type)
+    return is_division and dtype_of(op.result.type) == dtypes.f32
+
+
+def passing_tiles(root: ir.OpView) -> set[ir.Value]:
+    """Those that arithmetic makes from broadcasts, only to be reduced. A thread never holds all its part of one."""
+    made: dict[ir.Value, list[ir.Value]] = {}
+    passing: set[ir.Value] = set()
+    for op in walk(root):
+        tiles = [x for x in op.operands if is_tile(x.type) and not isinstance(x.owner, arith.ConstantOp)]
+        is_spread = all(x in made and (x.owner.operation.block == op.operation.block or not made[x]) for x in tiles)
+        if isinstance(op, BroadcastOp):
+            made[op.result] = []
+        elif tiles and is_spread and is_elementwise(op) and len(op.results) == 1:
+            if all(not made[x] or set(users(x)) == {op} for x in tiles):
+                made[op.result] = [*tiles, *(source for x in set(tiles) for source in made[x])]
+        elif tiles and is_spread and isinstance(op, ReduceOp) and all(set(users(x)) == {op} for x in tiles):
+            passing.update(tiles, *(made[x] for x in tiles))
+    return passing
+
+
+def address_registers(kernel: func.FuncOp, warps: int) -> int:
+    """For the results that threads store between a loop's dots. LLVM keeps each row's address and bound all along."""
+    loops = (loop for loop in ops_of(kernel, LOOPS) if ops_of(loop, MmaOp) and not ops_of(loop, LOOPS))
+    stores = (op for loop in loops for op in ops_of(loop, StoreOp) if op.path != "tma")
+    shapes = (shape_of(op.value.type) for op in stores if op.array in kernel.arguments)
+    rows = (-(-shape[0] // (warps * _ROWS_OF_A_WARP)) for shape in shapes if len(shape) == 2)
+    return sum(_REGISTERS_OF_A_STORE + _REGISTERS_OF_A_ROW * count for count in rows)
 
 
 def _only_feeds_dots(value: ir.Value) -> bool:
@@ -91,6 +125,7 @@ class _Liveness:
         self._by_warpgroups = warps >= targets.WARPGROUP_WARPS and any(isinstance(op, MmaOp) for op in ops)
         self._holders: dict[ir.Value, ir.Value | None] = {}
         """The tile whose registers a rearranged one shares, or `None` for one that takes none."""
+        self._passing = passing_tiles(root)
         self._sizes: dict[ir.Value, int] = {}
         self._needs: dict[ir.OpView, frozenset[ir.Value]] = {}
         for op in ops:
@@ -119,6 +154,8 @@ class _Liveness:
             count = math.prod(shape) / (self._warps * targets.WARP)
             if self._by_warpgroups and len(shape) == 2 and shape[0] >= targets.WGMMA_M:
                 count = len(RegisterLayout.wgmma((shape[0], max(shape[1], 8)), self._warps).offsets)
+            if value in self._passing and (rank := sum(extent > 1 for extent in shape)):
+                count = min(count, 2 * count ** (1 - 1 / rank))  # its two operands, as faces of a cube
             self._sizes[value] = math.ceil(count * dtype_of(kind).itemsize / _WORD_BYTES)
         return self._sizes[value]
 
@@ -159,7 +196,8 @@ class _ShortLiveness(_Liveness):
 
     def _note_holder(self, op: ir.OpView) -> None:
         super()._note_holder(op)
-        if (is_elementwise(op) or isinstance(op, RearrangeOp)) and not is_kept_for_a_loop(op):
+        is_arithmetic = is_elementwise(op) or isinstance(op, RearrangeOp)
+        if is_arithmetic and not is_kept_for_a_loop(op) and not any(map(divides_exactly, users(op.results[0]))):
             self._sources.update(dict.fromkeys(op.results, self._made_from(map(self._holder, op.operands))))
 
     def _made_from(self, tiles: Iterable[ir.Value | None]) -> frozenset[ir.Value]:

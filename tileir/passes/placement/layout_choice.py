@@ -22,7 +22,17 @@ from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.folded_ops import AtomicRmwOp, LoadOp, Masked, MemoryOp, RefillOp, StoreOp
 from tileir.dialect.order_ops import NetworkOp, SortOp
 from tileir.dialect.pipe_ops import StageOp
-from tileir.dialect.structure import CONTROL, LOOPS, ancestors, carried, in_loop, in_producer, is_elementwise, ops_of
+from tileir.dialect.structure import (
+    CONTROL,
+    LOOPS,
+    ancestors,
+    carried,
+    in_loop,
+    in_producer,
+    is_elementwise,
+    only_moves_unit_axes,
+    ops_of,
+)
 from tileir.dialect.tile_ops import (
     BroadcastOp,
     ConcatenateOp,
@@ -39,6 +49,7 @@ from tileir.dialect.types import Shape, ViewType, dtype_of, is_tile, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp, NewAccumulatorOp, SetAccumulatorOp
+from tileir.passes.placement.broadcast_layouts import Access, Broadcasts, Reduction
 from tileir.passes.placement.partial_totals import running_total
 
 _MAX_FREE_DEPTH = 48
@@ -47,6 +58,9 @@ _MAX_SLICED, _LEAST_ROWS_TO_PICK = 32, 8
 _LINE_BYTES = 128
 _WORD_BYTES, _WORDS_PER_VECTOR = 4, 4
 _LEAST_PART, _MOST_PARTS = 16, 4
+
+Places = tuple[int | None, ...]
+"""For each axis of a tile, the axis of a larger one that it lies along, or `None` if its extent is 1."""
 
 
 def produced_layout(op: ir.OpView, source: RegisterLayout) -> RegisterLayout | None:
@@ -90,6 +104,19 @@ def picked_axis(op: ir.OpView) -> int | None:
 def _cheapest_layout(op: ir.OpView, source: RegisterLayout) -> RegisterLayout | None:
     """A row that is picked comes as the result of a reduction does."""
     return produced_layout(op, source) or (None if picked_axis(op) is None else source.resized(op.shapes[1]))
+
+
+def _places_beyond(op: ir.OpView, places: Places, forwards: bool) -> Places | None:
+    """Those of the result from those of the operand, or the other way, if `op` keeps axes whole and adds none."""
+    shape = shape_of((op.results[0] if forwards else op.operands[0]).type)
+    if isinstance(op, ReduceOp if forwards else BroadcastOp):
+        return tuple(place if extent > 1 else None for place, extent in zip(places, shape))
+    if isinstance(op, PermuteOp):
+        return tuple(places[op.axes[axis] if forwards else op.axes.index(axis)] for axis in range(len(shape)))
+    if only_moves_unit_axes(op):
+        kept = (place for place in places if place is not None)
+        return tuple(next(kept) if extent > 1 else None for extent in shape)
+    return None
 
 
 def _loop_depth(op: ir.OpView) -> int:
@@ -216,7 +243,10 @@ class LayoutChoice:
                 if isinstance(permute, PermuteOp)
                 for access in accesses[self._leader(permute.result)]
             ]
-            self._anchor(leader, self.coalesced(shape, op, accesses[leader], users, turned))
+            layout = self.coalesced(shape, op, accesses[leader], users, turned)
+            if broadcasts := self._broadcasts(leader, shape, accesses):
+                layout = broadcasts.best_layout(layout)
+            self._anchor(leader, layout)
 
     def is_free(self, value: ir.Value) -> bool:
         """Whether a tile depends on coordinates and scalars alone, so that any layout can compute it in place."""
@@ -320,6 +350,47 @@ class LayoutChoice:
                 return None
             vectors.append(min(load.vector, _WORDS_PER_VECTOR))
         return RegisterLayout.outer_product(shape_of(op.results[0].type), self.warps(op), vectors)
+
+    def _broadcasts(self, first: int, shape: Shape, accesses: dict[int, list[MemoryOp]]) -> Broadcasts | None:
+        """What the layout of a tile must serve, if smaller tiles are loaded for it more often than it is accessed."""
+        if not all(isinstance(op, ReduceOp) for op in self._users(first)):
+            return None
+        found, reductions = list[Access](), list[Reduction]()
+        for leader, places in self._followers(first, shape).items():
+            axes = frozenset(axis for axis in places if axis is not None)
+            for op in accesses[leader]:
+                if not self._indices.is_argument(op.array):
+                    return None
+                along, is_load = places[op.axis] if is_adjacent(op, self._indices) else None, isinstance(op, LoadOp)
+                if along is None and self._run(op) > 1:  # packed values, whose neighbours share a load
+                    return None
+                run, itemsize = self._run(op) if is_load else op.vector, dtype_of(op.lane_type).itemsize
+                found.append(Access(axes, along, run, itemsize, _loop_depth(op), is_load))
+            for user in dict.fromkeys(self._users(leader)):
+                if isinstance(user, ReduceOp) and (along := places[user.axis]) is not None:
+                    reductions.append(Reduction(axes, along, _loop_depth(user), running_total(user) is not None))
+        own = max(map(_loop_depth, accesses[first]), default=-1)
+        is_fed = any(access.is_load and access.axes and access.depth > own for access in found)
+        return Broadcasts(shape, found, reductions) if is_fed else None
+
+    def _followers(self, first: int, shape: Shape) -> dict[int, Places]:
+        """The tiles that would take their layouts from this one, with where their axes lie in it."""
+        found: dict[int, Places] = {first: tuple(axis if extent > 1 else None for axis, extent in enumerate(shape))}
+        pending = [first]
+        while pending:
+            leader = pending.pop()
+            for op in self._edges[leader]:
+                source = op if isinstance(op, ReduceOp) else op.operands[0]
+                if not isinstance(op, ReduceOp) and self.is_free(source):
+                    continue
+                ends = self._leader(source), self._leader(op.results[0])
+                forwards = ends[0] == leader
+                if (other := ends[forwards]) in found or other in self._layouts:
+                    continue
+                if (places := _places_beyond(op, found[leader], forwards)) is not None:
+                    found[other] = places
+                    pending.append(other)
+        return found
 
     def _users(self, leader: int) -> list[ir.OpView]:
         """The reductions and slices of the tiles that share a layout, and the concatenations that make them."""

@@ -10,7 +10,7 @@ from mlir.dialects import func, scf
 from tileir import targets
 from tileir.algebra.linear import ceil_pow2
 from tileir.analysis.indices import Indices
-from tileir.analysis.registers import peak_registers
+from tileir.analysis.registers import passing_tiles, peak_registers
 from tileir.analysis.vectors import closest_axis
 from tileir.analysis.workload import is_ragged
 from tileir.dialect.folded_ops import LoadOp, MemoryOp
@@ -24,6 +24,8 @@ from tileir.passes.placement.partial_totals import running_total
 
 _LEAST_ELEMENTS, _MOST_ELEMENTS = 4, 32
 """Of the largest tile, in a thread."""
+_MOST_PASSING = 256
+"""Of a tile that is never held. The more a thread takes, the fewer operands it loads for each."""
 _COMFORTABLE_REGISTERS = 116
 """For tiles. With its scalars a thread then has at most 128, and an SM holds 16 warps."""
 _WARP_ROW, _WARP_ROW_IN_A_LOOP = 1024, 256
@@ -35,10 +37,12 @@ _LISTED_BYTES = 256  # in a thread
 
 def plain_warps(kernel: func.FuncOp) -> int:
     """Few enough that rows need no barriers and threads move whole vectors, and enough that registers allow company."""
-    largest = max((math.prod(shape_of(value.type)) for op in walk(kernel) for value in op.results), default=1)
+    sizes = {value: math.prod(shape_of(value.type)) for op in walk(kernel) for value in op.results}
+    largest, passing = max(sizes.values(), default=1), passing_tiles(kernel)
+    largest_held = max((size for value, size in sizes.items() if value not in passing), default=1)
 
-    def warps_for(per_thread: int) -> int:
-        return ceil_pow2(-(-largest // (per_thread * targets.WARP)))
+    def warps_for(per_thread: int, elements: int = largest) -> int:
+        return ceil_pow2(-(-elements // (per_thread * targets.WARP)))
 
     if _transposes(kernel) and not fills_sectors(kernel):
         return min(warps_for(2 * _MOST_ELEMENTS), targets.MAX_WARPS // 2)
@@ -52,7 +56,8 @@ def plain_warps(kernel: func.FuncOp) -> int:
         usual = fewer if peak_registers(kernel, fewer) <= _COMFORTABLE_REGISTERS // 2 else usual
     if ops_of(kernel, SortOp):  # its pace is that of its steps, which cost least with many keys in each thread
         usual, registers = 1, 2 * _COMFORTABLE_REGISTERS
-    warps = min(max(usual, warps_for(_MOST_ELEMENTS)), targets.MAX_WARPS)
+    enough = max(min(warps_for(_MOST_ELEMENTS), 2 * targets.WARPGROUP_WARPS), warps_for(_MOST_PASSING))
+    warps = min(max(usual, enough, warps_for(_MOST_ELEMENTS, largest_held)), targets.MAX_WARPS)
     most = min(warps_for(2 * _LEAST_ELEMENTS), targets.MAX_WARPS // 2)
     while warps < most and peak_registers(kernel, warps) > registers:
         warps *= 2

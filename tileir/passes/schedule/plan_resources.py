@@ -10,7 +10,7 @@ from tileir.algebra.linear import round_up
 from tileir.algebra.register_layout import RegisterLayout
 from tileir.analysis import arena, im2col
 from tileir.analysis.indices import Indices
-from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
+from tileir.analysis.registers import SCALAR_REGISTERS, address_registers, peak_registers
 from tileir.analysis.tensor_maps import is_explicit
 from tileir.analysis.workload import Workload, only_multiplies, workload_of
 from tileir.dialect import functions
@@ -59,14 +59,16 @@ class PlanResources(Pass, name="tile-plan-resources"):
         if any(dtype_of(op.result_type) == dtypes.f64 for op in ops_of(roles, WarpMmaOp)):
             registers += _F64_FRAGMENT_REGISTERS
         chosen = replace(schedule, producer_registers=COPYING_REGISTERS if copies else _TMA_REGISTERS)
+        densest = [chosen]
         if not functions.hand_schedule_of(kernel):
             options = _shared_sms(chosen, copies, _most_blocks(kernel, indices), functions.target_of(kernel))
             fitting = [option for option in options if _fits(option, registers, kernel)] or [chosen]
             densest = [option for option in fitting if option.blocks_per_sm == fitting[0].blocks_per_sm]
-            chosen = max(densest, key=lambda option: min(option.consumer_registers, registers + _DOUBTFUL_REGISTERS))
-        functions.set_schedule(kernel, chosen)
-        if chosen.blocks_per_sm == 2:
+        functions.set_schedule(kernel, densest[0])
+        if densest[0].blocks_per_sm == 2:
             _drop_staging(kernel)
+        addresses = address_registers(kernel, schedule.warps)  # only now is it known which stores need them
+        functions.set_schedule(kernel, max(densest, key=lambda option: _comfort(option, registers, addresses)))
 
 
 def spare_registers_for_producer(roles: scf.IfOp) -> None:
@@ -111,6 +113,12 @@ def _shared_sms(alone: Schedule, copies: bool, most: int, chip: targets.Target) 
     handed = (_LEAST_COPYING_REGISTERS,) if copies else (_TMA_REGISTERS, LEAST_TMA_REGISTERS)
     producers += [replace(alone, producer_registers=count) for count in (handed if chip.has_setmaxnreg else (0,))]
     return [replace(option, blocks_per_sm=blocks) for blocks in range(most, 1, -1) for option in producers]
+
+
+def _comfort(option: Schedule, registers: int, addresses: int) -> int:
+    """How many registers the consumers get that they can use. Addresses are not worth a producer that spills."""
+    is_starved = option.producer_registers == LEAST_TMA_REGISTERS
+    return min(option.consumer_registers, registers + _DOUBTFUL_REGISTERS + (0 if is_starved else addresses))
 
 
 def _fits(option: Schedule, registers: int, kernel: func.FuncOp) -> bool:

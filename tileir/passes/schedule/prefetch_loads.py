@@ -18,9 +18,9 @@ from mlir.dialects import arith, func, scf, ub
 
 from tileir import dtypes, targets
 from tileir.analysis.arena import footprint
-from tileir.analysis.held_registers import held_registers
+from tileir.analysis.held_registers import held_registers, placed_registers
 from tileir.analysis.indices import Indices
-from tileir.analysis.registers import SCALAR_REGISTERS, peak_registers
+from tileir.analysis.registers import SCALAR_REGISTERS, divides_exactly, peak_registers
 from tileir.analysis.workload import is_ragged
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
@@ -38,7 +38,9 @@ from tileir.dialect.structure import (
     terminator,
     users,
 )
-from tileir.dialect.types import dtype_of, layout_of
+from tileir.dialect.tile_ops import RearrangeOp
+from tileir.dialect.types import dtype_of, is_tile, layout_of, placed_layout
+from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp
 from tileir.passes.base import Pass
@@ -52,6 +54,8 @@ _OCCUPANCY_STEPS = {64: 28, 128: 84}
 _REGISTERS_OF_MANY_ROWS = 40
 _LEAST_SCALARS = 6
 """Most of a thread's scalars lie in its warp's uniform registers."""
+_TO_DIVIDE = 8
+"""For the call that divides rare operands, beside all the dividends that wait for it."""
 
 Fetched = dict[LoadOp, ir.Value]
 """What some loads give in one trip."""
@@ -82,23 +86,31 @@ class PrefetchLoads(Pass, name="tile-prefetch-loads"):
 def _prefetch_within_occupancy(kernel: func.FuncOp, loops: list[_Loop]) -> None:
     """Other warps hide a wait as well, and grids are sized for 32 or 16 warps an SM, so neither number is given up.
 
-    A loop that still waits for one load gains nothing from the others, so it takes all or none.
+    A loop that still waits for one load gains nothing from the others, so it takes all or none. One that updates a
+    state gets the room for them, as its blocks are few and long.
     """
-    schedule, held = functions.schedule_of(kernel), held_registers(kernel)
+    schedule = functions.schedule_of(kernel)
+    held = held_registers(kernel) + _TO_DIVIDE * any(_shares_a_divisor(loop.op) for loop in loops)
     most = min(schedule.launch_registers, MAX_THREAD_REGISTERS)
-    limit, crowded = next(
-        ((s, near) for s, near in _OCCUPANCY_STEPS.items() if held + _LEAST_SCALARS <= s), (most, most)
-    )
+    # A trip's own operands may be gone where most is held, so twice as many must fit.
+    states = [loop for loop in loops if loop.updates_a_state and held + 2 * loop.cost + _LEAST_SCALARS <= most]
+    needed = held + _LEAST_SCALARS + max((loop.cost for loop in states), default=0)
+    limit, crowded = next(((s, near) for s, near in _OCCUPANCY_STEPS.items() if needed <= s), (most, most))
     blocks = _blocks_within(limit, kernel)
     limit = min(targets.REGISTERS_PER_SM // (blocks * schedule.warps * targets.WARP), most)
     budget = max(min(limit - held - _LEAST_SCALARS, _MOST), _ALWAYS_SPARE)
-    added = max(loop.prefetch_all(budget, may_unroll=min(_OCCUPANCY_STEPS) < limit < most) for loop in loops)
+    may_unroll = min(_OCCUPANCY_STEPS) < limit < most
+    added = max(loop.prefetch_all(budget if loop in states else loop.worth(budget), may_unroll) for loop in loops)
     # ptxas takes all that a limit allows, so one is set only where it would otherwise go past it.
     if limit < most and held + added >= crowded:
         functions.update_schedule(kernel, blocks_per_sm=blocks)
     # Or where it would stop short, and wait for half a list's rows before it asks for the rest.
     if not added and held >= _REGISTERS_OF_MANY_ROWS and all(is_ragged(loop.op) for loop in loops):
         functions.update_schedule(kernel, blocks_per_sm=_blocks_within(held + SCALAR_REGISTERS, kernel))
+
+
+def _shares_a_divisor(loop: scf.ForOp) -> bool:
+    return any(divides_exactly(op) and isinstance(op.operands[1].owner, RearrangeOp) for op in walk(loop))
 
 
 def _blocks_within(registers: int, kernel: func.FuncOp) -> int:
@@ -150,18 +162,34 @@ class _Loop:
                 sources.update(dict.fromkeys(inner.results, behind | {inner} if is_load else behind))
                 self._varying.update(inner.results if self._varying.intersection(local) else ())
 
+    @property
+    def cost(self) -> int:
+        """The registers for all its loads to run ahead."""
+        return _cost(self._distances(set(self.loads)))
+
+    @property
+    def _loads_copies(self) -> bool:
+        return all(placed_layout(load.result_type).copy_mask for load in self.loads)
+
+    @property
+    def updates_a_state(self) -> bool:
+        """Whether it loads only small tiles, to broadcast them into larger ones that it carries."""
+        carried = sum(placed_registers(value) for value in self.op.results if is_tile(value.type))
+        return self._loads_copies and self.cost <= min(2 * carried, _MOST)
+
+    def worth(self, budget: int) -> int:
+        """Tiles that many threads hold copies of feed much arithmetic, under which other warps' waits are hidden."""
+        is_brief = is_ragged(self.op)  # as lists mostly are
+        return min(budget, _MOST_BESIDE_ARITHMETIC) if self._loads_copies or is_brief else budget
+
     def prefetch_all(self, budget: int, may_unroll: bool) -> int:
         """If they fit. Gives the registers that it took."""
-        distances = self._distances(set(self.loads))
-        # Tiles that many threads hold copies of feed much arithmetic, under which other warps' waits are hidden.
-        are_copies = all(layout and layout.copy_mask for layout in (layout_of(load.result_type) for load in distances))
-        is_brief = is_ragged(self.op)  # as lists mostly are
-        if _cost(distances) > (min(budget, _MOST_BESIDE_ARITHMETIC) if are_copies or is_brief else budget):
+        if (cost := self.cost) > budget:
             return 0
         if may_unroll and all(op.mask is None for op in ops_of(self.op, Masked)):
             unroll(self.op, 2)  # two sets of registers then take turns, with no moves between them
-        self._rewrite(distances)
-        return _cost(distances)
+        self._rewrite(self._distances(set(self.loads)))
+        return cost
 
     def prefetch_smallest(self, budget: int) -> None:
         """As many loads as fit, since each saves the same wait."""
