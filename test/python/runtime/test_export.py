@@ -120,7 +120,7 @@ def checksummed(body):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: b"tileir kernel 4 whatever follows", "format 4, from a newer release.*: upgrade tileir"),
+        (lambda data: b"tileir kernel 5 whatever follows", "format 5, from a newer release.*: upgrade tileir"),
         (lambda data: data[:-100], "truncated, with .* bytes: copy it again"),
         (lambda data: data[:40], "truncated .*: copy it again"),
         (lambda data: b"", "truncated .*: copy it again"),
