@@ -359,7 +359,7 @@ class LayoutChoice:
         for leader, places in self._followers(first, shape).items():
             axes = frozenset(axis for axis in places if axis is not None)
             for op in accesses[leader]:
-                if not self._indices.is_argument(op.array):
+                if not self._indices.is_argument(op.array) or op.path == "async":
                     return None
                 along, is_load = places[op.axis] if is_adjacent(op, self._indices) else None, isinstance(op, LoadOp)
                 if along is None and self._run(op) > 1:  # packed values, whose neighbours share a load
