@@ -405,11 +405,12 @@ class TmaStoreOp(TmaOp, mnemonic="tma_store"):
 
     syntax = "$buffer to $array[$origin]"
     adds: bool = attribute(FLAG, default=False)
-    """It is a relaxed atomic sum on each element, which must be an f32."""
+    """It is a relaxed atomic sum on each element, which must be an f32, an f16 or a bf16."""
 
     def check(self) -> None:
         super().check()
-        self.require(not self.adds or ViewType.of(self.array).dtype == dtypes.f32, "`adds` takes an array of f32")
+        can_add = ViewType.of(self.array).dtype in (dtypes.f32, dtypes.f16, dtypes.bf16)
+        self.require(can_add or not self.adds, "`adds` takes an array of f32, f16 or bf16")
 
 
 class WarpStoreWaitOp(Op, mnemonic="warp_store_wait"):

@@ -165,11 +165,11 @@ func.func private @tma_origin(%halves: !halves, %panels: !panels, %i: i64) {
 
 // -----
 
-!halves = !tile.view<tensor<?x?xf16>, "mut">
-!panels = !tile.view<tensor<64x64xf16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
-func.func private @tma_adds(%halves: !halves, %panels: !panels, %i: i64) {
-  // expected-error @below {{`adds` takes an array of f32}}
-  tile.tma_store %panels to %halves[%i, %i] axes [0, 1] adds
+!shorts = !tile.view<tensor<?x?xi16>, "mut">
+!panels = !tile.view<tensor<64x64xi16, #tile.panels<[64, 64], [1, 64, 128]>>, "shared">
+func.func private @tma_adds(%shorts: !shorts, %panels: !panels, %i: i64) {
+  // expected-error @below {{`adds` takes an array of f32, f16 or bf16}}
+  tile.tma_store %panels to %shorts[%i, %i] axes [0, 1] adds
   return
 }
 

@@ -126,9 +126,8 @@ def _mark_update(store: StoreOp, indices: Indices, accesses: list[MemoryOp]) -> 
 
 def _choose_sum(op: AtomicRmwOp, indices: Indices, accesses: list[MemoryOp]) -> None:
     """TMA adds a dot's result while the threads go on. Where it cannot, vectors of `red` lose little."""
-    suits = (
-        dtype_of(op.value.type) == dtypes.f32 and is_in_wgmma_layout(op.value) and is_only_added_to(op.array, indices)
-    )
+    can_add = dtype_of(op.value.type) in (dtypes.f32, dtypes.f16, dtypes.bf16)
+    suits = can_add and is_in_wgmma_layout(op.value) and is_only_added_to(op.array, indices)
     if (
         suits
         and functions.target_of(indices.kernel).has_tma
