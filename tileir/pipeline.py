@@ -49,6 +49,7 @@ from tileir.passes.placement.assign_layouts import AssignLayouts
 from tileir.passes.placement.share_barriers import ShareBarriers
 from tileir.passes.placement.split_scans import SplitScans
 from tileir.passes.placement.split_sorts import SplitSorts
+from tileir.passes.products.branch_dots import BranchDots
 from tileir.passes.products.check_products import CheckProducts
 from tileir.passes.products.factor_scales import FactorScales
 from tileir.passes.products.orient_dots import OrientDots
@@ -83,6 +84,7 @@ from tileir.targets import TARGETS
 TILE_PASSES: tuple[Pass, ...] = (
     # Logical tiles: what each access touches.
     Normalise(),
+    BranchDots(),
     FoldViews(),
     AdoptRoles(),
     Simplify(),
