@@ -225,7 +225,8 @@ def products(a: ti.View, b: ti.View, c: ti.ViewMut, depths: ti.View, *, form: st
 @ti.kernel
 def strided_tiles(a: ti.View, b: ti.View, c: ti.ViewMut, depths: ti.View, *, form: str):
     across, count = ti.cdiv(c.shape[2], 128), 0
-    for t in range(ti.block_id(0), c.shape[1] // 128 * across, 132):
+    step = depths.read((0,)) if form == "run-time step" else 132
+    for t in range(ti.block_id(0), c.shape[1] // 128 * across, step):
         i, j, acc = t // across * 128, t % across * 128, ti.zeros((128, 128))
         for k in range(0, a.shape[2], 64):
             acc = ti.dot(a.read_checked((0, i, k), (128, 64)), b.read_checked((0, k, j), (64, 128)), acc)
@@ -248,6 +249,7 @@ def about_clusters(kernel, form):
         (products, "by row", "take different stages; let another axis decide", "by column"),
         (products, "cut short", "cannot come by TMA; read a plain box", "plain"),
         (strided_tiles, "carried", "cannot walk this loop over tiles together; write", "plain"),
+        (strided_tiles, "run-time step", "cannot walk this loop over tiles together; write", "plain"),
     ],
 )
 def test_a_product_without_clusters_says_why(kernel, form, cause, cured):
@@ -261,3 +263,17 @@ def test_a_product_without_clusters_says_why(kernel, form, cause, cured):
 )
 def test_nothing_is_said_of_clusters_that_would_not_help(form, options):
     assert about_clusters(products.options(**options), form) == ""
+
+
+@ti.kernel
+def byte_product(a: ti.View, b: ti.View, c: ti.ViewMut):
+    i, j, acc = ti.block_id(0) * 128, ti.block_id(1) * 128, ti.zeros((128, 128), ti.i32)
+    for k in range(0, a.shape[1], 128):
+        acc = ti.dot(a.read_checked((i, k), (128, 128)), b.read_checked((k, j), (128, 128)), acc)
+    c.write_checked((i, j), acc)
+
+
+def test_a_store_that_waits_on_a_transposed_operand_names_it():
+    a, b, c = zeros(256, 256, dtype=np.int8), zeros(256, 256, dtype=np.int8), zeros(256, 256, dtype=np.int32)
+    assert "threads rewrite an operand in every trip; store it" in byte_product.compile(a, b, c).explain()
+    assert "stores deferred" in byte_product.compile(a, b.T, c).explain()

@@ -36,10 +36,10 @@ from tileir.dialect.structure import (
     walks_tiles,
 )
 from tileir.dialect.types import dtype_of, element_of, is_tile, shape_of, tile_type
-from tileir.dialect.wgmma_ops import AccumulatedOp
+from tileir.dialect.wgmma_ops import AccumulatedOp, MmaOp
 from tileir.passes.pieces import can_remake
 from tileir.passes.schedule.addends import addends_of
-from tileir.passes.schedule.stretches import keeps_multiplying, unneeded_until_after
+from tileir.passes.schedule.stretches import keeps_multiplying, takes_from_threads, unneeded_until_after
 from tileir.passes.schedule.tile_end import Chunk, TileEnd, tile_end
 
 _NO_ROOM = "no registers are left to hold the result under the next tile's dots; use a narrower tile"
@@ -48,6 +48,7 @@ _UNCOUNTED_DOTS = (
     "the loop of dots cannot be cut into stretches; use two stages or more, and a `for` with a constant step that "
     "carries only the sum, has no `break`, and runs whenever the store does"
 )
+_REWRITTEN_OPERAND = "threads rewrite an operand in every trip; store it in the dot's type, aligned and along K"
 _ORDERED = "the next trip may depend on it, through an atomic or a read of that array; give each block one tile"
 _OTHER_REGISTERS, _REGISTER_BYTES = 40, 4
 _PIECE_COLUMNS, _SLOW_PIECE_COLUMNS = 32, 16  # a piece should take no longer than the ring can run ahead
@@ -93,7 +94,7 @@ def plan_deferral(tiles: ir.OpView, store: TmaStoreOp, indices: Indices) -> Defe
     dots = next((op for block in end.blocks for op in block if _is_loop_of_dots(op, tiles, indices)), None)
     reads = [op for op in ops_of(tiles, AccumulatedOp) if op.operation.block in end.blocks]
     if dots is None or not reads or not _follows(reads[-1], dots):
-        return _UNCOUNTED_DOTS
+        return _REWRITTEN_OPERAND if any(map(takes_from_threads, ops_of(tiles, MmaOp))) else _UNCOUNTED_DOTS
     is_unordered = walks_tiles(tiles) or all(OWN_TO_ITS_TRIP in chunk.copy.attributes for chunk in end.chunks)
     if _is_ordered(end, is_unordered, indices):
         return _ORDERED

@@ -24,7 +24,7 @@ from tileir.dialect.structure import (
 from tileir.dialect.tile_ops import BlockIdOp
 from tileir.dialect.types import ViewType
 from tileir.dialect.wgmma_ops import MmaOp
-from tileir.passes.schedule.pairs import PAIR, can_pair, differing_between_blocks, starts_at_block_id
+from tileir.passes.schedule.pairs import PAIR, can_pair, counts_own_tiles, differing_between_blocks, starts_at_block_id
 
 _WORTH_SHARING_BYTES = 16 * 1024
 
@@ -153,6 +153,8 @@ def mostly_agrees(load: TmaLoadOp, differing: set[ir.Value], indices: Indices) -
             first[variable], second[variable] = Expr.of(0), Expr.of(int(source.owner.axis == 0))
         elif isinstance(source.owner, ir.Block) and starts_at_block_id(source.owner.owner):
             first[variable], second[variable] = Expr.of(0), Expr.of(1)
+        elif isinstance(source.owner, ir.Block) and counts_own_tiles(source.owner.owner, differing):
+            first[variable] = second[variable] = Expr.of(0)
         else:
             return False
     return all(coord.substitute(first) == coord.substitute(second) for coord in origin)

@@ -28,6 +28,7 @@ from tileir.dialect.declaration import Effect
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, TmaLoadOp
 from tileir.dialect.pipe_ops import AcquireOp, ReceiveOp, ReleaseOp
 from tileir.dialect.structure import (
+    LOOPS,
     Slice,
     after,
     ancestors,
@@ -36,6 +37,7 @@ from tileir.dialect.structure import (
     effect_of,
     has_signed_index,
     in_producer,
+    is_zero,
     ops_of,
     splits_roles,
     users,
@@ -54,6 +56,13 @@ def differing_between_blocks(roles: scf.IfOp) -> set[ir.Value]:
 
 def starts_at_block_id(op: ir.OpView) -> bool:
     return isinstance(op, scf.ForOp) and isinstance(first := op.operands[0].owner, BlockIdOp) and first.axis == 0
+
+
+def counts_own_tiles(op: ir.OpView, differing: set[ir.Value]) -> bool:
+    """Whether it counts from 0 to a number that differs between blocks, as a `range` with a run-time step does."""
+    if not isinstance(op, scf.ForOp) or not splits_roles(op.parent.opview):
+        return False
+    return is_zero(op.operands[0]) and op.operands[1] in differing and bool(ops_of(op, LOOPS))
 
 
 def _deals_out_tiles(op: ir.OpView) -> bool:

@@ -44,6 +44,11 @@ def _may_run_on(op: AccumulatorOp) -> bool:
     return all(isinstance(stage, StageOp) and stage.pipe.owner.stages > 1 for stage in fresh)
 
 
+def takes_from_threads(dot: MmaOp) -> bool:
+    """Whether each trip makes one of its operands, where it could have come in a stage."""
+    return any(block_of(x) == dot.operation.block and not isinstance(x.owner, StageOp) for x in (dot.a, dot.b))
+
+
 def unneeded_until_after(place: ir.OpView, loads: Collection[ir.OpView] = ()) -> list[ir.OpView]:
     """The ops before `place` in its block that could as well follow it, from the last one back. `loads` may move."""
     ops, unneeded = list(place.operation.block), []

@@ -21,7 +21,7 @@ from tileir.passes.schedule.multicast import (
     is_worth_sharing,
     mostly_agrees,
 )
-from tileir.passes.schedule.pairs import PAIR, differing_between_blocks, starts_at_block_id
+from tileir.passes.schedule.pairs import PAIR, counts_own_tiles, differing_between_blocks, starts_at_block_id
 
 _RAGGED = "what a block reads decides how many stages it takes; give every tile the same number of them, or none"
 _UNEVEN = "neighbours along the grid's first axis take different stages; let another axis decide how many"
@@ -54,7 +54,8 @@ def explain_unshared(roles: scf.IfOp, workload: Workload, indices: Indices) -> N
 def _obstacle(load: TmaLoadOp, roles: scf.IfOp, workload: Workload, indices: Indices) -> str:
     """Empty if no other block is known to load the same, or if nothing in the source would be better."""
     ids, loops = ops_of(roles, BlockIdOp), list(ancestors(load.barrier.owner))
-    is_common = mostly_agrees(load, differing_between_blocks(roles), indices) and 0 in axes_of_loads(indices.kernel)
+    differing = differing_between_blocks(roles)
+    is_common = mostly_agrees(load, differing, indices) and 0 in axes_of_loads(indices.kernel)
     along = (influenced_by(op.result for op in ids if op.axis == axis) for axis in axes_of_loads(indices.kernel))
     if not (is_common or any(moved.isdisjoint(load.origin) for moved in along)):
         return ""
@@ -68,7 +69,7 @@ def _obstacle(load: TmaLoadOp, roles: scf.IfOp, workload: Workload, indices: Ind
         return _WRITTEN
     if load.barrier.owner.pipe.owner.overlays:
         return _OVERLAID
-    if any(map(starts_at_block_id, loops)):
+    if any(starts_at_block_id(loop) or counts_own_tiles(loop, differing) for loop in loops):
         return _IRREGULAR_LOOP
     if 0 in axes_deciding_stages(indices.kernel):
         return _UNEVEN
