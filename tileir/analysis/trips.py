@@ -43,6 +43,8 @@ def _move_along_a_row(ops: list[MemoryOp], loop: scf.ForOp, indices: Indices) ->
     along, index = indices.facts(plain[0].array).unit_axis, indices[loop.induction_variable]
     if along < 0 or any(other != coords for other in others) or len(lanes := coords[along].axes) != 1:
         return False
+    # Tiles of different lengths that start together have equal coordinates.
+    length = max(axis.extent for place in (coords, *others) for axis in place[along].axes)
     (variable,) = index.variables
     if (slope := coords[along].slope(variable)) is None:
         return False
@@ -54,5 +56,5 @@ def _move_along_a_row(ops: list[MemoryOp], loop: scf.ForOp, indices: Indices) ->
     quotients = [d.expr for d in end.divisions() if d.args[1] == slope and not (d.remainder or d.positive)]
     never_wraps = (slope * index).exact or (first == 0 and any((end - q).within(0, 1) for q in quotients))
     low, high = slope.wrapped_bounds
-    is_apart = max(low, -high, 0) * max(step.wrapped_bounds[0], 0) >= lanes[0].extent
+    is_apart = max(low, -high, 0) * max(step.wrapped_bounds[0], 0) >= length
     return stays and plain[0].array not in changing and never_wraps and is_apart

@@ -41,3 +41,19 @@ def test_trips_that_overlap_or_may_wrap_round_keep_their_barrier(device, step, i
     device.run(by_trips[1], x, 4096, 5, step=step)
     np.testing.assert_array_equal(x, expected)
     assert ("bar.sync" not in by_trips.compile(x, 4096, 5, step=step).ptx) == is_apart
+
+
+@ti.kernel
+def short_then_long(x: ti.ViewMut, trips: int, *, step: int):
+    for trip in range(trips):
+        x.write_checked((trip * step,), ti.zeros((128,)))
+        x.write_checked((trip * step,), ti.arange(1024) + trip)
+
+
+@pytest.mark.parametrize("step", [128, 1024])
+def test_the_longest_tile_decides_whether_trips_overlap(device, checker, step):
+    x, expected = aligned_copy(np.zeros(5120), np.float32), np.zeros(5120)
+    for trip in range(5):
+        expected[trip * step :][:1024] = np.arange(1024) + trip
+    device.run(short_then_long[1], x, 5, step=step)
+    np.testing.assert_array_equal(x, expected)
