@@ -9,6 +9,7 @@ Sums and products wrap alike in either form. Only the number of trips must be a 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlir import ir
@@ -18,7 +19,7 @@ from tileir import dialect as tile
 from tileir.algebra.expr import INT64_MAX, Expr
 from tileir.analysis.indices import Indices
 from tileir.dialect.builders import broadcast, index
-from tileir.dialect.structure import before, block_of, has_signed_index, ops_of, terminator, zero
+from tileir.dialect.structure import ancestors, before, block_of, has_signed_index, ops_of, terminator, zero
 from tileir.dialect.tile_ops import AssumeOp
 from tileir.dialect.types import element_of, index_type, is_tile, layout_of, shape_of
 from tileir.passes.hoisting import Hoisting
@@ -36,13 +37,23 @@ class _Advance(NamedTuple):
 
 
 def close_advanced_values(kernel: func.FuncOp) -> bool:
-    """Gives whether there were any. Inner loops go first, since their whole advance may be an outer loop's amount."""
+    """Gives whether there were any."""
     indices = None
-    for loop in reversed(ops_of(kernel, scf.ForOp)):
+    for loop in _as_they_end(kernel):
         for slot in range(len(loop.results)):
             if advance := _advance_of(loop, slot):
                 _close(loop, advance, indices := indices or Indices(kernel))
     return indices is not None
+
+
+def _as_they_end(kernel: func.FuncOp) -> Iterator[scf.ForOp]:
+    """A loop's whole advance may be the amount of one that ends later, and `Indices` must not read it before then."""
+    begun: list[scf.ForOp] = []
+    for loop in ops_of(kernel, scf.ForOp):
+        while begun and begun[-1] not in ancestors(loop):
+            yield begun.pop()
+        begun.append(loop)
+    yield from reversed(begun)
 
 
 def _advance_of(loop: scf.ForOp, slot: int) -> _Advance | None:

@@ -189,3 +189,22 @@ def test_a_step_that_divides_the_advance_leaves_no_division(device):
     compiled = striding.compile(out, -5)
     assert carries_nothing(compiled)
     assert not any(name in compiled.ir("gpu") for name in ("arith.div", "arith.mului_extended"))
+
+
+@ti.kernel
+def one_after_another(out: ti.ViewMut, rows: int, counts: int, columns: int):
+    p = 0
+    for _row in range(0, rows, 2):
+        stride = 0
+        for _ in range(counts):
+            stride += 2
+        for _ in range(0, columns, 2):
+            p += 2 * stride
+    out.write((0,), p)
+
+
+@pytest.mark.parametrize(("rows", "counts", "columns"), [(5, 3, 7), (0, 3, 7), (4, -1, 2)])
+def test_an_amount_that_an_earlier_loop_advanced(device, rows, counts, columns):
+    out = np.ones(1, np.int64)
+    device.run(one_after_another[1], out, rows, counts, columns)
+    assert out[0] == len(range(0, rows, 2)) * len(range(0, columns, 2)) * 4 * len(range(counts))
