@@ -134,12 +134,13 @@ class MemoryOp(Masked, kw_only=True):
         super().check()
         array = ViewType.of(self.array)
         self.expect("the length of `coords` to be", array.rank, len(self.coords))
-        if not isinstance(self, AsyncCopyOp):
+        if not isinstance(self, (PrefetchOp, AsyncCopyOp)):
             _check_element(self, "the element", self.array, element_of(self.lane_type))
         rank = len(shape_of(self.lane_type))
         self.require(-1 <= self.axis < rank, f"axis {self.axis} is outside a tile of rank {rank}")
         self.require(is_pow2(self.vector), f"`vector` must be a power of two, got {self.vector}")
-        self.require(isinstance(self, (LoadOp, AsyncCopyOp)) or array.access != "const", "the array is read-only")
+        reads = isinstance(self, (LoadOp, PrefetchOp, AsyncCopyOp))
+        self.require(reads or array.access != "const", "the array is read-only")
 
 
 class LoadOp(MemoryOp, mnemonic="load"):
@@ -167,6 +168,15 @@ class LoadOp(MemoryOp, mnemonic="load"):
         if self.patches:
             self.expect("a result of rank", 2, len(shape_of(self.result_type)))
             _check_patches(self, self.patches)
+
+
+class PrefetchOp(MemoryOp, mnemonic="prefetch"):
+    """Brings the accepted lanes into L2 for a later load, and does not wait for them."""
+
+    effect = Effect.WRITE
+    syntax = "$array[$coords]"
+    array: ir.Value = operand(VIEW)
+    coords: Sequence[ir.Value] = operands(INDICES)
 
 
 class StoreOp(MemoryOp, mnemonic="store"):

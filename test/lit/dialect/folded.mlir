@@ -14,6 +14,8 @@ func.func @lanes(%x: !array, %fill: f32) attributes {tile.schedule = {warps = 1}
   %mask = arith.constant dense<true> : tensor<32xi1>
   // CHECK: tile.load %x[%{{.+}}] mask %{{.+}} path scalar : tensor<32xf32>
   %0 = tile.load %x[%at] mask %mask path scalar : tensor<32xf32>
+  // CHECK: tile.prefetch %x[%{{.+}}] mask %{{.+}}{{$}}
+  tile.prefetch %x[%at] mask %mask
   // CHECK: tile.refill %{{.+}} fill %fill mask %{{.+}}{{$}}
   %1 = tile.refill %0 fill %fill mask %mask
   // CHECK: tile.atomic_rmw add %x[%{{.+}}], %{{.+}}{{$}}

@@ -30,3 +30,29 @@ func.func @accumulate(%x: !input, %y: !output {tile.facts = {alias_group = 1}}, 
   }
   return
 }
+
+// A recurrence also asks for the operands of the eighth trip on, if that comes.
+// CHECK-LABEL: @running_sum
+// CHECK: scf.for %[[I:[a-z0-9_]+]] =
+// CHECK: %[[TO_END:.*]] = arith.subi %n, %[[I]]
+// CHECK-NEXT: %[[LEFT:.*]] = arith.subi %[[TO_END]], %c1_i64
+// CHECK-NEXT: %[[EIGHTH:.*]] = arith.divui %[[LEFT]], %c8_i64
+// CHECK-NEXT: %[[COMES:.*]] = arith.cmpi uge, %[[EIGHTH]], %step
+// CHECK-NEXT: scf.if %[[COMES]]
+// CHECK-NEXT: %[[DISTANCE:.*]] = arith.muli %step, %c8_i64
+// CHECK-NEXT: %[[LATER:.*]] = arith.addi %[[I]], %[[DISTANCE]]
+// CHECK-NEXT: %[[AT:.*]] = tile.broadcast %[[LATER]]
+// CHECK-NEXT: tile.prefetch %x[%[[AT]]]
+// CHECK-NEXT: }
+func.func @running_sum(%x: !input, %y: !output {tile.facts = {alias_group = 1}}, %n: i64, %step: i64) attributes {tile.schedule = {warps = 1}} {
+  %c0 = arith.constant 0 : i64
+  %zero = arith.constant dense<0.0> : !one
+  scf.for %i = %c0 to %n step %step iter_args(%total = %zero) -> !one : i64 {
+    %at = tile.broadcast %i : !place
+    %0 = tile.load %x[%at] : !one
+    %1 = arith.addf %0, %total : !one
+    tile.store %y[%at], %1
+    scf.yield %1 : !one
+  }
+  return
+}

@@ -518,6 +518,30 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>, AttrSizedOperandSeg
   }];
 }
 
+def Tile_PrefetchOp : Tile_Op<"prefetch", [MemoryEffects<[MemRead, MemWrite]>, AttrSizedOperandSegments,
+    Tile_SingleOperands<[0]>]> {
+  let summary = "Brings the accepted lanes into L2 for a later load, and does not wait for them.";
+  let arguments = (ins Tile_View:$array, Variadic<AnyType>:$coords, OptionalAttr<AnyAttr>:$access,
+      OptionalAttr<AnyAttr>:$reason, OptionalAttr<AnyAttr>:$proved, OptionalAttr<AnyAttr>:$cache,
+      OptionalAttr<AnyAttr>:$explicit, Optional<AnyType>:$mask, Optional<I1>:$inside, OptionalAttr<AnyAttr>:$path,
+      OptionalAttr<AnyAttr>:$axis, OptionalAttr<AnyAttr>:$vector, OptionalAttr<AnyAttr>:$shifted);
+  let assemblyFormat = [{
+    custom<Value>($array, type($array)) `[` custom<Values>($coords, type($coords)) `]`
+    oilist(`mask` custom<Value>($mask, type($mask))
+         | `inside` $inside
+         | `access` custom<Plain>($access)
+         | `reason` custom<Plain>($reason)
+         | `proved` `` custom<Flag>($proved)
+         | `cache` custom<Word>($cache)
+         | `explicit` `` custom<Flag>($explicit)
+         | `path` custom<Word>($path)
+         | `axis` custom<Plain>($axis)
+         | `vector` custom<Plain>($vector)
+         | `shifted` `` custom<Flag>($shifted))
+    attr-dict
+  }];
+}
+
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemRead, MemWrite]>, AttrSizedOperandSegments,
     Tile_SingleOperands<[0, 1]>]> {
   let summary = "Of the threads that hold copies of an element, one stores it.";

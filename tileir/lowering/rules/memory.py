@@ -11,7 +11,7 @@ from tileir import targets
 from tileir.analysis import arena
 from tileir.analysis.indices import at
 from tileir.dialect.access_ops import SharedOp
-from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, RefillOp, SkewOp, StoreOp
+from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, PrefetchOp, RefillOp, SkewOp, StoreOp
 from tileir.dialect.structure import ops_of
 from tileir.dialect.thread_ops import LoadIfOp, StoreIfOp
 from tileir.dialect.types import Shape, ViewType
@@ -105,6 +105,14 @@ def _load(thread: Thread, op: LoadOp) -> None:
         return [registers[offset] for offset in access.layout.offsets]
 
     access.emit(emit)
+
+
+@rule(PrefetchOp)
+def _prefetch(thread: Thread, op: PrefetchOp) -> None:
+    access = Access(thread, op)
+    for run in access.runs(masked=True, once=True):
+        with thread.only_if(thread.predicate(run.accepted)):
+            nvvm.prefetch(access.addresses.at(run.coords), cache_level=nvvm.PrefetchCacheLevel.L2)
 
 
 @rule(StoreOp)

@@ -7,10 +7,13 @@
                                           x = following
 
 A load that gives another its address, as the ids of a gather do, runs one trip further ahead than that one.
+
+A recurrence's trips are shorter than the wait for memory, so it also asks for a later trip's operands in L2.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from mlir import ir
@@ -21,11 +24,12 @@ from tileir.analysis.arena import footprint
 from tileir.analysis.held_registers import held_registers, placed_registers
 from tileir.analysis.indices import Indices
 from tileir.analysis.registers import SCALAR_REGISTERS, divides_exactly, peak_registers
+from tileir.analysis.vectors import is_adjacent
 from tileir.analysis.workload import is_ragged
 from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
-from tileir.dialect.builders import clone_with, unroll
-from tileir.dialect.folded_ops import LoadOp, Masked
+from tileir.dialect.builders import clone_with, inside, unroll
+from tileir.dialect.folded_ops import LoadOp, Masked, PrefetchOp, StoreOp
 from tileir.dialect.remarks import AHEAD_IN_REGISTERS, remark
 from tileir.dialect.structure import (
     LOOPS,
@@ -39,7 +43,7 @@ from tileir.dialect.structure import (
     users,
 )
 from tileir.dialect.tile_ops import RearrangeOp
-from tileir.dialect.types import dtype_of, is_tile, layout_of, placed_layout
+from tileir.dialect.types import dtype_of, is_tile, layout_of, placed_layout, shape_of
 from tileir.dialect.verifier import walk
 from tileir.dialect.warp_ops import WarpMmaOp
 from tileir.dialect.wgmma_ops import MmaOp
@@ -56,6 +60,9 @@ _LEAST_SCALARS = 6
 """Most of a thread's scalars lie in its warp's uniform registers."""
 _TO_DIVIDE = 8
 """For the call that divides rare operands, beside all the dividends that wait for it."""
+_TRIPS_AHEAD_IN_L2 = 8
+_MOST_BYTES_OF_A_STEP = 2048
+"""Eight blocks that load more in each trip have enough in flight to keep their SM's share of the memory busy."""
 
 Fetched = dict[LoadOp, ir.Value]
 """What some loads give in one trip."""
@@ -145,9 +152,22 @@ def _can_wait(load: LoadOp, indices: Indices) -> bool:
     return bool(is_raw) and not is_ahead_by_hand and indices.is_constant_memory(load.array, until=load)
 
 
+def _repeat(body: list[ir.OpView], loads: list[LoadOp], given: dict[ir.Value, ir.Value]) -> dict[ir.Value, ir.Value]:
+    """Copy `loads` and what they need of `body`, with some values `given`. Gives each value's copy."""
+    made, needed, ops = dict(given), {load.result for load in loads}, []
+    for op in reversed(body):
+        if any(value in needed and value not in made for value in op.results):
+            needed.update(op.operands)
+            ops.append(op)
+    for op in reversed(ops):
+        copy = clone_with(op, [made.get(value, value) for value in op.operands], list(op.results.types))
+        made.update(zip(op.results, copy.results))
+    return made
+
+
 class _Loop:
     def __init__(self, op: scf.ForOp, indices: Indices) -> None:
-        self.op = op
+        self.op, self._indices = op, indices
         self.loads: dict[LoadOp, frozenset[LoadOp]] = {}
         """Those that can run ahead, in order, each with those that its operands come from at any remove."""
         self._varying = {op.induction_variable}
@@ -177,6 +197,13 @@ class _Loop:
         carried = sum(placed_registers(value) for value in self.op.results if is_tile(value.type))
         return self._loads_copies and self.cost <= min(2 * carried, _MOST)
 
+    @property
+    def _is_recurrence(self) -> bool:
+        """Whether it carries a tile through small steps, each of which stores."""
+        size = sum(math.prod(shape_of(op.result_type)) * dtype_of(op.result_type).itemsize for op in self.loads)
+        carries = any(is_tile(value.type) for value in self.op.results)
+        return carries and size <= _MOST_BYTES_OF_A_STEP and bool(ops_of(self.op, StoreOp))
+
     def worth(self, budget: int) -> int:
         """Tiles that many threads hold copies of feed much arithmetic, under which other warps' waits are hidden."""
         is_brief = is_ragged(self.op)  # as lists mostly are
@@ -188,6 +215,8 @@ class _Loop:
             return 0
         if may_unroll and all(op.mask is None for op in ops_of(self.op, Masked)):
             unroll(self.op, 2)  # two sets of registers then take turns, with no moves between them
+        if self._is_recurrence:
+            self._prefetch_into_l2([load for load in self.loads if self._is_worth_asking_for(load)])
         self._rewrite(self._distances(set(self.loads)))
         return cost
 
@@ -200,6 +229,25 @@ class _Loop:
                 chosen = set(distances)
         if chosen:
             self._rewrite(self._distances(chosen))
+
+    def _is_worth_asking_for(self, load: LoadOp) -> bool:
+        """Lanes that lie apart would take a request each, and mostly find what an earlier trip brought."""
+        is_dense = math.prod(shape_of(load.result_type)) == 1 or is_adjacent(load, self._indices)
+        return is_dense and load.result in self._varying and not self.loads[load] and not load.cache
+
+    def _prefetch_into_l2(self, loads: list[LoadOp]) -> None:
+        if not loads:
+            return
+        index, end, step = self.op.induction_variable, self.op.operands[1], self.op.operands[2]
+        body = list(self.op.body)
+        with before(body[0]):
+            one, distance = (arith.constant(index.type, number) for number in (1, _TRIPS_AHEAD_IN_L2))
+            left = arith.subi(arith.subi(end, index), one)  # which cannot wrap, as the later index could
+            choice = scf.IfOp(arith.cmpi(arith.CmpIPredicate.uge, arith.divui(left, distance), step))
+            with inside(choice.then_block):
+                made = _repeat(body, loads, {index: arith.addi(index, arith.muli(step, distance))})
+                for load in (made[load.result].owner for load in loads):
+                    PrefetchOp(load.array, load.coords, mask=load.mask, axis=load.axis, vector=load.vector)
 
     def _distances(self, chosen: set[LoadOp]) -> dict[LoadOp, int]:
         """How many trips ahead each load runs, in their order."""
@@ -255,16 +303,9 @@ class _Loop:
         if not loads:
             return {}
         made = {self.op.induction_variable: index} | {load.result: value for load, value in known.items()}
-        needed, ops = {load.result for load in loads}, []
-        for op in reversed(list(self.op.body)):
-            if any(value in needed and value not in made for value in op.results):
-                needed.update(op.operands)
-                ops.append(op)
         choice = scf.IfOp(comes, [load.result_type for load in loads], has_else=True)
         with ir.InsertionPoint(choice.then_block):
-            for op in reversed(ops):
-                copy = clone_with(op, [made.get(value, value) for value in op.operands], list(op.results.types))
-                made.update(zip(op.results, copy.results))
+            made = _repeat(list(self.op.body), loads, made)
             scf.YieldOp([made[load.result] for load in loads])
         with ir.InsertionPoint(choice.else_block):
             scf.YieldOp([ub.poison(load.result_type) for load in loads])

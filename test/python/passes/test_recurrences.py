@@ -1,0 +1,42 @@
+"""A recurrence asks for a later trip's operands in L2, and only for those that it will load."""
+
+import numpy as np
+import pytest
+
+import tileir as ti
+
+from support.access_paths import aligned_copy
+
+
+@ti.kernel
+def running_sum(x: ti.View, out: ti.ViewMut, first: int, end: int, step: int, *, width: int, stores: bool):
+    total = ti.zeros((width,))
+    for t in range(first, end, step):
+        total += x.read_checked((t, 0), (width,))
+        if stores:
+            out.write_checked((t, 0), total)
+    out.write_checked((0, 0), total)
+
+
+def rows(width=128):
+    x = np.random.default_rng(0).integers(-9, 9, (40, width))
+    return aligned_copy(x, np.float32), aligned_copy(0 * x, np.float32)
+
+
+@pytest.mark.parametrize("trips", [(1, 40, 1), (1, 9, 1), (1, 10, 1), (39, 0, -3), (5, 5, 1), (2, 40, 2**61)])
+def test_any_trips(device, checker, trips):
+    x, out = rows(120)
+    device.run(running_sum[1], x, out, *trips, width=128, stores=True)
+    expected, taken = np.zeros_like(x), list(range(*trips))
+    expected[taken], expected[0] = np.cumsum(x[taken], 0), x[taken].sum(0)
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(
+    ("width", "stores", "order", "asks"),
+    [(128, True, "C", True), (4096, True, "C", False), (128, False, "C", False), (128, True, "F", False)],
+)
+def test_only_small_dense_steps_that_store_ask(width, stores, order, asks):
+    x, out = rows(width)
+    compiled = running_sum.compile(np.asarray(x, order=order), out, 1, 40, 1, width=width, stores=stores)
+    assert ("prefetch.global.L2" in compiled.ptx) == asks
