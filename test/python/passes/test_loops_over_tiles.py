@@ -109,6 +109,19 @@ def test_a_read_after_the_loop_follows_its_last_store(device, checker):
     np.testing.assert_array_equal(last.T, exact(a, b)[-128:])
 
 
+@ti.kernel
+def from_the_bottom_up(a: ti.View, b: ti.View, c: ti.ViewMut):
+    for t in range(c.shape[0] // 128):
+        i = c.shape[0] - 128 - t * 128
+        c.write((i, 0), product(a, b, i, 0) + c.read_checked((i, 0), (256, 128))[128:])
+
+
+def test_a_larger_read_from_the_tiles_corner_sees_the_trip_before(device, checker):
+    a, b, c = operands(384, 128, 128)
+    device.run(from_the_bottom_up[1], a, b, c)
+    np.testing.assert_array_equal(c, exact(a, b).reshape(3, 128, 128)[::-1].cumsum(0)[::-1].reshape(c.shape))
+
+
 def test_tiles_whose_rows_run_on_into_each_other_keep_their_order(checker):
     (a, b, _), cells = operands(128, 256, 200), np.zeros(129 * 128, np.float32)
     c = np.lib.stride_tricks.as_strided(cells, (128, 256), (512, 4))

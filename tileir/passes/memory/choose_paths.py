@@ -18,7 +18,7 @@ from tileir.dialect.checker_ops import NoteBlockOp
 from tileir.dialect.declaration import error
 from tileir.dialect.folded_ops import OWN_TO_ITS_TRIP, AtomicRmwOp, FillOp, LoadOp, MemoryOp, StoreOp
 from tileir.dialect.structure import ancestors, innermost_loop, is_elementwise, may_precede, ops_of, users
-from tileir.dialect.types import dtype_of
+from tileir.dialect.types import dtype_of, shape_of
 from tileir.passes.base import Pass
 from tileir.passes.memory.accesses import choose_vector, try_async
 from tileir.passes.memory.epilogue import is_in_wgmma_layout, least_staging_bytes, staging_shape, staging_type
@@ -109,6 +109,8 @@ def _is_own_to_its_trip(store: StoreOp, indices: Indices, accesses: list[MemoryO
 def _is_in_place(op: MemoryOp, store: StoreOp, indices: Indices) -> bool:
     """Whether it loads the elements that `store` writes."""
     if not isinstance(op, LoadOp) or op.array != store.array or op.patches:
+        return False
+    if shape_of(op.result_type) != shape_of(store.value.type):  # tiles that start together have equal coordinates
         return False
     return all(indices[read] == indices[written] for read, written in zip(op.coords, store.coords))
 
