@@ -34,7 +34,7 @@ class Update(NamedTuple):
 
 
 def suits_integer_atomics(op: AtomicRmwOp, indices: Indices) -> bool:
-    """Only an atomic of another kind can bring the NaN that is lost for a moment. Then none may see that moment."""
+    """Only an atomic of another kind or order brings a NaN that is lost for a moment. Then none may see that."""
     dtype = ViewType.of(op.array).dtype
     if op.kind not in ("max", "min") or not dtype.is_float or dtype.bits < 32 or op.order != "relaxed":
         return False
@@ -43,7 +43,7 @@ def suits_integer_atomics(op: AtomicRmwOp, indices: Indices) -> bool:
         return indices.facts(array).alias_group if indices.is_argument(array) else None
 
     atomics = [other for other in ops_of(indices.kernel, AtomicRmwOp) if memory(other.array) == memory(op.array)]
-    if all(other.kind == op.kind and ViewType.of(other.array).dtype == dtype for other in atomics):
+    if {(other.kind, other.order, ViewType.of(other.array).dtype) for other in atomics} == {(op.kind, op.order, dtype)}:
         return True
     return not any(
         other.kind not in ("max", "min", "add") or users(other.result) or ViewType.of(other.array).dtype != dtype

@@ -84,3 +84,20 @@ def test_no_atomic_sees_a_nan_that_is_lost_for_a_moment(kinds, peeks, is_native)
     table, x, olds = (np.zeros(256, np.float32) for _ in range(3))
     ptx = scatter.compile(table, np.arange(256), x, olds, kinds=kinds, peeks=peeks, target="sm_90a").ptx
     assert (".cas." not in ptx) == (".max.s32" in ptx) == is_native
+
+
+@ti.kernel
+def two_orders(table: ti.ViewMut, x: ti.View, olds: ti.ViewMut, *, peeks: bool):
+    table.atomic_min((0,), x.read((0,), (4,)), "acq_rel")
+    old = table.atomic_min((0,), ti.zeros((4,)))
+    if peeks:
+        olds.write((0,), old)
+
+
+@pytest.mark.parametrize("peeks", [False, True])
+def test_nor_one_that_an_ordered_atomic_of_the_same_kind_brings(device, peeks):
+    table, x, olds = np.float32([1, 1, 1, -3]), np.float32([np.nan, -2, 5, 0]), np.zeros(4, np.float32)
+    device.run(two_orders[1], table, x, olds, peeks=peeks)
+    assert_same(table, np.float32([np.nan, -2, 0, -3]))
+    assert_same(olds, np.float32([np.nan, -2, 1, -3] if peeks else [0] * 4))
+    assert (".min.s32" in two_orders.compile(table, x, olds, peeks=peeks, target="sm_90a").ptx) != peeks
