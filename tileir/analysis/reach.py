@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeVar
 
 from mlir import ir
 
 from tileir.dialect.folded_ops import Masked, MemoryOp
 from tileir.dialect.structure import is_elementwise, users
 from tileir.dialect.tile_ops import RearrangeOp
+
+Maker = TypeVar("Maker", bound=ir.OpView)
 
 
 def uses_through(
@@ -24,10 +27,25 @@ def uses_through(
                 pending.append(op.results[0])
 
 
-def places_an_access(value: ir.Value) -> bool:
-    """Whether a position or a mask is computed from it."""
-    uses = uses_through([value], lambda op: is_elementwise(op) or isinstance(op, RearrangeOp))
-    return any(used in _places_of(op) for used, op in uses)
+def that_place_accesses(ops: Collection[Maker]) -> list[Maker]:
+    """Those from whose result a position or a mask is computed. One search serves all, as they may form a chain."""
+    sources: dict[ir.Value, list[ir.Value]] = {}
+    placing = set()
+    for value, user in uses_through((op.result for op in ops), _computes):
+        if _computes(user):
+            sources.setdefault(user.results[0], []).append(value)
+        elif value in _places_of(user):
+            placing.add(value)
+    pending = list(placing)
+    while pending:
+        found = sources.pop(pending.pop(), [])
+        placing.update(found)
+        pending += found
+    return [op for op in ops if op.result in placing]
+
+
+def _computes(op: ir.OpView) -> bool:
+    return is_elementwise(op) or isinstance(op, RearrangeOp)
 
 
 def _places_of(op: ir.OpView) -> list[ir.Value]:

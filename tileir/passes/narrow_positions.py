@@ -12,7 +12,7 @@ from mlir.dialects import arith, func
 
 from tileir.algebra.expr import Axis, Expr, Var
 from tileir.analysis.indices import Indices, is_narrow_integer
-from tileir.analysis.reach import places_an_access, uses_through
+from tileir.analysis.reach import that_place_accesses, uses_through
 from tileir.dialect.builders import clone_with
 from tileir.dialect.structure import before, ops_of
 from tileir.dialect.tile_ops import ConvertOp, IotaOp, RearrangeOp
@@ -28,14 +28,16 @@ def widen_narrow_positions(kernel: func.FuncOp) -> bool:
     makers: list[ir.OpView] = ops_of(kernel, (ConvertOp, IotaOp))
     sources = [op.result for op in makers if _may_bring_coordinates(op)]
     exits = dict.fromkeys(op for _, op in uses_through(sources, _stays_narrow) if _leaves_narrow(op))
-    if not (wanted := [op for op in exits if places_an_access(op.result)]):  # a hash is best left narrow
+    if not (wanted := set(that_place_accesses(exits))):  # a hash is best left narrow
         return False
-    low_bits = LowBits(Indices(kernel))
-    wanted = [op for op in wanted if any(_has_coordinates(low_bits[_unarranged(value)]) for value in op.operands)]
-    for op in wanted:
-        with before(op):
-            op.result.replace_all_uses_with(_in_i64(op, low_bits))
-    return bool(wanted)
+    low_bits, changed = LowBits(Indices(kernel)), False
+    in_order: list[ir.OpView] = ops_of(kernel, (ConvertOp, arith.CmpIOp))
+    for op in in_order:  # so that each sees the coordinates that those before it have brought to light
+        if op in wanted and any(_has_coordinates(low_bits[_unarranged(value)]) for value in op.operands):
+            with before(op):
+                op.result.replace_all_uses_with(_in_i64(op, low_bits))
+            changed = True
+    return changed
 
 
 def _may_bring_coordinates(op: ir.OpView) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tileir as ti
+from tileir.analysis import reach
 
 from support.access_paths import aligned_copy, aligned_empty
 
@@ -99,6 +100,23 @@ def test_a_value_that_is_only_stored(device):
     out = np.zeros(64, np.int64)
     device.run(hashing[1], out)
     np.testing.assert_array_equal(out, np.arange(64, dtype=np.int32) * 2**30)
+
+
+@ti.kernel
+def stepping(x: ti.View, out: ti.ViewMut, *, steps: int):
+    state = ti.arange(32, dtype=ti.i32) + 1
+    for _ in ti.static_range(steps):
+        state = (state.astype(ti.i64) * 48271 % (2**31 - 1)).astype(ti.i32)
+    out.write((0,), x.read((state % 64,)))
+
+
+def test_a_chain_of_conversions_is_searched_in_linear_time(monkeypatch):
+    visited, users, steps = [], reach.users, 100
+    monkeypatch.setattr(reach, "users", lambda value: visited.append(None) or users(value))
+    out = np.zeros(32, np.float32)
+    stepping[1](np.arange(64, dtype=np.float32), out, steps=steps)
+    assert out.tolist() == [seed * pow(48271, steps) % (2**31 - 1) % 64 for seed in range(1, 33)]
+    assert 0 < len(visited) < 50 * steps
 
 
 TYPES = {np.int8: ti.i8, np.uint8: ti.u8, np.int16: ti.i16, np.int32: ti.i32, np.uint32: ti.u32, np.int64: ti.i64}

@@ -19,7 +19,7 @@ from mlir.dialects import arith, func, scf
 
 from tileir.algebra.expr import Expr, less, maximum, minimum, product
 from tileir.analysis.indices import Indices
-from tileir.analysis.reach import places_an_access
+from tileir.analysis.reach import that_place_accesses
 from tileir.analysis.trips import values_made_in
 from tileir.analysis.vectors import uniform_run
 from tileir.dialect import functions
@@ -42,7 +42,8 @@ class SplitDivisors(Pass, name="tile-split-divisors"):
     """Give a kernel whose positions are divided by a multiple of the vector a copy for divisors that are positive."""
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
-        if not (divisions := [op for op in ops_of(kernel, DivisionOp) if _may_gain(op)]) or not _can_be_copied(kernel):
+        divisions = that_place_accesses([op for op in ops_of(kernel, DivisionOp) if _may_gain(op)])
+        if not divisions or not _can_be_copied(kernel):
             return
         indices = Indices(kernel)
         if not (divisions := [op for op in divisions if _gains(op, indices)]):
@@ -61,7 +62,7 @@ class SplitDivisors(Pass, name="tile-split-divisors"):
 def _may_gain(op: DivisionOp) -> bool:
     if op.positive or op.unsigned or not is_tile(op.result.type) or element_of(op.result.type) != index_type():
         return False
-    return not isinstance(scalar_under(op.rhs).owner, arith.ConstantOp) and places_an_access(op.result)
+    return not isinstance(scalar_under(op.rhs).owner, arith.ConstantOp)
 
 
 def _can_be_copied(kernel: func.FuncOp) -> bool:
