@@ -52,10 +52,19 @@ class Range:
         indices = [convert(index, dtypes.i64) if isinstance(index, Tile) else int(index) for index in indices]
         return Range(0, *indices) if len(indices) == 1 else Range(*indices)
 
+    @property
+    def _wraps(self) -> bool:
+        """Whether the index is known to pass the largest i64 after the last trip."""
+        if isinstance(self.start, Tile) or isinstance(self.stop, Tile) or isinstance(self.step, Tile):
+            return False
+        return self.start + cdiv(self.stop - self.start, self.step) * self.step >= 2**63
+
     def ascending(self) -> Range:
         """The same items, counted by a step known to be positive. A step that is 0 at run time makes no trips."""
-        strides_by_grid = isinstance(self.step, Tile) and isinstance(self.step._use().owner, dialect.GridSizeOp)
-        if strides_by_grid or (not isinstance(self.step, Tile) and self.step > 0):
+        if isinstance(self.step, Tile):
+            if isinstance(self.step._use().owner, dialect.GridSizeOp):
+                return self
+        elif self.step > 0 and not self._wraps:
             return self
         trips = cdiv(self.stop - self.start, self.step)
         return Range(0, trips, 1, lambda trip: self.item(self.start + trip * self.step))
