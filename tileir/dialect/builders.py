@@ -51,6 +51,10 @@ def unroll(loop: scf.ForOp | scf.WhileOp, count: int) -> None:
     loop.attributes[LOOP_ANNOTATION] = ir.Attribute.parse(f"#llvm.loop_annotation<unroll = <{how}>>")
 
 
+def is_unrolled(loop: scf.ForOp) -> bool:
+    return LOOP_ANNOTATION in loop.attributes and "count" in str(loop.attributes[LOOP_ANNOTATION])
+
+
 @contextmanager
 def inside(block: ir.Block) -> Iterator[None]:
     """Fill a new block of an `scf` op that yields nothing."""

@@ -40,3 +40,19 @@ def test_only_small_dense_steps_that_store_ask(width, stores, order, asks):
     x, out = rows(width)
     compiled = running_sum.compile(np.asarray(x, order=order), out, 1, 40, 1, width=width, stores=stores)
     assert ("prefetch.global.L2" in compiled.ptx) == asks
+
+
+@ti.kernel
+def centred_sums(x: ti.View, out: ti.ViewMut):
+    total = ti.zeros((4, 1024))
+    for t in range(x.shape[0]):
+        rows = x.read_unchecked((t, 0, 0), (4, 1024))
+        total += rows - ti.max(rows, 1)[:, None]
+    out.write_unchecked((0, 0), total)
+
+
+def test_llvm_is_not_told_to_unroll_a_loop_whose_threads_meet(capfd):
+    x, out = np.zeros((9, 4, 1024), np.float32), np.zeros((4, 1024), np.float32)
+    compiled = centred_sums.options(warps=4).compile(x, out, target="sm_90a")
+    assert "shfl" in compiled.ptx and "loads run ahead in registers" in compiled.explain()
+    assert "loop_unroll" not in compiled.ir("gpu") and not capfd.readouterr().err

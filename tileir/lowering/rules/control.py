@@ -11,7 +11,7 @@ from tileir import targets
 from tileir.algebra.expr import Expr
 from tileir.dialect import functions
 from tileir.dialect.access_ops import ArriveOp
-from tileir.dialect.builders import LOOP_ANNOTATION, unroll
+from tileir.dialect.builders import LOOP_ANNOTATION, is_unrolled, unroll
 from tileir.dialect.folded_ops import AsyncCopyOp, LoadOp, SyncOp, TmaStoreOp
 from tileir.dialect.pipe_ops import AwaitLaunchOp, DrainOp, HardwareIdOp, IsProducerOp, StageOp, TileIdOp
 from tileir.dialect.structure import ops_of, splits_roles, terminator
@@ -21,6 +21,8 @@ from tileir.lowering.index_code import fits
 from tileir.lowering.packing import Packing
 from tileir.lowering.scalars import Int, bitcast, i32, integer, register_type, resize
 from tileir.lowering.thread import Role, Thread, rule
+
+_MEETINGS = (gpu.BarrierOp, gpu.ShuffleOp, nvvm.BarrierOp, nvvm.ReduxOp, nvvm.SyncWarpOp)
 
 
 def _packing(thread: Thread, tile: ir.Value, op: ir.OpView) -> Packing:
@@ -86,6 +88,8 @@ def _for(thread: Thread, op: scf.ForOp) -> None:
         _bind(thread, op.inner_iter_args, loop.inner_iter_args, op)
         scf.YieldOp(_run(thread, op.body))
     _bind(thread, op.results, loop.results, op)
+    if is_unrolled(loop) and ops_of(loop, _MEETINGS):
+        del loop.attributes[LOOP_ANNOTATION]  # LLVM would refuse, and print a warning
 
 
 @rule(scf.WhileOp)
