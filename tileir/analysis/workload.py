@@ -105,7 +105,8 @@ def _differs_by_reading(op: ir.OpView, indices: Indices) -> bool:
     """All blocks get the same from a place that no id has a part in, if nothing writes it."""
     if not isinstance(op, LoadOp):
         return isinstance(op, AtomicRmwOp)
-    return not indices.is_constant_memory(op.array) or any(isinstance(source, BlockIdOp) for source in Slice([op]).ops)
+    ids = (source.result for source in Slice([op]).ops if isinstance(source, BlockIdOp))
+    return not indices.is_constant_memory(op.array) or op.result in influenced_by(ids)
 
 
 def slope_of(indices: Indices) -> int:

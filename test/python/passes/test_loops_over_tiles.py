@@ -190,3 +190,31 @@ def test_an_operand_reads_past_its_view_only_where_no_result_shows_it(device, ch
     np.testing.assert_array_equal(c, expected.T if form == "transposed" else expected)
     accesses = cut.compile(a, b, c, rows, columns, form=form, target="sm_90a").accesses
     assert [access.edge_path == "tma" for access in accesses[:2]] == reads_on
+
+
+@ti.kernel
+def up_to_a_count(a: ti.View, b: ti.View, c: ti.ViewMut, count: ti.View, *, form: str):
+    if form == "while True":
+        t = ti.block_id(0)
+        while True:
+            if t >= count.read((0,)):
+                break
+            c.write_checked((t * 128, 0), product(a, b, t * 128, 0))
+            t += ti.grid_size(0)
+    else:
+        for t in range(ti.block_id(0), ti.cdiv(c.shape[0], 128), ti.grid_size(0)):
+            if t >= count.read((0,)):
+                if form == "return":
+                    return
+                break
+            c.write_checked((t * 128, 0), product(a, b, t * 128, 0))
+
+
+@pytest.mark.parametrize("form", ["break", "return", "while True"])
+def test_a_loop_that_ends_at_a_count_in_memory(device, checker, form):
+    (a, b, c), count = operands(128 * 7, 128, 320), np.int32([5])
+    c[:] = 0
+    device.run(up_to_a_count[2], a, b, c, count, form=form)
+    np.testing.assert_array_equal(c, exact(a, b) * (np.arange(128 * 7) < 128 * 5)[:, None])
+    text = up_to_a_count.compile(a, b, c, count, form=form, target="sm_90a").explain()
+    assert ("the first trip of its `while` is written out" if form == "while True" else "stores deferred") in text

@@ -15,7 +15,7 @@ from tileir.analysis.workload import only_multiplies
 from tileir.dialect import functions
 from tileir.dialect.builders import clone_with, inside
 from tileir.dialect.checker_ops import NoteBlockOp
-from tileir.dialect.declaration import Effect
+from tileir.dialect.declaration import Effect, source_line
 from tileir.dialect.folded_ops import OF_AN_EARLIER_BLOCK, LoadOp, SyncOp, TmaStoreOp, WarpStoreWaitOp
 from tileir.dialect.pipe_ops import TileIdOp
 from tileir.dialect.remarks import give_up
@@ -51,8 +51,10 @@ class DeferStores(Pass, name="tile-defer-stores"):
 
     def run_on_kernel(self, kernel: func.FuncOp) -> None:
         schedule, accumulators = functions.schedule_of(kernel), ops_of(kernel, NewAccumulatorOp)
-        if len(accumulators) != 1 or schedule.blocks_per_sm > 1 or functions.hand_schedule_of(kernel):
+        if schedule.blocks_per_sm > 1 or functions.hand_schedule_of(kernel):
             return
+        if len(accumulators) != 1:
+            return _explain_first_trip(kernel, accumulators)
         tiles = innermost_loop(accumulators[0])  # a persistent block's, or one of the user's
         if not schedule.producer_warps or tiles is None:
             return
@@ -65,6 +67,16 @@ class DeferStores(Pass, name="tile-defer-stores"):
             erase_dead_ops(kernel)
         elif only_multiplies(kernel):
             give_up(stores[-1], f"the tensor cores idle during this store, as {plan}")
+
+
+def _explain_first_trip(kernel: func.FuncOp, accumulators: Sequence[NewAccumulatorOp]) -> None:
+    """Tracing writes out the first trip of a `while True`, so that its product is there twice."""
+    if len(accumulators) != 2 or len(set(map(source_line, accumulators))) > 1 or not only_multiplies(kernel):
+        return
+    first, loop = map(innermost_loop, accumulators)
+    if isinstance(loop, scf.WhileOp) and first != loop and (stores := ops_of(loop, TmaStoreOp)):
+        cause = "the first trip of its `while` is written out; test for the end in the `while` itself, without `break`"
+        give_up(stores[-1], f"the tensor cores idle during this store, as {cause}")
 
 
 def _defer(plan: Deferral, indices: Indices) -> None:
