@@ -86,7 +86,7 @@ def split_k(a: ti.View, b: ti.View, wide: ti.ViewMut, narrow: ti.ViewMut):
     narrow.atomic_add((0, 0), acc)
 
 
-def test_an_accumulator_is_added_in_runs_of_four(device):
+def test_an_accumulator_is_added_by_tma_or_in_runs_of_four(device):
     rng = np.random.default_rng(0)
     a, b = (aligned_copy(rng.integers(-2, 3, shape), np.float16) for shape in ((60, 48), (48, 24)))
     outs = [aligned_copy(np.zeros((60, 24)), dtype) for dtype in (np.float32, np.float16)]
@@ -94,7 +94,7 @@ def test_an_accumulator_is_added_in_runs_of_four(device):
     for out in outs:
         np.testing.assert_array_equal(out, a.astype(np.float32) @ b.astype(np.float32))
     compiled = split_k.options(target="sm_90a").compile(a, b, *outs)
-    assert atomics_in(compiled) == {"red.add.v2.f16x2"} and "cp.reduce.async.bulk.tensor" in compiled.ptx
+    assert atomics_in(compiled) == set() and compiled.ptx.count("cp.reduce.async.bulk.tensor") >= len(outs)
     by_threads = split_k.options(target="sm_90").compile(a, b, *outs)
     assert atomics_in(by_threads) == {"red.add.v4.f32", "red.add.v2.f16x2"}
 
