@@ -31,15 +31,18 @@ func.func @accumulate(%x: !input, %y: !output {tile.facts = {alias_group = 1}}, 
   return
 }
 
-// A recurrence also asks for the operands of the eighth trip on, if that comes.
+// A recurrence also asks for the operands of the fourth trip on, if that comes and the grid is small.
 // CHECK-LABEL: @running_sum
+// CHECK-COUNT-3: tile.hardware_id
+// CHECK: %[[SMALL:.*]] = arith.cmpi ule, %{{.*}}, %c1024_i64
 // CHECK: scf.for %[[I:[a-z0-9_]+]] =
 // CHECK: %[[TO_END:.*]] = arith.subi %n, %[[I]]
 // CHECK-NEXT: %[[LEFT:.*]] = arith.subi %[[TO_END]], %c1_i64
-// CHECK-NEXT: %[[EIGHTH:.*]] = arith.divui %[[LEFT]], %c8_i64
-// CHECK-NEXT: %[[COMES:.*]] = arith.cmpi uge, %[[EIGHTH]], %step
-// CHECK-NEXT: scf.if %[[COMES]]
-// CHECK-NEXT: %[[DISTANCE:.*]] = arith.muli %step, %c8_i64
+// CHECK-NEXT: %[[FOURTH:.*]] = arith.divui %[[LEFT]], %c4_i64
+// CHECK-NEXT: %[[COMES:.*]] = arith.cmpi uge, %[[FOURTH]], %step
+// CHECK-NEXT: %[[ASKS:.*]] = arith.andi %[[COMES]], %[[SMALL]]
+// CHECK-NEXT: scf.if %[[ASKS]]
+// CHECK-NEXT: %[[DISTANCE:.*]] = arith.muli %step, %c4_i64
 // CHECK-NEXT: %[[LATER:.*]] = arith.addi %[[I]], %[[DISTANCE]]
 // CHECK-NEXT: %[[AT:.*]] = tile.broadcast %[[LATER]]
 // CHECK-NEXT: tile.prefetch %x[%[[AT]]]

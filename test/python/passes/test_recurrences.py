@@ -23,7 +23,7 @@ def rows(width=128):
     return aligned_copy(x, np.float32), aligned_copy(0 * x, np.float32)
 
 
-@pytest.mark.parametrize("trips", [(1, 40, 1), (1, 9, 1), (1, 10, 1), (39, 0, -3), (5, 5, 1), (2, 40, 2**61)])
+@pytest.mark.parametrize("trips", [(1, 40, 1), (1, 5, 1), (1, 6, 1), (39, 0, -3), (5, 5, 1), (2, 40, 2**61)])
 def test_any_trips(device, checker, trips):
     x, out = rows(120)
     device.run(running_sum[1], x, out, *trips, width=128, stores=True)

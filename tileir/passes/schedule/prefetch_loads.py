@@ -8,11 +8,13 @@
 
 A load that gives another its address, as the ids of a gather do, runs one trip further ahead than that one.
 
-A recurrence's trips are shorter than the wait for memory, so it also asks for a later trip's operands in L2.
+A recurrence's trips are shorter than the wait for memory, so on a small grid it also asks for a later trip's operands
+in L2.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -30,6 +32,7 @@ from tileir.dialect import functions
 from tileir.dialect.access_ops import SharedOp
 from tileir.dialect.builders import clone_with, inside, unroll
 from tileir.dialect.folded_ops import LoadOp, Masked, PrefetchOp, StoreOp
+from tileir.dialect.pipe_ops import HardwareIdOp
 from tileir.dialect.remarks import AHEAD_IN_REGISTERS, remark
 from tileir.dialect.structure import (
     LOOPS,
@@ -60,9 +63,9 @@ _LEAST_SCALARS = 6
 """Most of a thread's scalars lie in its warp's uniform registers."""
 _TO_DIVIDE = 8
 """For the call that divides rare operands, beside all the dividends that wait for it."""
-_TRIPS_AHEAD_IN_L2 = 8
-_MOST_BYTES_OF_A_STEP = 2048
-"""Eight blocks that load more in each trip have enough in flight to keep their SM's share of the memory busy."""
+_TRIPS_AHEAD_IN_L2 = 4
+_MOST_BYTES_OF_A_STEP, _MOST_BLOCKS_THAT_ASK = 2048, 1024
+"""More of either keep enough loads in flight for the memory to be busy, and asking ahead then only adds requests."""
 
 Fetched = dict[LoadOp, ir.Value]
 """What some loads give in one trip."""
@@ -128,6 +131,11 @@ def _blocks_within(registers: int, kernel: func.FuncOp) -> int:
     while blocks > 1 and functions.target_of(kernel).share_of_sm(blocks) < buffers:
         blocks -= 1
     return blocks
+
+
+def _has_few_blocks() -> ir.Value:
+    blocks = functools.reduce(arith.muli, [HardwareIdOp("blocks", axis).result for axis in range(3)])
+    return arith.cmpi(arith.CmpIPredicate.ule, blocks, arith.constant(blocks.type, _MOST_BLOCKS_THAT_ASK))
 
 
 def _suits(loop: scf.ForOp) -> bool:
@@ -240,10 +248,13 @@ class _Loop:
             return
         index, end, step = self.op.induction_variable, self.op.operands[1], self.op.operands[2]
         body = list(self.op.body)
+        with before(self.op):
+            is_small = _has_few_blocks()
         with before(body[0]):
             one, distance = (arith.constant(index.type, number) for number in (1, _TRIPS_AHEAD_IN_L2))
             left = arith.subi(arith.subi(end, index), one)  # which cannot wrap, as the later index could
-            choice = scf.IfOp(arith.cmpi(arith.CmpIPredicate.uge, arith.divui(left, distance), step))
+            comes = arith.cmpi(arith.CmpIPredicate.uge, arith.divui(left, distance), step)
+            choice = scf.IfOp(arith.andi(comes, is_small))
             with inside(choice.then_block):
                 made = _repeat(body, loads, {index: arith.addi(index, arith.muli(step, distance))})
                 for load in (made[load.result].owner for load in loads):
