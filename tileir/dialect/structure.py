@@ -20,6 +20,8 @@ from tileir.dialect.types import element_of, index_type, is_tile
 LOOPS = (scf.ForOp, scf.WhileOp)
 CONTROL = (*LOOPS, scf.IfOp)
 TERMINATORS = (scf.YieldOp, scf.ConditionOp, func.ReturnOp)
+RANGE_SPAN = "tile.range_span"
+"""Marks the `stop - start` from which tracing counts the trips of a `range` whose step is negative or unknown."""
 T = TypeVar("T")
 _verdicts: defaultdict[object, dict[str, bool]] = defaultdict(dict)
 """For each question that the class of an op decides, the answer by the op's name."""

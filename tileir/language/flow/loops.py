@@ -17,7 +17,7 @@ from tileir.language.flow.branches import branch
 from tileir.language.flow.merging import UNBOUND, Carried, Mismatch
 from tileir.language.flow.slots import Slot, cells_of
 from tileir.language.flow.state import State, Variables
-from tileir.language.lazy import dialect, ir
+from tileir.language.lazy import dialect, ir, structure
 from tileir.language.tile import (
     Index,
     Tile,
@@ -52,22 +52,35 @@ class Range:
         indices = [convert(index, dtypes.i64) if isinstance(index, Tile) else int(index) for index in indices]
         return Range(0, *indices) if len(indices) == 1 else Range(*indices)
 
-    @property
-    def _wraps(self) -> bool:
-        """Whether the index is known to pass the largest i64 after the last trip."""
-        if isinstance(self.start, Tile) or isinstance(self.stop, Tile) or isinstance(self.step, Tile):
-            return False
-        return self.start + cdiv(self.stop - self.start, self.step) * self.step >= 2**63
-
     def ascending(self) -> Range:
         """The same items, counted by a step known to be positive. A step that is 0 at run time makes no trips."""
+        if not (isinstance(self.start, Tile) or isinstance(self.stop, Tile) or isinstance(self.step, Tile)):
+            return self._ascending_constants(range(self.start, self.stop, self.step))
         if isinstance(self.step, Tile):
             if isinstance(self.step._use().owner, dialect.GridSizeOp):
                 return self
-        elif self.step > 0 and not self._wraps:
+        elif self.step > 0:
             return self
-        trips = cdiv(self.stop - self.start, self.step)
+        span = self.stop - self.start
+        if isinstance(span, Tile) and span is not self.stop:
+            span._use().owner.attributes[structure.RANGE_SPAN] = ir.UnitAttr.get()
+        return self._counted(cdiv(span, self.step))
+
+    def _ascending_constants(self, indices: range) -> Range:
+        if indices and not (_fits_i64(indices[0]) and _fits_i64(indices[-1])):
+            raise CompileError(f"a loop's index is an i64, which cannot hold all of {indices}")
+        trips = max(cdiv(indices.stop - indices.start, indices.step), 0)
+        length = trips * indices.step
+        if indices.step > 0 and all(map(_fits_i64, (indices.stop - indices.start, length, indices.start + length))):
+            return self
+        return self._counted(min(trips, 2**63 - 1))  # no loop lives to make more
+
+    def _counted(self, trips: Index) -> Range:
         return Range(0, trips, 1, lambda trip: self.item(self.start + trip * self.step))
+
+
+def _fits_i64(number: int) -> bool:
+    return -(2**63) <= number < 2**63
 
 
 def static_range(*bounds: int) -> range:

@@ -11,8 +11,7 @@ from tileir.analysis.indices import Indices
 from tileir.dialect.access_ops import AssertOp, ReadOp, WriteOp
 from tileir.dialect.builders import index
 from tileir.dialect.checker_ops import WAS_UNCHECKED, NoteBlockOp
-from tileir.dialect.structure import before, has_signed_index, ops_of
-from tileir.dialect.tile_ops import FloorDivOp
+from tileir.dialect.structure import RANGE_SPAN, before, has_signed_index, ops_of
 from tileir.dialect.verifier import walk
 from tileir.passes.base import Pass
 
@@ -36,8 +35,12 @@ class AddChecks(Pass, name="tile-add-checks"):
         indices = Indices(kernel)
         for loop in filter(has_signed_index, ops_of(kernel, scf.ForOp)):
             with before(loop):
-                _check_span(loop, indices)
                 _check_last_step(loop, indices)
+        spans = [op for op in ops_of(kernel, arith.SubIOp) if RANGE_SPAN in op.attributes]
+        for span in [op for op in spans if not indices[op.result].exact]:
+            with before(span):
+                _check_span(span)
+            span.erase()
 
 
 def _check_last_step(loop: scf.ForOp, indices: Indices) -> None:
@@ -51,12 +54,10 @@ def _check_last_step(loop: scf.ForOp, indices: Indices) -> None:
         loop.operands[1] = arith.minsi(end, past_room)  # a failed assertion goes on, and the loop would never end
 
 
-def _check_span(loop: scf.ForOp, indices: Indices) -> None:
-    """With a step that is negative or unknown, tracing counts up to `(stop - start) // step`, plus 1 for any rest."""
-    trips = loop.operands[1].owner
-    if not (isinstance(trips, arith.AddIOp) and isinstance(quotient := trips.lhs.owner, FloorDivOp)):
-        return
-    if isinstance(span := quotient.lhs.owner, arith.SubIOp) and not indices[span.result].exact:
-        is_negative = arith.cmpi(arith.CmpIPredicate.slt, span.result, index(0))
-        descends = arith.cmpi(arith.CmpIPredicate.slt, span.lhs, span.rhs)
-        AssertOp(arith.cmpi(arith.CmpIPredicate.eq, is_negative, descends), [], (_WRAPS,))
+def _check_span(marked: arith.SubIOp) -> None:
+    stop, start = marked.lhs, marked.rhs
+    span = arith.subi(stop, start)
+    is_negative = arith.cmpi(arith.CmpIPredicate.slt, span, index(0))
+    fits = arith.cmpi(arith.CmpIPredicate.eq, is_negative, arith.cmpi(arith.CmpIPredicate.slt, stop, start))
+    AssertOp(fits, [], (_WRAPS,))
+    marked.result.replace_all_uses_with(arith.select(fits, span, index(0)))  # or the loop could be endless too
