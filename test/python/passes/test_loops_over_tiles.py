@@ -217,4 +217,4 @@ def test_a_loop_that_ends_at_a_count_in_memory(device, checker, form):
     device.run(up_to_a_count[2], a, b, c, count, form=form)
     np.testing.assert_array_equal(c, exact(a, b) * (np.arange(128 * 7) < 128 * 5)[:, None])
     text = up_to_a_count.compile(a, b, c, count, form=form, target="sm_90a").explain()
-    assert ("the first trip of its `while` is written out" if form == "while True" else "stores deferred") in text
+    assert ("the first trip of a `while True`" if form == "while True" else "stores deferred") in text

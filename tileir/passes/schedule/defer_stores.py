@@ -75,8 +75,11 @@ def _explain_first_trip(kernel: func.FuncOp, accumulators: Sequence[NewAccumulat
         return
     first, loop = map(innermost_loop, accumulators)
     if isinstance(loop, scf.WhileOp) and first != loop and (stores := ops_of(loop, TmaStoreOp)):
-        cause = "the first trip of its `while` is written out; test for the end in the `while` itself, without `break`"
-        give_up(stores[-1], f"the tensor cores idle during this store, as {cause}")
+        give_up(
+            stores[-1],
+            "the tensor cores idle during this store, as its product is also made before the `while`. "
+            "If that is the first trip of a `while True`, test for the end in the `while` itself",
+        )
 
 
 def _defer(plan: Deferral, indices: Indices) -> None:
