@@ -43,6 +43,20 @@ def test_only_small_dense_steps_that_store_ask(width, stores, order, asks):
 
 
 @ti.kernel
+def outer_sums(x: ti.View, out: ti.ViewMut):
+    state = ti.zeros((64, 64))
+    for t in range(x.shape[0]):
+        row = x.read_checked((t, 0), (64,))
+        state += row[:, None] * row
+        out.write_checked((t, 0), ti.sum(state, 0))
+
+
+def test_a_state_larger_than_its_operands_does_not_ask():
+    compiled = outer_sums.compile(*rows(64))
+    assert "loads run ahead in registers" in compiled.explain() and "prefetch.global.L2" not in compiled.ptx
+
+
+@ti.kernel
 def centred_sums(x: ti.View, out: ti.ViewMut):
     total = ti.zeros((4, 1024))
     for t in range(x.shape[0]):

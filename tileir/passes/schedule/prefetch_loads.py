@@ -207,10 +207,15 @@ class _Loop:
 
     @property
     def _is_recurrence(self) -> bool:
-        """Whether it carries a tile through small steps, each of which stores."""
-        size = sum(math.prod(shape_of(op.result_type)) * dtype_of(op.result_type).itemsize for op in self.loads)
-        carries = any(is_tile(value.type) for value in self.op.results)
-        return carries and size <= _MOST_BYTES_OF_A_STEP and bool(ops_of(self.op, StoreOp))
+        """Whether it carries a tile through small steps, each of which stores.
+
+        Not one that is larger than its operands: its arithmetic often sets the pace, and the requests add to that.
+        """
+        counts = {load: math.prod(shape_of(load.result_type)) for load in self.loads}
+        size = sum(count * dtype_of(load.result_type).itemsize for load, count in counts.items())
+        carried = [math.prod(shape_of(value.type)) for value in self.op.results if is_tile(value.type)]
+        is_brief = bool(carried) and max(carried) <= max(counts.values()) and size <= _MOST_BYTES_OF_A_STEP
+        return is_brief and bool(ops_of(self.op, StoreOp))
 
     def worth(self, budget: int) -> int:
         """Tiles that many threads hold copies of feed much arithmetic, under which other warps' waits are hidden."""
