@@ -116,6 +116,10 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     return (-(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1) if dtype.kind == "signed" else (0, 2**dtype.bits - 1)
 
 
+def fits_i64(number: int) -> bool:
+    return -(2**63) <= number < 2**63
+
+
 def _float_limits(dtype: DType) -> tuple[float, float]:
     """The largest finite value, and the least magnitude that rounds past it."""
     largest, mantissa_bits = FLOAT_RANGES[dtype]

@@ -18,6 +18,7 @@ from tileir.language.flow.merging import UNBOUND, Carried, Mismatch
 from tileir.language.flow.slots import Slot, cells_of
 from tileir.language.flow.state import State, Variables
 from tileir.language.lazy import dialect, ir, structure
+from tileir.language.promotion import fits_i64
 from tileir.language.tile import (
     Index,
     Tile,
@@ -62,25 +63,21 @@ class Range:
         elif self.step > 0:
             return self
         span = self.stop - self.start
-        if isinstance(span, Tile) and span is not self.stop:
+        if isinstance(span, Tile) and span is not self.stop:  # subtracting 0 emits no op
             span._use().owner.attributes[structure.RANGE_SPAN] = ir.UnitAttr.get()
         return self._counted(cdiv(span, self.step))
 
     def _ascending_constants(self, indices: range) -> Range:
-        if indices and not (_fits_i64(indices[0]) and _fits_i64(indices[-1])):
+        if indices and not (fits_i64(indices[0]) and fits_i64(indices[-1])):
             raise CompileError(f"a loop's index is an i64, which cannot hold all of {indices}")
         trips = max(cdiv(indices.stop - indices.start, indices.step), 0)
         length = trips * indices.step
-        if indices.step > 0 and all(map(_fits_i64, (indices.stop - indices.start, length, indices.start + length))):
+        if indices.step > 0 and all(map(fits_i64, (indices.stop - indices.start, length, indices.start + length))):
             return self
         return self._counted(min(trips, 2**63 - 1))  # no loop lives to make more
 
     def _counted(self, trips: Index) -> Range:
         return Range(0, trips, 1, lambda trip: self.item(self.start + trip * self.step))
-
-
-def _fits_i64(number: int) -> bool:
-    return -(2**63) <= number < 2**63
 
 
 def static_range(*bounds: int) -> range:

@@ -10,7 +10,7 @@ from tileir import dtypes, targets
 from tileir.dtypes import DType
 from tileir.language.arithmetic import maximum
 from tileir.language.lazy import dialect, ir
-from tileir.language.promotion import Strength, as_number
+from tileir.language.promotion import Strength, as_number, fits_i64
 from tileir.language.tile import Index, Tile, as_tuple, convert, describe, index_scalar, operand
 from tileir.language.tracing import refusal
 from tileir.language.views.view import Extents, View
@@ -69,7 +69,7 @@ def as_index(value: object, what: str) -> Index:
         index._divisor = wide._divisor
         return index
     number = as_number(value)
-    if not isinstance(number, int) or isinstance(number, bool) or not -(2**63) <= number < 2**63:
+    if not isinstance(number, int) or isinstance(number, bool) or not fits_i64(number):
         raise refusal(f"{what} must be a 64-bit integer scalar, not {describe(value)}")
     return number
 

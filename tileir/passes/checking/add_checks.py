@@ -36,8 +36,10 @@ class AddChecks(Pass, name="tile-add-checks"):
         for loop in filter(has_signed_index, ops_of(kernel, scf.ForOp)):
             with before(loop):
                 _check_last_step(loop, indices)
-        spans = [op for op in ops_of(kernel, arith.SubIOp) if RANGE_SPAN in op.attributes]
-        for span in [op for op in spans if not indices[op.result].exact]:
+        spans = [
+            op for op in ops_of(kernel, arith.SubIOp) if RANGE_SPAN in op.attributes and not indices[op.result].exact
+        ]
+        for span in spans:
             with before(span):
                 _check_span(span)
             span.erase()
